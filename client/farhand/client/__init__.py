@@ -1,0 +1,1 @@
+"""farhand for programs and people: the library, the CLI and the plugins."""

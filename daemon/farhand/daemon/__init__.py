@@ -1,0 +1,1 @@
+"""The daemon: one per user, holding the connections, the locks and the policy."""

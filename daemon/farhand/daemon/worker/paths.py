@@ -1,0 +1,116 @@
+"""From the path that a caller typed to the file that it means."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from farhand.protocol.errors import FarhandError
+
+from .system import kind_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .call import Call
+
+_PLAIN_SPACES = dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " ")
+
+
+class Place:
+    """A path that the policy allows: absolute as `path`, and with links resolved as `real`."""
+
+    def __init__(self, path: str, real: str) -> None:
+        self.path = path
+        self.real = real
+
+
+def absolute(path: str, cwd: str | None, home: str, login_directory: str) -> str:
+    """Anchor `path`. `..` is left for the kernel, since it may follow a link."""
+    if path.startswith("file://"):
+        path = _from_url(path)
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    elif not path.startswith("/"):
+        base = login_directory if cwd is None else absolute(cwd, None, home, login_directory)
+        path = f"{base}/{path}"
+    if "//" not in path and "/." not in path:
+        return path
+    kept = "/" + "/".join(name for name in path.split("/") if name not in ("", "."))
+    return kept + "/" if path.endswith("/") and kept != "/" else kept
+
+
+def _from_url(url: str) -> str:
+    from urllib.parse import unquote
+
+    authority, slash, path = url[len("file://") :].partition("/")
+    path = unquote(slash + path, errors="surrogateescape")
+    if authority not in ("", "localhost") or not path or "\0" in path:
+        raise FarhandError("invalid_request", f"{url} is not a file URL; give the host as `host`")
+    return path
+
+
+def anchored(call: Call, path: str) -> str:
+    return absolute(path, call.cwd, call.machine.home, call.machine.login_directory)
+
+
+def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -> Place:
+    """The place named by `path` exactly. With `follow` off, a final link is itself the place."""
+    path = anchored(call, path)
+    parent, name = os.path.split(path.rstrip("/"))
+    try:
+        if follow or name in ("", ".."):
+            real = call.system.resolve(path)
+        else:
+            real = os.path.join(call.system.resolve(parent), name)
+    except OSError:
+        call.guard.check(call, path, path, write=write)  # an error would tell what is there
+        raise
+    call.guard.check(call, path, real, write=write)
+    if path.endswith("/"):
+        found = call.system.find(real, follow=False)
+        if found is not None and kind_of(found.mode) != "directory":
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+    return Place(path, real)
+
+
+def look_up(call: Call, path: str, *, write: bool = False) -> Place:
+    """Like `locate`, but a name that does not exist is also tried as it may have been meant."""
+    place = locate(call, path, write=write)
+    plain = path.isascii() and "'" not in path and "M." not in path.upper()
+    if (plain and not path.startswith("@")) or call.system.find(place.path, follow=False):
+        return place
+    for spelling in _spellings(path):
+        other = locate(call, spelling, write=write)
+        if call.system.find(other.path, follow=False):
+            return other
+    return place
+
+
+def _spellings(path: str) -> Iterator[str]:
+    """What macOS calls a screenshot, what a chat box does to spaces, and `@file` mentions."""
+    import re
+    from unicodedata import normalize
+
+    seen = {path, ""}
+    for base in (path, path[1:] if path.startswith("@") else path):
+        for text in (base, base.translate(_PLAIN_SPACES)):
+            decomposed = normalize("NFD", text)
+            for spelling in (
+                text,
+                re.sub(r"(?i) (?=[AP]M\.)", "\u202f", text),
+                decomposed,
+                text.replace("'", "\u2019"),
+                decomposed.replace("'", "\u2019"),
+            ):
+                if spelling not in seen:
+                    seen.add(spelling)
+                    yield spelling
+
+
+def working_directory(call: Call) -> str:
+    place = locate(call, "./")
+    if call.system.find(place.real) is None:
+        raise FarhandError("not_found", f"the working directory {place.path} does not exist")
+    return place.path.rstrip("/") or "/"

@@ -1,0 +1,61 @@
+"""Where client and daemon meet, and how each knows that the other is the same user."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import stat
+import struct
+import sys
+
+from farhand.protocol.errors import FarhandError
+
+_MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
+_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES = 0, 1, 76
+
+
+def socket_path() -> str:
+    if not (path := os.environ.get("FARHAND_SOCKET")):
+        runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+        # After `su`, the variable can still name the previous user's directory.
+        usable = os.path.isdir(runtime) and os.stat(runtime).st_uid == os.getuid()
+        directory = f"{runtime}/farhand" if usable else f"/tmp/farhand-{os.getuid()}"
+        path = f"{directory}/control.sock"
+    path = os.path.abspath(path)
+    if len(os.fsencode(path)) > _MAX_SOCKET_PATH_BYTES:
+        raise FarhandError(
+            "config",
+            f"the socket path {path} is over {_MAX_SOCKET_PATH_BYTES} bytes; "
+            "set FARHAND_SOCKET to a shorter one",
+        )
+    return path
+
+
+def xdg_directory(variable: str, default: str) -> str:
+    """An XDG base directory; `default` is relative to the home directory."""
+    base = os.environ.get(variable, "")
+    return base if os.path.isabs(base) else os.path.expanduser(f"~/{default}")
+
+
+def make_private_directory(path: str) -> None:
+    """Create `path` with mode 0700, or make sure that nobody else can write to it."""
+    try:
+        os.makedirs(path, 0o700, exist_ok=True)
+        found = os.stat(path)
+    except OSError as error:
+        raise FarhandError("config", f"cannot create {path}: {error.strerror}") from error
+    if found.st_uid != os.getuid() or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise FarhandError(
+            "config",
+            f"{path} must belong to you and be writable by you alone; "
+            "run chmod 700 on it, or set FARHAND_SOCKET to a path in a private directory",
+        )
+
+
+def peer_uid(connection: _socket.socket) -> int:
+    if sys.platform == "linux":
+        credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    else:
+        credentials = connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES)
+    # The uid is the second word of both Linux's ucred and the BSDs' xucred.
+    return int(struct.unpack_from("II", credentials)[1])

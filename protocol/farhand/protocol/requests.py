@@ -1,0 +1,326 @@
+"""Each method's parameters, checked once on arrival."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from farhand.protocol.errors import FarhandError
+
+MAX_EDITS = 20_000
+MAX_PATH_CHARACTERS = 8192
+
+Path = Annotated[str, Meta(min_length=1, max_length=MAX_PATH_CHARACTERS)]
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Pattern = Annotated[str, Meta(max_length=100_000)]
+Seconds = Annotated[float, Meta(gt=0, le=2_147_483.647)]
+Count = Annotated[int, Meta(ge=1)]
+Position = Annotated[int, Meta(ge=0)]
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The parameters of a method that takes none, and the base of all others."""
+
+
+class Settings(Request, frozen=True):
+    """A client's flags, as typed. They outrank its environment."""
+
+    host: str | None = None
+    cwd: str | None = None
+    connect_timeout: str | None = None
+
+
+class Confine(Request, frozen=True):
+    """Limits that a client puts on itself for the rest of the connection."""
+
+    hosts: list[Name] | None = None
+    local: bool = False
+    sudo: bool = False
+
+
+class Hello(Request, frozen=True):
+    version: str | None = None
+    client: Name | None = None
+    kind: Name | None = None
+    agent: bool = False
+    prompts: bool = False
+    env: dict[str, str] | None = None
+    cwd: Path | None = None
+    umask: Annotated[int, Meta(ge=0, le=0o777)] | None = None
+    settings: Settings | None = None
+    confine: Confine | None = None
+
+
+class Cancel(Request, frozen=True):
+    id: int
+
+
+class Input(Request, frozen=True):
+    id: int
+    data: bytes = b""
+    eof: bool = False
+
+
+class Answer(Request, frozen=True):
+    prompt: int
+    text: str | None = None
+
+
+class Askpass(Request, frozen=True):
+    token: str
+    text: str
+    style: str = ""
+
+
+class OnHost(Request, frozen=True, kw_only=True):
+    host: str | None = None
+    cwd: Path | None = None
+    timeout: Seconds | None = None
+    sudo: bool = False
+    render: bool = False
+
+
+class Bash(OnHost, frozen=True):
+    command: str
+    stdin: bytes = b""
+    env: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    input: bool = False
+    stream: bool = False
+    progress: bool = False
+    merge: bool = False
+    capture: bool = True
+
+
+class Read(OnHost, frozen=True):
+    path: Path
+    offset: int = 1
+    limit: Count | None = None
+    stream: bool = False
+
+
+class Write(OnHost, frozen=True):
+    path: Path
+    content: bytes | None = None
+    input: bool = False
+    if_version: str | None = None
+    in_place: bool = False
+
+    def __post_init__(self) -> None:
+        if self.input == (self.content is not None):
+            raise ValueError("give either `content` or `input`")
+
+
+class Replacement(Request, frozen=True):
+    old_text: bytes
+    new_text: bytes
+    replace_all: bool = False
+
+
+class Edit(OnHost, frozen=True):
+    path: Path
+    edits: Annotated[list[Replacement], Meta(min_length=1, max_length=MAX_EDITS)]
+    if_version: str | None = None
+    in_place: bool = False
+
+
+class Listing(OnHost, frozen=True, kw_only=True):
+    path: Path = "."
+    limit: float | None = None
+    stream: bool = False
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and not abs(self.limit) < 2**53:
+            raise ValueError("`limit` must be a finite number")
+
+
+class Find(Listing, frozen=True):
+    pattern: Pattern
+
+
+class Grep(Listing, frozen=True):
+    pattern: Pattern
+    glob: Pattern | None = None
+    ignore_case: bool = False
+    literal: bool = False
+    context: Annotated[int, Meta(ge=0, le=10_000)] = 0
+
+
+class OnPath(OnHost, frozen=True):
+    path: Path
+
+
+class Remove(OnHost, frozen=True):
+    path: Path
+    recursive: bool = False
+
+
+class Rename(OnHost, frozen=True):
+    path: Path
+    to: Path
+    overwrite: bool = False
+
+
+class Copy(OnHost, frozen=True):
+    path: Path
+    to: Path
+    to_host: str | None = None
+    recursive: bool = False
+    progress: bool = False
+
+
+class Each(Request, frozen=True):
+    hosts: str
+    method: str
+    params: dict[str, Any]
+
+
+class JobStart(OnHost, frozen=True):
+    command: str
+    env: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    job: Name | None = None
+
+
+class OnJob(OnHost, frozen=True):
+    job: Name
+
+
+class JobLogs(OnHost, frozen=True):
+    job: Name
+    offset: Position = 0
+    stream: bool = False
+    follow: bool = False
+
+
+class Login(OnHost, frozen=True):
+    share: bool = False
+
+
+class Doctor(OnHost, frozen=True):
+    write: bool = False
+
+
+class FenceClear(Request, frozen=True):
+    fence: Name
+
+
+class Log(Request, frozen=True):
+    host: str | None = None
+    client: str | None = None
+    method: str | None = None
+    outcome: str | None = None
+    since: float | None = None
+    limit: Count | None = None
+    follow: bool = False
+
+
+class PolicyCheck(OnHost, frozen=True):
+    tool: Name
+    path: Path = "."
+    client: Name | None = None
+
+
+class Seal(OnHost, frozen=True):
+    path: Path
+    key: Path | None = None
+
+
+REQUESTS: dict[str, type[Request]] = {
+    "hello": Hello,
+    "cancel": Cancel,
+    "input": Input,
+    "answer": Answer,
+    "askpass": Askpass,
+    "status": Request,
+    "hosts": Request,
+    "shutdown": Request,
+    "bash": Bash,
+    "read": Read,
+    "write": Write,
+    "edit": Edit,
+    "find": Find,
+    "grep": Grep,
+    "ls": Listing,
+    "stat": OnPath,
+    "mkdir": OnPath,
+    "remove": Remove,
+    "rename": Rename,
+    "watch": OnPath,
+    "copy": Copy,
+    "each": Each,
+    "job_start": JobStart,
+    "job_list": OnHost,
+    "job_logs": JobLogs,
+    "job_wait": OnJob,
+    "job_kill": OnJob,
+    "job_remove": OnJob,
+    "login": Login,
+    "disconnect": OnHost,
+    "doctor": Doctor,
+    "fences": Request,
+    "fence_clear": FenceClear,
+    "log": Log,
+    "policy_check": PolicyCheck,
+    "seal": Seal,
+    "seal_check": OnPath,
+}
+
+_CONTENT_FIELDS = frozenset(("content", "stdin", "data", "old_text", "new_text"))
+_MAP_FIELDS = frozenset(("settings", "confine", "params"))
+_MAX_DEPTH = 4
+
+
+def parse(method: object, params: object) -> Request:
+    """Check a request's method and parameters; raise `invalid_request` with the cause."""
+    if not isinstance(method, str) or method not in REQUESTS:
+        name = method[:80] if isinstance(method, str) else type(method).__name__
+        raise FarhandError("invalid_request", f"unknown method {name!r}; `hello` lists them all")
+    try:
+        if not isinstance(params, list) or len(params) > 1:
+            raise ValueError("params must be an array that holds one map")
+        return msgspec.convert(_normalized(params[0] if params else {}, 0), REQUESTS[method])
+    except (ValueError, msgspec.ValidationError) as error:
+        raise FarhandError("invalid_request", f"{method}: {str(error)[:300]}") from error
+
+
+def _normalized(fields: object, depth: int) -> dict[str, object]:
+    """Even out what languages differ on: str or bin, nil or absent, and an empty Lua table."""
+    if fields == []:
+        return {}
+    if not isinstance(fields, dict) or depth > _MAX_DEPTH:
+        raise ValueError("expected a map of parameters")
+    result: dict[str, object] = {}
+    for name, value in fields.items():
+        if value is None:
+            continue
+        if name in _CONTENT_FIELDS:
+            value = value.encode(errors="surrogateescape") if isinstance(value, str) else value
+        elif isinstance(value, (str, bytes)):
+            value = _text(name, value)
+        elif name == "env":
+            value = _environment(value)
+        elif name in _MAP_FIELDS:
+            value = _normalized(value, depth + 1)
+        elif name == "edits" and isinstance(value, list):
+            value = [_normalized(edit, depth + 1) for edit in value]
+        result[name] = value
+    return result
+
+
+def _text(name: str, value: str | bytes) -> str:
+    text = value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    if "\0" in text:
+        raise ValueError(f"`{name}` cannot hold a NUL byte")
+    return text
+
+
+def _environment(variables: object) -> object:
+    if not isinstance(variables, dict):
+        return variables or {}
+    for name, value in variables.items():
+        if not (isinstance(name, str) and isinstance(value, str)):
+            raise ValueError("`env` must map strings to strings")
+        if not name or "=" in name or "\0" in name or "\0" in value:
+            raise ValueError(f"`env` cannot hold the variable {name!r}")
+    return variables

@@ -1,0 +1,24 @@
+"""Calls to the worker's tools in this process, with no daemon between."""
+
+from farhand.daemon.worker.call import Call
+from farhand.daemon.worker.guard import Guard
+from farhand.daemon.worker.machine import Machine
+from farhand.daemon.worker.native import NativeSystem
+
+
+def make_call(cwd, *, system=None, machine=None, rules=(), emitted=None, timeout=None):
+    """A call whose streamed parts are appended to `emitted`."""
+
+    def send(fields):
+        emitted.append(fields)
+        return 0
+
+    return Call(
+        machine or Machine(system or NativeSystem()),
+        Guard(rules),
+        send,
+        lambda used: None,
+        cwd=str(cwd),
+        timeout=timeout,
+        credit=1,
+    )
