@@ -1,0 +1,75 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.remote import KINDS, Remote
+from tests.support.sandbox import Sandbox
+
+settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("repeatable")
+
+_LOG_TAIL_CHARACTERS = 8000
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "root: needs root, for accounts, mounts or ownership")
+    config.option.reportchars += "s"  # Say why each skipped test was skipped.
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.getuid() != 0:
+        pytest.skip("needs root")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Show the daemon's log beside a failure, since the sandbox is about to go."""
+    report = yield
+    if report.failed and report.when == "call":
+        for value in getattr(item, "funcargs", {}).values():
+            if isinstance(value, Sandbox) and (log := value.daemon_log()):
+                report.sections.append(("daemon.log", log[-_LOG_TAIL_CHARACTERS:]))
+    return report
+
+
+@pytest.fixture
+def sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def shared_sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def remote_sandbox():
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def remote_hosts(remote_sandbox):
+    return {
+        kind: None if arguments is None else remote_sandbox.add_host(f"{kind}-host", **arguments)
+        for kind, arguments in KINDS.items()
+    }
+
+
+@pytest.fixture(params=KINDS)
+def remote(request, remote_sandbox, remote_hosts):
+    """Each kind of host in turn. Tests share the daemon and hosts, so must not reconfigure them.
+
+    To pick kinds: `@pytest.mark.parametrize("remote", ["ssh"], indirect=True)`.
+    """
+    with Remote(remote_sandbox, request.param, remote_hosts[request.param]) as remote:
+        yield remote

@@ -1,0 +1,289 @@
+"""The test support does what other tests rely on. Plain ssh and sockets are the witnesses."""
+
+import os
+import pwd
+import random
+import re
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgpack
+import pytest
+
+from tests.support.namespace import Account
+from tests.support.processes import is_alive
+from tests.support.programs import BASE_PYTHON, PINNED, MissingProgram, program
+from tests.support.relay import Relay
+from tests.support.sandbox import Sandbox
+from tests.support.terminal import Terminal
+from tests.support.waiting import wait_until
+from tests.support.wire import Wire, fails
+
+
+def output(sandbox, host, command, **arguments):
+    return sandbox.ssh(host, command, check=True, **arguments).stdout.decode().strip()
+
+
+def test_a_missing_program_names_the_test_command():
+    with pytest.raises(MissingProgram, match="scripts/test"):
+        program("no-such-program")
+
+
+@pytest.mark.parametrize("name", [*sorted(PINNED), "rg", "fd", "nvim", "fish", "zsh", "tcsh"])
+def test_programs_run_in_a_clean_environment(sandbox, name):
+    assert re.search(rb"\d\.\d", sandbox.execute(program(name), "--version", check=True).stdout)
+
+
+def test_waiting_gives_up():
+    with pytest.raises(AssertionError, match="still false"):
+        wait_until(lambda: False, 0.01)
+
+
+def test_a_session_has_its_own_home_and_tools(sandbox):
+    host = sandbox.add_host("box", sshd_env={"GREETING": 'a "b" \\c'})
+    (host.home / ".bashrc").write_text("echo bashrc\n")
+    command = 'pwd; echo ~; echo "$GREETING"; realpath "$(command -v python3)"'
+    expected = ["bashrc", str(host.home), str(host.home), 'a "b" \\c', BASE_PYTHON]
+    assert output(sandbox, "box", command).split("\n") == expected
+    assert "ripgrep" in output(sandbox, "box", "bash -lc 'fd --version && rg --version'")
+    assert host.sshd.logins() == 2
+
+
+def test_a_host_serves_sftp_and_a_shell(sandbox):
+    host = sandbox.add_host("box")
+    (sandbox.home / "sent").write_text("content")
+    sandbox.execute(
+        program("scp"), "-S", program("ssh"), "-F", sandbox.ssh_config, "sent", "box:", check=True
+    )
+    assert sandbox.ssh("-T", "box", input="cat sent").stdout.endswith(b"content")
+    assert (host.home / "sent").exists()
+
+
+def test_options_outrank_the_defaults(sandbox):
+    options = ["AuthorizedKeysFile none", "Match User nobody", "MaxSessions 1"]
+    host = sandbox.add_host("box", sshd_options=options)
+    assert b"Permission denied" in sandbox.ssh("box", "true").stderr
+    assert host.sshd.logins() == 0
+
+
+def test_a_bad_option_is_quoted(sandbox):
+    with pytest.raises(RuntimeError, match="Nonsense"):
+        sandbox.add_host("box", sshd_options=["Nonsense yes"])
+
+
+def test_stopping_a_server_ends_its_detached_processes(sandbox):
+    host = sandbox.add_host("box", delay=0)
+    pid = int(output(sandbox, "box", "setsid sleep 600 >/dev/null 2>&1 & echo $!"))
+    wait_until(lambda: sandbox.processes() == {pid: "sleep 600"})
+    host.sshd.stop()
+    assert not is_alive(pid)
+    assert sandbox.ssh("box", "true").returncode == 255
+    host.sshd.start()
+    assert output(sandbox, "box", "echo back") == "back"
+
+
+def test_a_sandbox_leaves_nothing():
+    with Sandbox() as sandbox:
+        host = sandbox.add_host("box", delay=0)
+        script = "mkdir -p a/b; chmod 0 a; setsid sleep 600 >/dev/null 2>&1 & echo $!"
+        pid = int(sandbox.execute("sh", "-c", script).stdout)
+    assert not is_alive(pid)
+    assert not sandbox.root.exists()
+    for port in host.relay.port, host.sshd.port:
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", port))
+
+
+def test_a_busybox_host_has_only_busybox(sandbox):
+    sandbox.add_host("box", busybox=True)
+    assert output(sandbox, "box", "readlink /proc/$$/exe; :").endswith("busybox")
+    probe = "for name in python3 bash rg sed; do command -v $name >/dev/null && echo $name; done"
+    assert output(sandbox, "box", probe) == "sed"
+    assert output(sandbox, "box", f"$SHELL -lc '{probe}'") == "sed"
+
+
+def test_each_remote_is_reached_and_starts_empty(remote):
+    assert not list(remote.dir.iterdir())
+    (remote.dir / "file").write_text("content")
+    if remote.host:
+        assert output(remote.sandbox, remote.name, f"cat {remote.dir}/file") == "content"
+
+
+class Line:
+    """A relay, and both ends of connections through it."""
+
+    def __init__(self, sandbox, delay=0.0):
+        self.own = sandbox.own
+        self.listener = self.own(socket.create_server(("127.0.0.1", 0)))
+        self.listener.settimeout(10)
+        self.relay = self.own(Relay(self.listener.getsockname()[1], delay))
+
+    def dial(self):
+        return self.own(socket.create_connection(("127.0.0.1", self.relay.port), timeout=10))
+
+    def open(self):
+        client, server = self.dial(), self.own(self.listener.accept()[0])
+        server.settimeout(10)
+        return client, server
+
+
+def passes(source, sink):
+    source.sendall(b"x")
+    return sink.recv(1) == b"x"
+
+
+def read_to_end(connection):
+    return b"".join(iter(lambda: connection.recv(1 << 20), b""))
+
+
+def assert_silent(connection):
+    connection.settimeout(0.1)
+    with pytest.raises(TimeoutError):
+        connection.recv(1)
+
+
+def test_a_relay_delays_and_carries_every_byte(sandbox):
+    line = Line(sandbox, delay=0.02)
+    client, server = line.open()
+    start = time.monotonic()
+    assert passes(client, server) and passes(server, client)
+    assert time.monotonic() - start >= 0.04
+    content = random.Random(1).randbytes(8 << 20)
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(read_to_end, server)
+        client.sendall(content)
+        client.shutdown(socket.SHUT_WR)
+        assert received.result() == content
+    assert passes(server, client)
+    assert line.relay.bytes == len(content) + 3
+
+
+def test_a_relay_refuses_cuts_and_recovers(sandbox):
+    line = Line(sandbox)
+    client, server = line.open()
+    line.relay.refuse()
+    with pytest.raises(ConnectionRefusedError):
+        line.dial()
+    assert passes(client, server)
+    line.relay.cut()
+    assert client.recv(1) == server.recv(1) == b""
+    line.relay.restore()
+    assert passes(*line.open())
+
+
+def test_a_silenced_connection_stays_silent(sandbox):
+    line = Line(sandbox)
+    client, server = line.open()
+    line.relay.silence()
+    assert_silent(line.dial())
+    line.relay.restore()
+    client.sendall(b"x")
+    client.close()
+    assert_silent(server)
+    assert passes(*line.open())
+
+
+def test_a_relay_drops_replies_alone(sandbox):
+    line = Line(sandbox)
+    client, server = line.open()
+    line.relay.drop_replies()
+    assert passes(client, server)
+    server.sendall(b"x")
+    server.close()
+    assert_silent(client)
+
+
+def test_a_relay_cuts_once_at_an_exact_byte(sandbox):
+    line = Line(sandbox)
+    client, server = line.open()
+    line.relay.cut_after(5)
+    assert passes(server, client)
+    client.sendall(b"0123456789")
+    assert read_to_end(server) == b"0123"
+    assert client.recv(1) == b""
+    assert passes(*line.open())
+
+
+def test_a_wire_sorts_replies_and_notifications(sandbox):
+    listener = sandbox.own(socket.create_server(str(sandbox.root / "s"), family=socket.AF_UNIX))
+    wire = sandbox.own(Wire(sandbox.root / "s"))
+    daemon = sandbox.own(listener.accept()[0])
+    wire.defaults = {"host": "box"}
+    read, cancel = wire.send("read", path=Path("a")), wire.send("cancel", id=7)
+    expected = [
+        [0, read, "read", [{"host": "box", "path": "a"}]],
+        [0, cancel, "cancel", [{"id": 7}]],
+    ]
+    assert daemon.recv(1000) == b"".join(map(msgpack.packb, expected))
+    for message in [
+        [2, "data", [{"id": read, "data": b"1"}]],
+        [1, cancel, None, {"found": False}],
+        [2, "prompt", [{"id": read, "text": "Password:"}]],
+        [1, read, {"code": "stale", "message": "changed", "host": "box"}, None],
+    ]:
+        daemon.sendall(msgpack.packb(message))
+    with fails("stale") as failure:
+        wire.wait(read)
+    assert (failure.message, failure.fields["host"]) == ("changed", "box")
+    assert wire.wait(cancel) == {"found": False}
+    assert wire.data(read) == [wire.next_data(read)] == [{"id": read, "data": b"1"}]
+    assert wire.next_prompt()["text"] == "Password:"
+    with pytest.raises(AssertionError, match="got stale"), fails("busy"):
+        wire.wait(read)
+    with pytest.raises(AssertionError, match="succeeded"), fails("busy"):
+        wire.wait(cancel)
+
+
+def test_a_terminal_is_the_controlling_one(sandbox):
+    script = "printf 'Name? ' >/dev/tty; read name </dev/tty; echo \"hello $name\"; exit 3"
+    with Terminal(["sh", "-c", script], env=sandbox.env) as terminal:
+        terminal.expect("Name? ")
+        terminal.send("you\n")
+        assert terminal.expect(re.compile(r"hello (\w+)\r"))[1] == "you"
+        assert terminal.wait() == 3
+
+
+@pytest.mark.root
+def test_an_account_has_its_shell_python_and_sudo(sandbox):
+    account = Account("throwaway", password="a secret", shell=program("tcsh"), sudo="password")
+    host = sandbox.add_host("box", account=account)
+    command = "echo $shell; pwd; python3 -c 'import os; print(os.getuid())'"
+    expected = [account.shell, str(host.home), str(account.uid)]
+    assert output(sandbox, "box", command).split("\n") == expected
+    assert sandbox.ssh("box", "sudo -n true").returncode == 1
+    assert output(sandbox, "box", "sudo -S id -u", input="a secret\n") == "0"
+    with pytest.raises(KeyError):
+        pwd.getpwnam("throwaway")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    "options", [["PasswordAuthentication yes"], ["UsePAM yes", "KbdInteractiveAuthentication yes"]]
+)
+def test_an_account_logs_in_with_its_password(sandbox, options):
+    options = [*options, "PubkeyAuthentication no"]
+    sandbox.add_host("box", account=Account(password="a secret"), sshd_options=options)
+    command = [program("ssh"), "-F", sandbox.ssh_config, "box", "echo in as $(id -un)"]
+    with Terminal(command, env=sandbox.env) as terminal:
+        terminal.expect("assword:")
+        terminal.send("a secret\n")
+        terminal.expect("in as tester")
+
+
+@pytest.mark.root
+def test_a_namespace_keeps_its_mounts_and_files_to_itself(sandbox):
+    small, source, point = sandbox.root / "small", sandbox.root / "source", sandbox.root / "point"
+    source.write_text("bound ")
+    namespace = sandbox.add_namespace(
+        tmpfs={small: "size=64k"}, binds={point: source}, files={"/etc/throwaway": "private"}
+    )
+    sandbox.add_host("box", namespace=namespace)
+    assert output(sandbox, "box", f"cat {point} /etc/throwaway") == "bound private"
+    assert b"No space" in sandbox.ssh("box", f"head -c 1M /dev/zero >{small}/file").stderr
+    assert namespace.path(small / "file").exists()
+    assert not (small / "file").exists()
+    assert not os.path.exists("/etc/throwaway")
+    assert str(sandbox.root) not in subprocess.check_output(["mount"], text=True)
