@@ -287,3 +287,9 @@ def test_a_namespace_keeps_its_mounts_and_files_to_itself(sandbox):
     assert not (small / "file").exists()
     assert not os.path.exists("/etc/throwaway")
     assert str(sandbox.root) not in subprocess.check_output(["mount"], text=True)
+
+
+@pytest.mark.root
+def test_a_namespace_will_not_write_to_the_machine(sandbox):
+    with Sandbox() as other, pytest.raises(ValueError, match="shared with the machine"):
+        sandbox.add_namespace(files={other.root / "file": "text"})

@@ -48,8 +48,11 @@ class Namespace:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
+            cwd="/",
         )
-        self.wrapper = [program("nsenter"), f"--target={self._holder.pid}", "--mount", "--"]
+        # Without --root, a command would leave the chroot that the tests may be running in.
+        joined = ["--mount", "--root", "--wd"]
+        self.wrapper = [program("nsenter"), f"--target={self._holder.pid}", *joined, "--"]
         try:
             self._await_isolation()
             self._hide_machine()
@@ -60,8 +63,7 @@ class Namespace:
             for point, source in (binds or {}).items():
                 self.bind(source, point)
             for path, text in (files or {}).items():
-                self.path(path).parent.mkdir(parents=True, exist_ok=True)
-                self.path(path).write_text(text)
+                self.write(path, text)
         except BaseException:
             self.close()
             raise
@@ -79,6 +81,13 @@ class Namespace:
     def path(self, path):
         """A name by which this process reaches what the namespace has at `path`."""
         return Path(f"/proc/{self._holder.pid}/root{path}")
+
+    def write(self, path, text):
+        file = self._private_path(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if file.is_symlink():  # It could lead back to the machine's own files.
+            file.unlink()
+        file.write_text(text)
 
     def command(self, *args, account=None):
         """The command line that runs `args` inside, as root or as `account`."""
@@ -101,12 +110,13 @@ class Namespace:
         return done
 
     def mount_tmpfs(self, point, options="mode=755"):
-        self.path(point).mkdir(parents=True, exist_ok=True)
+        if not self.path(point).exists():
+            self._private_path(point).mkdir(parents=True)
         self.run("mount", "-n", "-t", "tmpfs", "-o", options or "defaults", "tmpfs", point)
 
     def bind(self, source, point):
         if not self.path(point).exists():
-            self.path(point).parent.mkdir(parents=True, exist_ok=True)
+            self._private_path(point).parent.mkdir(parents=True, exist_ok=True)
             (Path.mkdir if self.path(source).is_dir() else Path.touch)(self.path(point))
         self.run("mount", "-n", "--rbind", source, point)
 
@@ -129,6 +139,15 @@ class Namespace:
         self.accounts.append(account)
         return account
 
+    def _private_path(self, path):
+        """As `path`, but refuses a place where a change would outlive the test."""
+        path = Path(path)
+        if not path.is_relative_to(self.directory.parent):
+            above = next(parent for parent in path.parents if self.path(parent).exists())
+            if above.exists() and above.samefile(self.path(above)):
+                raise ValueError(f"{above} is shared with the machine: put a tmpfs there first")
+        return self.path(path)
+
     def _await_isolation(self):
         """Until `cat` answers, the holder may still be in the machine's own namespace."""
         self._holder.stdin.write(b"\n")
@@ -147,9 +166,9 @@ class Namespace:
         # Only the system's own accounts remain, and none has a password.
         users = [line.split(":") for line in self.path("/etc/passwd").read_text().splitlines()]
         users = [user for user in users if not 1000 <= int(user[2]) < 65534]
-        self.path("/etc/passwd").write_text("".join(":".join(user) + "\n" for user in users))
-        self.path("/etc/shadow").write_text("".join(f"{user[0]}:*:19000::::::\n" for user in users))
-        self.path("/etc/sudoers").write_text("Defaults !fqdn\nroot ALL=(ALL:ALL) ALL\n")
+        self.write("/etc/passwd", "".join(":".join(user) + "\n" for user in users))
+        self.write("/etc/shadow", "".join(f"{user[0]}:*:19000::::::\n" for user in users))
+        self.write("/etc/sudoers", "Defaults !fqdn\nroot ALL=(ALL:ALL) ALL\n")
         self.path("/etc/sudoers").chmod(0o440)
 
     def _replace_root_home(self, staging):
@@ -182,5 +201,5 @@ class Namespace:
         return self.run(*command, input=password.encode()).stdout.decode().strip()
 
     def _append(self, path, line):
-        with self.path(path).open("a") as file:
+        with self._private_path(path).open("a") as file:
             file.write(f"{line}\n")

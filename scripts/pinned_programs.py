@@ -1,0 +1,60 @@
+"""Programs in versions that the distribution lacks, from conda-forge and npm, kept in .tools."""
+
+import asyncio
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from scripts.launchers import link, write_launcher
+from tests.support.programs import PINNED_BIN, TOOLS, locate
+
+PI_PACKAGE = "@earendil-works/pi-coding-agent@1.11.0"
+CONDA_CLIENT = "py-rattler>=0.30,<0.31"
+
+# Each environment's packages, and the programs that it provides with their names in its bin.
+ENVIRONMENTS = {
+    "current": (
+        ["nvim>=0.11", "fd-find>=10", "ripgrep>=14", "nodejs>=22.19"],
+        {"nvim-current": "nvim", "fd-current": "fd", "rg-current": "rg", "node": "node"},
+    ),
+    "python3.8": (["python=3.8"], {"python3.8": "python3.8"}),
+    "python3.13": (["python=3.13"], {"python3.13": "python3.13"}),
+}
+
+
+def install_missing() -> None:
+    with tempfile.TemporaryDirectory(dir=TOOLS) as cache:
+        for environment, (packages, programs) in ENVIRONMENTS.items():
+            if not all(map(locate, programs)):
+                print("Installing from conda-forge:", *packages, flush=True)
+                asyncio.run(_create(TOOLS / environment, packages, Path(cache)))
+                for name, file in programs.items():
+                    link(PINNED_BIN / name, TOOLS / environment / "bin" / file)
+        if not locate("pi"):
+            print("Installing from npm:", PI_PACKAGE, flush=True)
+            _install_pi(Path(cache))
+
+
+async def _create(prefix: Path, packages: list[str], cache: Path) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", CONDA_CLIENT], check=True)
+    importlib.invalidate_caches()
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        packages,
+        gateway=rattler.Gateway(cache / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+
+
+def _install_pi(cache: Path) -> None:
+    node_bin, prefix = TOOLS / "current/bin", TOOLS / "npm"
+    options = [f"--prefix={prefix}", f"--cache={cache / 'npm'}", "--ignore-scripts", "--no-audit"]
+    env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
+    subprocess.run([node_bin / "npm", "install", *options, PI_PACKAGE], env=env, check=True)
+    write_launcher(PINNED_BIN / "pi", [node_bin / "node", prefix / "node_modules/.bin/pi"], {})
