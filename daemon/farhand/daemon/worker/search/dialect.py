@@ -1,0 +1,254 @@
+"""grep's one regex dialect, a subset of ripgrep's, parsed into a tree that `forms` writes out.
+
+The tree has no flags and no captures: case is spelled out in its sets, and only whether a line
+matches is ever asked.
+"""
+
+from __future__ import annotations
+
+import re
+
+from farhand.protocol.errors import FarhandError
+
+from .characters import SPACES, in_any_case
+from .ranges import LAST, POSIX_CLASSES, complement, merged, pairs, without
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Union
+
+    from .ranges import Ranges
+
+    Node = Union["Chars", "Anchor", "Repeat", "Choice"]
+
+MAX_CHARACTERS = 32_768
+MAX_REPEAT = 1000
+MAX_NESTING = 50
+LINE_ENDS = pairs("\n\n\r\r")
+_SURROGATES = [(0xD800, 0xDFFF)]
+_CONTROLS = {"a": "\a", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_ANCHORS = {"A": "^", "z": "$", "b": "b", "B": "B"}
+_QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_COUNTS = re.compile(r"\{ *([0-9]{1,9}) *(?:(,) *([0-9]{1,9})? *)?\}")
+_CODE = re.compile(
+    r"(?a)[xuU]\{([\da-fA-F]{1,8})\}|x([\da-fA-F]{2})|u([\da-fA-F]{4})|U([\da-fA-F]{8})"
+)
+_GROUP_NAME = re.compile(r"\?P?<[A-Za-z_][\w.\[\]]*>")
+_FLAGS = re.compile(r"\?([imsuU]*)(?:-([imsU]+))?([:)])")
+_LOOK_AROUND = re.compile(r"\?<?[=!]")
+_POSIX_CLASS = re.compile(r"\[:(\^?)([a-z]+):\]")
+_SET_OPERATOR = re.compile(r"&&|--|~~")
+_ONE_LINE = "lines are matched one at a time, so a newline can never match"
+
+
+class Chars:
+    """One character from `ranges` or from the `named` classes (of `dDwW`); or none of those."""
+
+    def __init__(self, ranges: Ranges, named: str = "", negated: bool = False) -> None:
+        self.ranges = ranges
+        self.named = named
+        self.negated = negated
+
+
+class Anchor:
+    def __init__(self, kind: str) -> None:
+        self.kind = kind  # one of `^$bB`
+
+
+class Repeat:
+    def __init__(self, node: Node, least: int, most: int | None) -> None:
+        self.node = node
+        self.least = least
+        self.most = most
+
+
+class Choice:
+    def __init__(self, branches: list[list[Node]]) -> None:
+        self.branches = branches
+
+
+def parse(pattern: str, *, literal: bool, ignore_case: bool) -> Choice:
+    """Raises `invalid_request` for anything outside the dialect."""
+    if len(pattern) > MAX_CHARACTERS:
+        message = f"the pattern has {len(pattern)} characters, and the limit is {MAX_CHARACTERS}"
+        raise FarhandError("invalid_request", message)
+    # Bytes that are not UTF-8 are U+FFFD in a line, and so in a pattern.
+    parser = _Parser(re.sub("[\ud800-\udfff]", "\ufffd", pattern), ignore_case)
+    return parser.as_text() if literal else parser.as_regex()
+
+
+class _Parser:
+    def __init__(self, text: str, ignore_case: bool) -> None:
+        self._text = text
+        self._ignore_case = ignore_case
+        self._at = 0
+
+    def as_text(self) -> Choice:
+        return Choice([[self._literal(self._take()) for _ in self._text]])
+
+    def as_regex(self) -> Choice:
+        tree = self._choice(0)
+        if self._peek():
+            self._take()
+            raise self._error("this ) closes nothing; write \\) or search for literal text")
+        return tree
+
+    def _error(self, reason: str) -> FarhandError:
+        where = f"{self._text[:200]!r} at character {self._at}"
+        return FarhandError("invalid_request", f"invalid pattern {where}: {reason}")
+
+    def _peek(self) -> str:
+        return self._text[self._at : self._at + 1]
+
+    def _take(self, missing: str = "") -> str:
+        char = self._peek()
+        if not char:
+            raise self._error(missing)
+        self._at += 1
+        return char
+
+    def _accept(self, syntax: re.Pattern[str]) -> re.Match[str] | None:
+        found = syntax.match(self._text, self._at)
+        if found:
+            self._at = found.end()
+        return found
+
+    def _choice(self, depth: int) -> Choice:
+        branches: list[list[Node]] = [[]]
+        while self._peek() not in ("", ")"):
+            char = self._take()
+            if char == "|":
+                branches.append([])
+            elif node := self._group(depth + 1) if char == "(" else self._atom(char):
+                branches[-1].append(self._repeated(node, depth))
+        return Choice(branches)
+
+    def _within_nesting(self, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise self._error(f"it nests more than {MAX_NESTING} deep")
+
+    def _group(self, depth: int) -> Choice | None:
+        """None for a group that only sets flags, which last until the enclosing group ends."""
+        self._within_nesting(depth)
+        outer_case = self._ignore_case
+        if self._accept(_LOOK_AROUND):
+            raise self._error("look-ahead and look-behind are not supported")
+        if flags := self._accept(_FLAGS):
+            self._ignore_case = (outer_case or "i" in flags[1]) and "i" not in (flags[2] or "")
+            if flags[3] == ")":
+                return None
+        elif not self._accept(_GROUP_NAME) and self._peek() == "?":
+            raise self._error("this kind of group or flag is not supported")
+        inner = self._choice(depth)
+        self._take("a ( is never closed; write \\( or search for literal text")
+        self._ignore_case = outer_case
+        return inner
+
+    def _repeated(self, node: Node, depth: int) -> Node:
+        while self._peek() in ("*", "+", "?", "{"):
+            node = Repeat(node, *self._quantifier())
+            self._at += self._peek() == "?"  # laziness does not change which lines match
+            self._within_nesting(depth)
+            depth += 10
+        return node
+
+    def _quantifier(self) -> tuple[int, int | None]:
+        counts = self._accept(_COUNTS)
+        if counts is None:
+            char = self._take()
+            if char == "{":
+                raise self._error("expected {n}, {n,} or {n,m}; write \\{ for the character")
+            return _QUANTIFIERS[char]
+        least = int(counts[1])
+        most = int(counts[3]) if counts[3] else None if counts[2] else least
+        if max(least, most or 0) > MAX_REPEAT:
+            raise self._error(f"a count may be {MAX_REPEAT} at most")
+        if most is not None and most < least:
+            raise self._error("the counts run backwards")
+        return least, most
+
+    def _atom(self, char: str) -> Node:
+        if char in "*+?{":
+            raise self._error(f"there is nothing to repeat; write \\{char} for the character")
+        if char in "^$":
+            return Anchor(char)
+        if char == ".":
+            return Chars([], negated=True)
+        if char == "[":
+            return self._class()
+        if char != "\\":
+            return self._literal(char)
+        if self._peek() in _ANCHORS:
+            return Anchor(_ANCHORS[self._take()])
+        escaped = self._escape()
+        return self._literal(escaped) if isinstance(escaped, str) else escaped
+
+    def _literal(self, char: str) -> Chars:
+        if char == "\n":
+            raise self._error(_ONE_LINE)
+        return Chars(self._cased(pairs(char * 2)))
+
+    def _cased(self, ranges: Ranges) -> Ranges:
+        return in_any_case(ranges) if self._ignore_case else ranges
+
+    def _escape(self) -> str | Chars:
+        if digits := self._accept(_CODE):
+            code = int(digits[digits.lastindex or 0], 16)
+            if code > LAST or 0xD800 <= code <= 0xDFFF:
+                raise self._error("this is not the code of a character")
+            return chr(code)
+        char = self._take("it ends in a backslash")
+        if char in "dDwW":
+            return Chars([], char)
+        if char in "sS":
+            return _predefined(SPACES, negated=char == "S")
+        if char in _CONTROLS:
+            return _CONTROLS[char]
+        if char.isdigit():
+            raise self._error("backreferences are not supported")
+        if char in "<>":
+            raise self._error(f"\\{char} is not supported; write \\b, or {char} for the character")
+        if char.isalpha() or not char.isascii():
+            raise self._error(f"\\{char} is not supported")
+        return char
+
+    def _class(self) -> Chars:
+        negated = self._peek() == "^"
+        self._at += negated
+        members = [self._members()]
+        while self._peek() != "]":
+            members.append(self._members())
+        self._at += 1
+        ranges = merged(span for member in members for span in member.ranges)
+        ranges = without(ranges, pairs("\n\n") + _SURROGATES)
+        named = "".join(sorted({member.named for member in members}))
+        if not (ranges or named or negated):
+            raise self._error(_ONE_LINE)
+        return Chars(ranges, named, negated)
+
+    def _members(self) -> Chars:
+        if posix := self._accept(_POSIX_CLASS):
+            if posix[2] not in POSIX_CLASSES:
+                raise self._error(f"there is no class named {posix[2]}")
+            return _predefined(self._cased(POSIX_CLASSES[posix[2]]), negated=bool(posix[1]))
+        low = high = self._member()
+        if self._peek() == "-" and self._text[self._at + 1 : self._at + 2] not in ("]", "-"):
+            self._at += 1
+            high = self._member()
+        elif isinstance(low, Chars):
+            return low
+        if isinstance(low, Chars) or isinstance(high, Chars) or high < low:
+            raise self._error("a range must run from one character up to another")
+        return Chars(self._cased(pairs(low + high)))
+
+    def _member(self) -> str | Chars:
+        if self._accept(_SET_OPERATOR):
+            raise self._error("operations on classes are not supported; escape the characters")
+        char = self._take("a [ is never closed; write \\[ or search for literal text")
+        if char == "[":
+            raise self._error("classes do not nest; write \\[ for the character")
+        return self._escape() if char == "\\" else char
+
+
+def _predefined(ranges: Ranges, *, negated: bool) -> Chars:
+    return Chars(without(complement(ranges) if negated else ranges, LINE_ENDS + _SURROGATES))

@@ -1,0 +1,107 @@
+"""From files to their matching lines, by the fastest engine that works."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import ExitStack, suppress
+from itertools import dropwhile, groupby
+
+from . import forms, ripgrep
+from .programs import Run, Unusable, batches
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from ..call import Call
+    from .child import Child
+    from .scan import Line, Query
+    from .screen import Screen
+    from .tree import Skipped
+
+_LIST_BYTES = 1 << 20
+_NEEDLE_BYTES = 200
+
+
+class Engines(ExitStack):
+    """Leaving the `with` block kills whatever still runs."""
+
+    def __init__(self, call: Call, query: Query, screen: Screen, skipped: Skipped) -> None:
+        super().__init__()
+        self._call = call
+        self._query = query
+        self._screen = screen
+        self._skipped = skipped
+        self._child: Child | None = None
+        program = ripgrep.locate(call)
+        self.rg = ripgrep.Ripgrep(call, program, query, screen.root) if program else None
+        if self.rg:
+            self.callback(self.rg.close)
+
+    def lines(self, paths: Iterable[str]) -> Iterator[Line]:
+        running: Iterator[Line] = iter(())
+        # Each batch is gathered while the engine works on the one before.
+        for sealed, batch in self._batches(paths):
+            yield from running
+            running = self._start(batch, sealed)
+        yield from running
+
+    def _batches(self, paths: Iterable[str]) -> Iterator[tuple[bool, list[str]]]:
+        screen = self._screen
+        if not screen.seals_exist:
+            return ((False, batch) for batch in batches(paths))
+        runs = groupby(paths, screen.is_sealed)
+        return ((sealed, batch) for sealed, run in runs for batch in batches(run))
+
+    def _start(self, paths: list[str], sealed: bool) -> Iterator[Line]:
+        if not (self.rg or sealed or self._call.system.native):
+            paths = self._narrowed(paths)
+        if self._screen.active:
+            paths = list(filter(self._screen.allows, paths))
+        if not paths:
+            return iter(())
+        if self.rg and not sealed:
+            try:
+                return self._completed(self.rg.start(paths, self._skipped), paths)
+            except Unusable:
+                self.rg = None
+        return self._in_python(paths, sealed)
+
+    def _completed(self, lines: Iterator[Line], paths: list[str]) -> Iterator[Line]:
+        """rg's lines; and if it fails, Python's from where it left off."""
+        line = (paths[0], 0, False, "")
+        try:
+            for line in lines:
+                yield line
+        except Unusable:
+            assert self.rg is not None
+            self.rg.close()
+            self.rg = None
+            path, number = line[:2]
+            rest = self._in_python(paths[paths.index(path) :], False)
+            yield from dropwhile(lambda again: again[0] == path and again[1] <= number, rest)
+
+    def _in_python(self, paths: list[str], sealed: bool) -> Iterator[Line]:
+        if self._child is None:
+            from .child import Child
+
+            self._child = Child(self._call, self._query, self._screen, self._skipped)
+            self.callback(self._child.close)
+        return self._child.start(paths, sealed=sealed)
+
+    def _narrowed(self, paths: list[str]) -> list[str]:
+        """Spare a distant host from sending the files in which its own grep finds no needle."""
+        needles, lower = forms.needles(self._query.tree)
+        program = self._call.machine.program("grep")
+        asked = [f"./{path}" for path in paths if "\n" not in path]
+        if not (needles and program and asked) or any(0 in needle for needle in needles):
+            return paths
+        patterns = [re.sub(rb"[.*^$[\\]", rb"\\\g<0>", text[:_NEEDLE_BYTES]) for text in needles]
+        patterns += [b"^\xff\xfe", b"^\xfe\xff"]  # UTF-16, in which a needle looks different
+        argv = [program, "-aLi" if lower else "-aL"]
+        argv += [word for pattern in patterns for word in ("-e", os.fsdecode(pattern))]
+        with suppress(Unusable), Run(self._call, argv + asked, self._screen.root) as run:
+            lacking = set(os.fsdecode(run.output(_LIST_BYTES)).split("\n")[:-1])
+            return [path for path in paths if f"./{path}" not in lacking]
+        return paths

@@ -1,0 +1,76 @@
+"""The policy, as it bears on everything beneath one directory."""
+
+from __future__ import annotations
+
+from farhand.protocol.errors import FarhandError
+
+from ..guard import SEALED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..call import Call
+    from ..paths import Place
+
+
+class Screen:
+    """Paths are relative to the directory, and may end in a slash.
+
+    `hidden` must not tell whether something denied matches a pattern. So it holds only what the
+    policy names, and what `keep` refuses, which sees every name before any pattern does.
+    """
+
+    def __init__(self, call: Call, place: Place) -> None:
+        self._call = call
+        self._path = place.path.rstrip("/") + "/"
+        self.root = place.real.rstrip("/") + "/"
+        self.active = call.guard.restricts_reading
+        self.hidden: set[str] = set()
+        self.seals_exist = False
+        self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
+        if self.active:
+            call.guard.prepare_walk(call, place.real)
+            self._survey(call.guard.restricted_places(call))
+
+    def _survey(self, places: list[tuple[str, str]]) -> None:
+        beneath = set()
+        for path, access in places:
+            relative = path[len(self.root) :] if path.startswith(self.root) else ""
+            if relative:
+                beneath.add(relative)
+            if access == SEALED:
+                self.seals_exist = True
+                if relative or self.root.startswith(path.rstrip("/") + "/"):
+                    self.sealed += (relative,)
+        ordered = sorted(beneath)
+        found = self._call.system.stat_each([self.root + p for p in ordered]) if ordered else []
+        for relative, exists in zip(ordered, found):
+            inside_another = any(relative.startswith(f"{other}/") for other in self.hidden)
+            if exists and not inside_another and not self.allows(relative):
+                self.hidden.add(relative)
+
+    def _spellings(self, relative: str) -> tuple[str, str]:
+        relative = relative.rstrip("/")
+        return self._path + relative, self.root + relative
+
+    def allows(self, relative: str) -> bool:
+        return not (self.active and self._call.guard.hides(self._call, *self._spellings(relative)))
+
+    def keep(self, prefix: str, names: list[str]) -> list[str]:
+        """Drop what is known to be hidden. A hard link is caught only by `allows`."""
+        if prefix.startswith(self.sealed):
+            self.hidden.update(prefix + name for name in names if not self.allows(prefix + name))
+        return [name for name in names if prefix + name not in self.hidden]
+
+    def is_sealed(self, relative: str) -> bool:
+        call = self._call
+        return self.seals_exist and call.guard.is_sealed(call, *self._spellings(relative))
+
+    def sealed_content(self, relative: str) -> bytes | None:
+        """The verified bytes. A file that has changed is hidden, and reads as empty."""
+        try:
+            return self._call.guard.sealed_content(self._call, *self._spellings(relative))
+        except FarhandError as error:
+            if error.code != "denied":
+                raise
+            self.hidden.add(relative)
+            return b""
