@@ -38,7 +38,7 @@ PACKAGES = {
 
 _ROOT = UNPACKED_BIN.with_name("root")
 _PROGRAM_PATTERNS = ["bin/*", "sbin/*", "lib/openssh/*", "lib/systemd/systemd"]
-_LIBRARY_PATTERNS = ["lib", "lib/*-linux-*", "lib/*-linux-*/systemd"]
+_LIBRARY_PATTERNS = ["lib", "lib/*-linux-*", "lib/*-linux-*/systemd", "libexec/sudo"]
 # Programs that look for their data where the package would have been installed.
 _DATA_VARIABLES = {
     "nvim": {"VIMRUNTIME": "usr/share/nvim/runtime"},
@@ -46,6 +46,8 @@ _DATA_VARIABLES = {
         "GIT_EXEC_PATH": "usr/lib/git-core",
         "GIT_TEMPLATE_DIR": "usr/share/git-core/templates",
     },
+    # The final colon keeps the usual directories too.
+    "systemd-analyze": {"SYSTEMD_UNIT_PATH": "usr/lib/systemd/user:"},
 }
 _INSTALL = ["install", "--yes", "--no-install-recommends", "--no-remove"]
 

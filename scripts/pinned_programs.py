@@ -54,7 +54,8 @@ async def _create(prefix: Path, packages: list[str], cache: Path) -> None:
 
 def _install_pi(cache: Path) -> None:
     node_bin, prefix = TOOLS / "current/bin", TOOLS / "npm"
-    options = [f"--prefix={prefix}", f"--cache={cache / 'npm'}", "--ignore-scripts", "--no-audit"]
+    options = [f"--prefix={prefix}", f"--cache={cache / 'npm'}", "--ignore-scripts"]
+    options += ["--no-audit", "--no-fund", "--no-update-notifier"]
     env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
     subprocess.run([node_bin / "npm", "install", *options, PI_PACKAGE], env=env, check=True)
     write_launcher(PINNED_BIN / "pi", [node_bin / "node", prefix / "node_modules/.bin/pi"], {})

@@ -23,7 +23,9 @@ def _read(pid, name):
 def _parent(pid):
     """None for a process that has ended, reaped or not."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()
-    return int(fields[1]) if fields and fields[0] not in b"ZX" else None
+    # The first thread can be a zombie while others still hold the files.
+    ended = not fields or (fields[0] in b"ZX" and int(fields[17]) <= 1)
+    return None if ended else int(fields[1])
 
 
 def is_alive(pid):
