@@ -1,0 +1,112 @@
+"""Requests to the resident shell, which answers them in order.
+
+Any thread may send without waiting for earlier replies. One reader thread takes every reply as it
+comes, so the shell never waits to write while a sender waits for it to read.
+"""
+
+import errno
+import secrets
+import socket
+import threading
+from collections import deque
+from contextlib import suppress
+
+from .quoting import Word, join
+from .replies import Reply, ReplyDecoder
+
+_RECEIVE_BYTES = 1 << 18
+
+
+class Request:
+    """A command whose output is refused beyond `limit` bytes. Its errors are about `path`."""
+
+    def __init__(self, *words: Word, path: str | None = None, limit: int = 1 << 16) -> None:
+        marker = secrets.token_hex(16).encode()
+        # The braces make a command that is cut off a syntax error, rather than a shorter command.
+        self.text = b"{ fh %s %s; }\n" % (marker, join(*words))
+        self.decoder = ReplyDecoder(marker, limit)
+        self._path = path
+        self._reply: Reply | None = None
+        self._settled = threading.Event()
+
+    def settle(self, reply: Reply | None) -> None:
+        self._reply = reply
+        self._settled.set()
+
+    def reply(self) -> Reply:
+        self._settled.wait()
+        if self._reply is None:
+            raise _lost()
+        return self._reply
+
+    def output(self) -> bytes:
+        """Wait for the command's output, or raise its error."""
+        return self.reply().checked(self._path)
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._sending = threading.Lock()
+        self._waiting: deque[Request] = deque()
+        self._closed = False
+        self._reader = threading.Thread(target=self._read, name="shell replies", daemon=True)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting) and not self._closed
+
+    def start(self, script: bytes) -> None:
+        """Send the script that defines `fh`. What login files print is put down to a no-op."""
+        first = Request("true", limit=0)
+        first.text = script + first.text
+        self._waiting.append(first)
+        self._reader.start()
+        self._transmit(first)
+
+    def send(self, *requests: Request) -> None:
+        with self._sending:
+            if self._closed:
+                raise _lost()
+            self._waiting += requests
+            self._transmit(*requests)
+
+    def ask(self, *words: Word, path: str | None = None, limit: int = 1 << 16) -> bytes:
+        request = Request(*words, path=path, limit=limit)
+        self.send(request)
+        return request.output()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def _transmit(self, *requests: Request) -> None:
+        try:
+            self._connection.sendall(b"".join(request.text for request in requests))
+        except OSError as error:
+            self.close()
+            raise _lost() from error
+        for request in requests:
+            request.text = b""
+
+    def _read(self) -> None:
+        with suppress(OSError):
+            while (data := self._connection.recv(_RECEIVE_BYTES)) and self._deliver(data):
+                pass
+        self.close()  # first, since a blocked sender holds the lock
+        with self._sending:
+            self._closed = True
+            while self._waiting:
+                self._waiting.popleft().settle(None)
+
+    def _deliver(self, data: bytes) -> bool:
+        """False if the host said something that nobody asked for."""
+        while data and self._waiting:
+            reply, data = self._waiting[0].decoder.feed(data)
+            if reply is not None:
+                self._waiting.popleft().settle(reply)
+        return not data
+
+
+def _lost() -> ConnectionError:
+    return ConnectionResetError(errno.ECONNRESET, "The connection to the host's shell was lost")
