@@ -13,6 +13,7 @@ from tests.support.programs import PINNED_BIN, TOOLS, locate
 
 PI_PACKAGE = "@earendil-works/pi-coding-agent@1.11.0"
 CONDA_CLIENT = "py-rattler>=0.30,<0.31"
+_PI_SCRIPT = TOOLS / "npm/node_modules/.bin/pi"
 
 # Each environment's packages, and the programs that it provides with their names in its bin.
 ENVIRONMENTS = {
@@ -33,7 +34,7 @@ def install_missing() -> None:
                 asyncio.run(_create(TOOLS / environment, packages, Path(cache)))
                 for name, file in programs.items():
                     link(PINNED_BIN / name, TOOLS / environment / "bin" / file)
-        if not locate("pi"):
+        if not (locate("pi") and _PI_SCRIPT.exists()):
             print("Installing from npm:", PI_PACKAGE, flush=True)
             _install_pi(Path(cache))
 
@@ -58,4 +59,4 @@ def _install_pi(cache: Path) -> None:
     options += ["--no-audit", "--no-fund", "--no-update-notifier"]
     env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
     subprocess.run([node_bin / "npm", "install", *options, PI_PACKAGE], env=env, check=True)
-    write_launcher(PINNED_BIN / "pi", [node_bin / "node", prefix / "node_modules/.bin/pi"], {})
+    write_launcher(PINNED_BIN / "pi", [node_bin / "node", _PI_SCRIPT], {})
