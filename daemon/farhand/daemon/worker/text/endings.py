@@ -1,0 +1,41 @@
+"""Line endings, which `edit` forgives in what it seeks and preserves in what it writes."""
+
+from __future__ import annotations
+
+
+def to_lf(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def has_lone_cr(text: bytes) -> bool:
+    return text.count(b"\r") > text.count(b"\r\n")
+
+
+class Endings:
+    """The line endings of one file. `uniform` is the only kind that it uses, or None."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self.uniform = _uniform_ending(text)
+        self._known = range(0)  # the offsets in the line last asked about
+        self._ending = b"\n"
+
+    def at(self, offset: int) -> bytes:
+        """The ending of the line that holds `offset`; for an unfinished line, the one before."""
+        if self.uniform:
+            return self.uniform
+        if offset not in self._known:  # Many matches in one huge line must not each cross it.
+            newline = self._text.find(b"\n", offset)
+            self._known = range(offset, (newline if newline >= 0 else len(self._text)) + 1)
+            if newline < 0:
+                newline = self._text.rfind(b"\n")
+            self._ending = b"\r\n" if self._text.endswith(b"\r", 0, newline) else b"\n"
+        return self._ending
+
+
+def _uniform_ending(text: bytes) -> bytes | None:
+    if b"\r" not in text:
+        return b"\n"
+    if b"\n" not in text:
+        return b"\r"
+    return b"\r\n" if text.count(b"\r") == text.count(b"\n") == text.count(b"\r\n") else None
