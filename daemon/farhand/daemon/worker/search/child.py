@@ -17,6 +17,7 @@ from functools import partial
 from farhand.protocol.errors import FarhandError
 
 from ..system import CHUNK_BYTES
+from .programs import reason_for
 from .scan import Scanner
 
 TYPE_CHECKING = False
@@ -118,7 +119,7 @@ class Child:
                 self._reading = (path, self._open_sealed(path) if sealed else self._open(path))
             return self._reading[1](offset)
         except OSError as error:
-            return error.strerror or str(error)
+            return reason_for(error)
 
     def _open(self, path: str) -> Callable[[int], bytes]:
         file = self._open_file.enter_context(self._call.system.open(self._screen.root + path))
@@ -190,7 +191,7 @@ class _Server:
             try:
                 search(path)
             except OSError as error:
-                self._pipe.send("failed", path, error.strerror or str(error))
+                self._pipe.send("failed", path, reason_for(error))
             if self._lines:
                 self._report()
         self._pipe.send("done")

@@ -40,9 +40,13 @@ def open_disk(call: Call) -> Disk:
 
 def link_fields(system: System, path: str) -> Link:
     fields = {}
-    with suppress(OSError):
+    try:
         fields["target"] = system.readlink(path)
         fields["target_type"] = kind_of(system.stat(path).mode)
+    except ConnectionError:
+        raise
+    except OSError:
+        pass  # it dangles, loops, or leads where this user may not look
     return fields
 
 
@@ -70,6 +74,8 @@ class Disk:
         """A small file that may well be missing; empty if it cannot be read."""
         try:
             return self._call.system.read_file(path, MAX_IGNORE_FILE_BYTES)
+        except ConnectionError:
+            raise
         except OSError:
             return b""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import time
-from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 TYPE_CHECKING = False
@@ -29,6 +28,13 @@ class Unusable(Exception):
     """A program failed, or its answer cannot be relied on. Something slower must do the job."""
 
 
+def reason_for(error: OSError) -> str:
+    """Why one path or program failed, which a search survives. A lost host is raised again."""
+    if isinstance(error, ConnectionError):
+        raise error
+    return error.strerror or str(error)
+
+
 def usable(call: Call, names: Sequence[str], banner: str, oldest: tuple[int, int]) -> str | None:
     """The first of these programs that says it is `banner`, in version `oldest` or later."""
     known = _known.setdefault(call.machine, {})
@@ -40,14 +46,14 @@ def usable(call: Call, names: Sequence[str], banner: str, oldest: tuple[int, int
 
 
 def _version(call: Call, path: str, banner: str) -> tuple[int, int]:
-    with suppress(OSError):
+    try:
         status, said, _ = call.machine.run(
             [path, "--version"], seconds=_PROBE_SECONDS, env=_environment(call), check=call.check
         )
-        found = re.match(banner + r"\w* (\d{1,9})\.(\d{1,9})", said.decode("latin-1"))
-        if found and status == 0:
-            return int(found[1]), int(found[2])
-    return 0, 0
+    except OSError as error:
+        status, said = 1, reason_for(error).encode()
+    found = re.match(banner + r"\w* (\d{1,9})\.(\d{1,9})", said.decode("latin-1"))
+    return (int(found[1]), int(found[2])) if found and status == 0 else (0, 0)
 
 
 def _environment(call: Call) -> dict[str, str]:
@@ -66,7 +72,7 @@ class Run:
         try:
             self._process = call.system.spawn(argv, cwd=cwd, env=_environment(call))
         except OSError as error:
-            raise Unusable from error
+            raise Unusable(reason_for(error)) from error
         self._process.end_input()
 
     def chunks(self) -> Iterator[bytes]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from farhand.protocol.errors import FarhandError
 
-from ..guard import SEALED
+from ..guard import DENY, SEALED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..call import Call
+    from ..guard import Rule
     from ..paths import Place
 
 
@@ -29,11 +30,11 @@ class Screen:
         self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
         if self.active:
             call.guard.prepare_walk(call, place.real)
-            self._survey(call.guard.restricted_places(call))
+            self._survey(call.guard.named_paths(call, DENY) + call.guard.named_paths(call, SEALED))
 
-    def _survey(self, places: list[tuple[str, str]]) -> None:
+    def _survey(self, places: list[tuple[str, Rule]]) -> None:
         beneath = set()
-        for path, access in places:
+        for path, (access, _, _) in places:
             relative = path[len(self.root) :] if path.startswith(self.root) else ""
             if relative:
                 beneath.add(relative)

@@ -14,6 +14,7 @@ from itertools import groupby, islice
 from operator import itemgetter
 
 from .disk import open_disk
+from .programs import reason_for
 from .sources import Sources
 
 TYPE_CHECKING = False
@@ -59,8 +60,13 @@ class Tree:
         self.walked = False
 
     def worth_proposing(self) -> bool:
-        """Under a seal every name must be seen, so that `hidden` does not depend on the pattern."""
-        return not (self.sources.disputed or self._screen.sealed)
+        """Whether fd or rg can be expected to leave out nothing that counts.
+
+        They would obey a denied ignore file. And under a seal every name must be seen, so that
+        `hidden` does not depend on the pattern.
+        """
+        denies_rules = any(path.endswith(self.sources.file_names) for path in self._screen.hidden)
+        return not (self.sources.disputed or denies_rules or self._screen.sealed)
 
     def exclusions(self) -> list[str]:
         """Globs for what fd and rg should stay out of."""
@@ -91,7 +97,7 @@ class Tree:
                         stack.append(self._visit(path, rules))
                         break
                     except OSError as error:
-                        self.skipped.add(path, error.strerror or str(error))
+                        self.skipped.add(path, reason_for(error))
             else:
                 stack.pop()
 
