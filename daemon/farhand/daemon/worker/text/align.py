@@ -1,4 +1,4 @@
-"""Pair up the lines that two short texts share, by Myers's shortest edit script."""
+"""Pair up the lines that two texts share, by Myers's shortest edit script."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 # A search costs the square of this. Beyond it, the best path so far is kept and the search resumes.
 _MAX_DISTANCE = 300
+_MAX_SEARCHES = 16  # by then there are more changed lines than a capped diff can show
 
 
 def shared_lines(
@@ -22,7 +23,9 @@ def shared_lines(
     new_indices = [index for index, line in enumerate(new) if line in common]
     a, b = [old[index] for index in old_indices], [new[index] for index in new_indices]
     x = y = 0
-    while x < len(a) and y < len(b):
+    for _ in range(_MAX_SEARCHES):
+        if x == len(a) or y == len(b):
+            return
         runs = _best_path(a, b, x, y, check)
         for x, y, length in runs:
             yield from zip(old_indices[x - length : x], new_indices[y - length : y])

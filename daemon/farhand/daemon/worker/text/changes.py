@@ -32,25 +32,25 @@ def _touched_lines(
     old: bytes, new: bytes, replacements: Iterable[tuple[int, int, bytes]]
 ) -> Iterator[Block]:
     old_start = new_start = shift = 0
-    old_end = new_end = -1
+    old_end = -1
+    written, aligned = 0, False  # where the last new text ends; whether lines end there in both
     for start, end, text in replacements:
         if start >= old_end:
             first = line_start(old, start)
             if first > old_end or old_end - old_start > _MAX_JOINED_BYTES:
                 if old_end >= 0:
-                    yield old_start, old_end, new_start, new_end
+                    yield old_start, old_end, new_start, old_end + shift
                 old_start, new_start = first, first + shift
         shift += len(text) - (end - start)
-        if starts_line(old, end) and starts_line(new, end + shift):
+        written = end + shift
+        aligned = starts_line(old, end) and starts_line(new, written)
+        if aligned:
             old_end = end
         elif end >= old_end:
             old_end = line_end(old, end)
-        new_end = old_end + shift
     if old_end >= 0:
-        # The caller may have cut the replacements short, in the middle of a line.
-        if new_end < len(new) and not starts_line(new, new_end):
-            new_end = line_end(new, new_end)
-        yield old_start, old_end, new_start, min(new_end, len(new))
+        # Not from `shift`: the caller may have cut the replacements short, within this line.
+        yield old_start, old_end, new_start, written if aligned else line_end(new, written)
 
 
 def _without_shared_lines(

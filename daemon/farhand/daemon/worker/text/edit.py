@@ -10,8 +10,8 @@ from farhand.protocol.errors import FarhandError
 
 from ..limits import MAX_WHOLE_FILE_BYTES
 from .diff import unified_diff
-from .endings import has_lone_cr, to_lf
-from .matching import BOM, Edit, Matcher, without_bom
+from .endings import BOM, has_lone_cr, to_lf, without_bom
+from .matching import Edit, Matcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

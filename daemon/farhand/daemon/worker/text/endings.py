@@ -1,6 +1,12 @@
-"""Line endings, which `edit` forgives in what it seeks and preserves in what it writes."""
+"""Line endings and the BOM: `edit` forgives them in what it seeks, and keeps them in the file."""
 
 from __future__ import annotations
+
+BOM = b"\xef\xbb\xbf"
+
+
+def without_bom(text: bytes) -> bytes:
+    return text[len(BOM) :] if text.startswith(BOM) else text
 
 
 def to_lf(text: bytes) -> bytes:

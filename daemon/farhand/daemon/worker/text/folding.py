@@ -34,11 +34,11 @@ class PlainView(View):
 
     def _cut(self, earliest: int) -> int:
         # Nothing combines with a following ASCII character. Failing one, keep characters whole.
-        for boundary in (_ASCII, _NOT_CONTINUATION):
-            match = boundary.search(self._source, earliest, earliest + CHUNK_BYTES)
-            if match:
-                return match.start()
-        return min(earliest, len(self._source))
+        latest = earliest + CHUNK_BYTES
+        match = _ASCII.search(self._source, earliest, latest) or _NOT_CONTINUATION.search(
+            self._source, latest, latest + 4
+        )
+        return match.start() if match else min(latest + 4, len(self._source))
 
     def _convert(self, chunk: bytes) -> bytes:
         return chunk if chunk.isascii() else _encode(_plain(_decode(chunk)))
@@ -98,11 +98,15 @@ class Folded:
         self.text = self._trimmed.text
         self.haystack = Haystack(self.text, check)
 
-    def trace(self, offset: int) -> int | None:
-        """Where the byte at `offset` came from; None inside what one character became."""
-        return self._trace_untrimmed(self._trimmed.trace(offset, late=True))
+    def trace(self, offset: int, *, after_trimmed: bool = True) -> int | None:
+        """The source's offset for one in `text`; None inside what one character became."""
+        traced = self._trimmed.trace(offset, late=after_trimmed)
+        for view in (self._plain, self._lf):
+            if traced is not None:
+                traced = view.trace(traced, late=True)
+        return traced
 
-    def ranges(self, needle: Folded) -> Iterator[tuple[int, int]]:
+    def ranges(self, needle: Folded, bom_size: int) -> Iterator[tuple[int, int]]:
         """The ranges of the source that match `needle`, overlapping ones included."""
         if not needle.text.strip():
             return  # With its white space trimmed, it would match at every line's end.
@@ -110,23 +114,15 @@ class Folded:
         untrimmed = needle._plain.text
         takes_head = untrimmed[:1] != needle.text[:1]
         tail = untrimmed[len(untrimmed.rstrip(_BLANKS)) :]
-        for found in self.haystack.starts(needle.text):
+        for found in self.haystack.starts(needle.text, start=bom_size):
             self._check()
-            start = self._trace_untrimmed(self._trimmed.trace(found, late=not takes_head))
-            end = self._trace_untrimmed(self._end_of_match(found + len(needle.text), tail))
+            stop = found + len(needle.text)
+            if self.text[stop : stop + 1] in (b"", b"\n"):
+                end = self.trace(stop, after_trimmed=bool(tail))
+            elif self.text.startswith(tail, stop):
+                end = self.trace(stop + len(tail), after_trimmed=False)
+            else:
+                continue  # Within a line the needle's last spaces count: "a " is not in "ab".
+            start = self.trace(found, after_trimmed=not takes_head)
             if start is not None and end is not None:
                 yield start, end
-
-    def _end_of_match(self, offset: int, tail: bytes) -> int | None:
-        at_line_end = self.text[offset : offset + 1] in (b"", b"\n")
-        end = self._trimmed.trace(offset, late=bool(tail) and at_line_end)
-        if end is None or at_line_end:
-            return end
-        # In the middle of a line the needle's last spaces are not trailing: "a " is not in "ab".
-        return end + len(tail) if self._plain.text.startswith(tail, end) else None
-
-    def _trace_untrimmed(self, offset: int | None) -> int | None:
-        for view in (self._plain, self._lf):
-            if offset is not None:
-                offset = view.trace(offset, late=True)
-        return offset

@@ -6,7 +6,7 @@ from itertools import islice
 
 from farhand.protocol.errors import FarhandError
 
-from .endings import Endings, to_lf
+from .endings import BOM, Endings, to_lf, without_bom
 from .search import Haystack
 
 TYPE_CHECKING = False
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     Range = tuple[int, int]
 
-BOM = b"\xef\xbb\xbf"
 _MAX_COUNTED = 10_000  # occurrences, for the message
 _MAX_LISTED = 10  # line numbers, likewise
 
@@ -127,12 +126,13 @@ class Matcher:
         needles = [Folded(edit.old, self._check) for edit in missed]
         file.haystack.expect({needle.text for needle in needles if needle.text.strip()})
         for edit, needle in zip(missed, needles):
-            found = list(islice(file.ranges(needle), 2))
+            found = list(islice(file.ranges(needle, self.bom_size), 2))
             if not found:
                 raise self._no_match(edit, edits, file, needle)
             if len(found) > 1:
                 verb = "has no exact match, and with quotes, dashes or trailing space folded occurs"
-                raise self._ambiguous(edit, file.ranges(needle), verb, ", or copy it exactly")
+                ranges = file.ranges(needle, self.bom_size)
+                raise self._ambiguous(edit, ranges, verb, ", or copy it exactly")
             edit.only_match, edit.folded = found[0], True
 
     def _no_match(
@@ -161,7 +161,3 @@ class Matcher:
             f"{'first on' if len(starts) > _MAX_LISTED else 'on'} {where}. "
             f"Add surrounding text to make it unique{alternative}.",
         )
-
-
-def without_bom(text: bytes) -> bytes:
-    return text[len(BOM) :] if text.startswith(BOM) else text
