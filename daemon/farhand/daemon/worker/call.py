@@ -46,6 +46,8 @@ class Call:
         self.input: deque[bytes] = deque()  # an empty item marks the end
         self.on_news: Callable[[], None] | None = None  # run on input and on cancellation
         self.would_block: set[str] = set()  # rules that would have refused, outside shadow mode
+        self.places: list[tuple[str, str | None]] = []  # the files that it turned out to concern
+        self.seal_cache: dict[str, Any] = {}
         self._send = send
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._credit = credit
@@ -77,6 +79,14 @@ class Call:
             self.pause(60)
         self.check()
         self.grant(-self._send(fields))
+
+    def annotated(self, outcome: Fields) -> Fields:
+        """The result or error, with what the daemon alone needs to know."""
+        if self.would_block:
+            outcome["would_block"] = sorted(self.would_block)
+        if self.places:
+            outcome["places"] = self.places
+        return outcome
 
     def grant(self, size: int) -> None:
         with self.machine.lock:

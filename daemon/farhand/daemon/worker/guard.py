@@ -7,7 +7,7 @@ import time
 
 from farhand.protocol.errors import FarhandError
 
-from .paths import absolute
+from .paths import absolute, links_on_the_way
 from .system import identity_of
 
 TYPE_CHECKING = False
@@ -39,6 +39,7 @@ class Guard:
         self._rules = rules
         self._index: _Index | None = None
         self._seals: Seals | None = None
+        self.restricts = bool(rules)
         self.restricts_reading = any(rule[1] != READ_ONLY for rule in rules)
 
     @property
@@ -134,22 +135,20 @@ class Guard:
                     return self.seals.content(call, rule, root, path, real)
         return None
 
+    def named_paths(self, call: Call, access: str) -> list[tuple[str, Rule]]:
+        """Every spelling of the paths that rules of this kind name."""
+        by_path = self._current(call).by_path
+        return [(path, rule) for path in by_path for rule in by_path[path] if rule[0] == access]
+
     def is_sealed(self, call: Call, path: str, real: str) -> bool:
         return any(rule[0] == SEALED for _, rule in self._covering(call, path, real))
 
 
 def _stages(call: Call, path: str) -> set[str]:
-    """The path as typed, and as it reads once the links in its directory are followed."""
+    """The path as typed, and as it reads at each link on the way."""
     stages = {os.path.normpath(path)}
-    parent, name = os.path.split(path.rstrip("/"))
-    while name:
-        try:
-            stages.add(os.path.normpath(os.path.join(call.system.resolve(parent), name)))
-        except OSError:
-            stages.add(os.path.normpath(parent))
-        parent, name = os.path.split(parent)
-        if ".." in path:
-            break  # a directory that the path leaves again is not touched
+    for link, rest in links_on_the_way(call.system, path):
+        stages.update((link, os.path.normpath(f"{link}/{rest}")))
     return stages
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import threading
@@ -21,19 +22,18 @@ _EPOCH_CHARACTERS = 32
 
 
 class Machine:
-    def __init__(
-        self, system: System, *, home: str | None = None, login_directory: str | None = None
-    ) -> None:
-        """Under sudo, `home` and `login_directory` stay those of the user who logged in."""
+    def __init__(self, system: System) -> None:
         self.system = system
-        self.home = home or system.home
-        self.login_directory = login_directory or system.login_directory
+        # Under sudo, the daemon sets these two to those of the user who logged in.
+        self.home = system.home
+        self.login_directory = system.login_directory
+        self.elevated = False
         self.lock = threading.Lock()  # guards small counters; never held during I/O
         self.environment: Mapping[str, str] = system.environ  # what commands start with
         self.environment_ready = threading.Event()
         self.environment_problem: str | None = None
+        self._shell: str | None = None
         self.state: str | None = None  # a private directory, if the host has room for one
-        self.epoch: str | None = None  # changes whenever notes in `state` may have been lost
 
     def open_state(self) -> None:
         """Find or make the private directory: in the home if possible, else a temporary one."""
@@ -49,11 +49,18 @@ class Machine:
                 candidates.insert(0, f"{parent}/farhand/worker-{system.hostname.replace('/', '_')}")
         for path in candidates:
             with suppress(OSError):
-                self.epoch = f"{self._claim(path)}:{system.boot_id}"
+                self._claim(path)
                 self.state = path
                 return
 
-    def _claim(self, path: str) -> str:
+    def current_epoch(self) -> str | None:
+        """A token that changes whenever notes may have been lost: at a restart or a clear-out."""
+        if self.state is not None:
+            with suppress(FileNotFoundError):
+                return f"{self.system.readlink(f'{self.state}/notes/.epoch')}:{self.system.boot_id}"
+        return None
+
+    def _claim(self, path: str) -> None:
         system = self.system
         system.make_directories(path, 0o700)
         found = system.stat(path, follow=False)
@@ -66,7 +73,15 @@ class Machine:
         system.unlink(f"{path}/{token}")
         with suppress(FileExistsError):
             system.symlink(token, f"{path}/notes/.epoch")
-        return system.readlink(f"{path}/notes/.epoch")
+
+    def private(self, name: str) -> str:
+        """A directory of this name inside the private one."""
+        if self.state is None:
+            raise PermissionError(
+                errno.EACCES, "No private directory can be made in the home, /var/tmp or /tmp"
+            )
+        self.system.make_directories(f"{self.state}/{name}", 0o700)
+        return f"{self.state}/{name}"
 
     def program(self, *names: str) -> str | None:
         """Where the first of these programs is: on PATH, or in a place where people put them."""
@@ -78,6 +93,11 @@ class Machine:
                 *(f"{self.home}/{directory}" for directory in _HOME_DIRECTORIES),
             ),
         )
+
+    def shell(self) -> str:
+        if self._shell is None:
+            self._shell = self.program("bash") or "/bin/sh"
+        return self._shell
 
     def run(
         self,

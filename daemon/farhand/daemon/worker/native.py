@@ -8,8 +8,9 @@ import os
 import pwd
 import stat
 import sys
+from contextlib import suppress
 
-from .system import CHUNK_BYTES, File, NotRegular, Stat, System, kind_of
+from .system import CHUNK_BYTES, MAX_LINKS, File, NotRegular, Stat, System, kind_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
     from .system import Process
 
-_MAX_LINKS = 40
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 # The kernel derives these from the content, so a changed file must not inherit them.
 _CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
@@ -84,6 +84,11 @@ class NativeFile(File):
         except OSError as error:
             if error.errno not in _UNSUPPORTED:
                 raise
+
+    def start_sync(self, offset: int, size: int) -> None:
+        # Linux starts writing dirty pages that it is told will not be needed.
+        with suppress(AttributeError, OSError):
+            os.posix_fadvise(self.fd, offset, size, os.POSIX_FADV_DONTNEED)
 
     def set_mode(self, mode: int) -> None:
         os.fchmod(self.fd, mode)
@@ -168,7 +173,7 @@ class NativeSystem(System):
                     resolved = candidate
                     continue
                 links += 1
-                if links > _MAX_LINKS:
+                if links > MAX_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
                 target = os.readlink(candidate)
                 pending += target.split("/")[::-1]

@@ -7,14 +7,16 @@ import os
 
 from farhand.protocol.errors import FarhandError
 
-from .system import kind_of
+from .system import MAX_LINKS, identity_of, kind_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .call import Call
+    from .system import Stat, System
 
+TEMPORARY_PREFIX = ".farhand-tmp-"
 _PLAIN_SPACES = dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " ")
 
 
@@ -24,6 +26,19 @@ class Place:
     def __init__(self, path: str, real: str) -> None:
         self.path = path
         self.real = real
+
+
+def described(real: str, found: Stat | None) -> tuple[str, str | None]:
+    """What the daemon locks and remembers a file by: its path, and its inode if it has other names.
+
+    The inode of a file with one name would mislead: each commit frees it for reuse.
+    """
+    linked = found is not None and found.links > 1 and kind_of(found.mode) == "file"
+    return real, identity_of(found) if found is not None and linked else None
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
 def absolute(path: str, cwd: str | None, home: str, login_directory: str) -> str:
@@ -75,6 +90,13 @@ def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -
     return Place(path, real)
 
 
+def confined(place: Place, directory: str | None) -> Place:
+    """Refuse a name from another host that a link would lead out of a copy's destination."""
+    if directory is not None and not is_within(place.real, directory):
+        raise FarhandError("denied", f"{place.path} is a link that leads out of {directory}")
+    return place
+
+
 def look_up(call: Call, path: str, *, write: bool = False) -> Place:
     """Like `locate`, but a name that does not exist is also tried as it may have been meant."""
     place = locate(call, path, write=write)
@@ -107,6 +129,26 @@ def _spellings(path: str) -> Iterator[str]:
                 if spelling not in seen:
                     seen.add(spelling)
                     yield spelling
+
+
+def links_on_the_way(system: System, path: str) -> Iterator[tuple[str, str]]:
+    """Each link that resolving `path` follows, with what remains of the path after it."""
+    resolved, pending = "", path.split("/")
+    for _ in range(MAX_LINKS):
+        candidates = []
+        for name in pending:
+            resolved = os.path.normpath(f"{resolved}/{name}").rstrip("/")
+            candidates.append(resolved or "/")
+        for index, found in enumerate(system.stat_each(candidates)):
+            if found is not None and kind_of(found.mode) == "symlink":
+                link, rest = candidates[index], pending[index + 1 :]
+                break
+        else:
+            return
+        yield link, "/".join(rest)
+        target = system.readlink(link)
+        resolved = "" if target.startswith("/") else link.rpartition("/")[0]
+        pending = target.split("/") + rest
 
 
 def working_directory(call: Call) -> str:

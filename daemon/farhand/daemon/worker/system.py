@@ -29,6 +29,7 @@ else:
     Stat = namedtuple("Stat", "mode size mtime_ns ctime_ns device inode links uid gid")
 
 CHUNK_BYTES = 1 << 20
+MAX_LINKS = 40  # that one path may lead through, as on Linux
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
@@ -81,7 +82,7 @@ class File(ABC):
 
     @abstractmethod
     def imitate(self, original: File) -> bool:
-        """Take on all of `original`'s ownership and attributes; False if something would be lost."""
+        """Take on `original`'s ownership and attributes; False if something would be lost."""
 
     @abstractmethod
     def try_lock(self) -> bool:
@@ -92,6 +93,9 @@ class File(ABC):
 
     def evict(self) -> None:  # noqa: B027 (optional)
         """End the lock's holder, where it cannot be relied on to finish or die by itself."""
+
+    def start_sync(self, offset: int, size: int) -> None:  # noqa: B027 (optional)
+        """Have this range start on its way to the disk, so that a later `sync` waits less."""
 
     def fingerprint(self) -> str:
         """A cheap token that differs once the content has changed."""
@@ -220,6 +224,11 @@ class System(ABC):
     @abstractmethod
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         """The first executable, trying each name in all directories before the next name."""
+
+    @property
+    def machine_id(self) -> str:
+        """The same under every name and account; clones and containers may share it too."""
+        return self.boot_id or self.hostname
 
     def ping(self) -> None:  # noqa: B027 (optional)
         """Return once the machine has answered."""

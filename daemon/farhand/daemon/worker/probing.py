@@ -1,0 +1,40 @@
+"""Questions about the host itself, for `status`, `doctor` and `policy check`."""
+
+from __future__ import annotations
+
+from .paths import locate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .call import Call, Fields
+
+
+def ping(call: Call) -> Fields:
+    call.system.ping()
+    return {}
+
+
+def describe(call: Call) -> Fields:
+    machine = call.machine
+    while not machine.environment_ready.wait(0.05):
+        call.check()
+    return {
+        "shell": machine.shell(),
+        "rg": machine.program("rg"),
+        "fd": machine.program("fd", "fdfind"),
+        "state": machine.state,
+        "profile_problem": machine.environment_problem,
+    }
+
+
+def judge(call: Call, *, path: str, write: bool, whole: bool) -> Fields:
+    """Raise `denied` if a tool would. `whole` is for one that takes all beneath the path along."""
+    place = locate(call, path, write=write, follow=not whole)
+    if whole:
+        call.guard.check_tree(call, place.real)
+    elif not write:
+        try:
+            call.guard.sealed_content(call, place.path, place.real)
+        except IsADirectoryError:
+            call.guard.prepare_walk(call, place.real)
+    return {"path": place.real}

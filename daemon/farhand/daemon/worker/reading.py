@@ -1,0 +1,116 @@
+"""The read and stat tools."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager, suppress
+
+from farhand.protocol.errors import FarhandError
+
+from .failures import too_large
+from .limits import MAX_WHOLE_FILE_BYTES
+from .paths import described, locate, look_up
+from .text.images import SNIFF_BYTES, image_type
+from .text.paging import line_range, page
+from .versions import snapshot, version_of_bytes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .call import Call, Fields
+    from .paths import Place
+    from .system import File
+
+
+class Source:
+    """A file's content for one call. A small or sealed file is read once, into memory."""
+
+    def __init__(self, file: File, verified: bytes | None) -> None:
+        self.file = file
+        if verified is None:
+            self.version, self._content = snapshot(file)
+        else:
+            self.version, self._content = version_of_bytes(verified), verified
+        self.size = file.opened.size if self._content is None else len(self._content)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if self._content is None:
+            return self.file.read(offset, size)
+        return self._content[offset : offset + size]
+
+    def changed(self) -> bool:
+        """Whether what `read` gave may be a mixture of two versions."""
+        if self._content is not None:
+            return False
+        # Being replaced by a rename alters the old file's fingerprint, but none of its bytes.
+        before, now = self.file.opened, self.file.stat()
+        if now.links < before.links:
+            return (now.size, now.mtime_ns) != (before.size, before.mtime_ns)
+        return self.file.fingerprint() != self.version
+
+
+@contextmanager
+def open_source(call: Call, place: Place) -> Iterator[Source]:
+    verified = call.guard.sealed_content(call, place.path, place.real)
+    with call.system.open(place.real) as file:
+        yield Source(file, verified)
+
+
+def read(
+    call: Call, *, path: str, offset: int, limit: int | None, stream: bool, skip: int = 0
+) -> Fields:
+    """`skip` is how many bytes of a stream arrived before its link was lost."""
+    place = look_up(call, path)
+    try:
+        with open_source(call, place) as source:
+            if stream:
+                result = _stream(call, source, offset, limit, skip)
+            elif mime_type := image_type(source.read(0, SNIFF_BYTES)):
+                result = _image(place, source, mime_type)
+            else:
+                result = page(source.read, source.size, offset, limit, call.check)
+    except FileNotFoundError:
+        call.places.append(described(place.real, None))
+        raise
+    call.places.append(described(place.real, source.file.opened))
+    return {**result, "path": place.path, "version": source.version, "size": source.size}
+
+
+def _stream(call: Call, source: Source, offset: int, limit: int | None, skip: int) -> Fields:
+    pieces = line_range(source.read, offset, limit, call.check)
+    try:
+        while True:
+            piece = next(pieces)
+            if skip < len(piece):
+                call.emit({"data": piece[skip:], "version": source.version})
+            skip = max(0, skip - len(piece))
+    except StopIteration as end:
+        return {"truncated": end.value is not None, "next_offset": end.value}
+
+
+def _image(place: Place, source: Source, mime_type: str) -> Fields:
+    if source.size > MAX_WHOLE_FILE_BYTES:
+        raise too_large(place.path, source.size, MAX_WHOLE_FILE_BYTES, "for an image; stream it")
+    image = {"mime_type": mime_type, "data": source.read(0, source.size)}
+    return {"image": image, "truncated": False, "next_offset": None}
+
+
+def stat(call: Call, *, path: str) -> Fields:
+    from .search.ls import metadata
+
+    place = locate(call, path, follow=False)
+    found = call.system.stat(place.real, follow=False)
+    result = metadata(call.system, place.real, found)
+    result.update(path=place.path, uid=found.uid, gid=found.gid, links=found.links)
+    result["real_path"] = place.real
+    try:
+        with suppress(OSError):
+            followed = locate(call, path)
+            result["real_path"] = followed.real
+            with open_source(call, followed) as source:
+                result["version"] = source.version
+    except FarhandError as error:
+        if error.code != "denied":
+            raise
+        result.pop("target_type", None)
+    return result

@@ -1,0 +1,193 @@
+"""The destination's side of a copy or a streamed write."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from contextlib import ExitStack, suppress
+from hashlib import sha256
+from zlib import crc32
+
+from farhand.protocol.errors import FarhandError
+
+from .commit import Draft, commit, staging_mode
+from .mutation import Mutation, make_parents, temporary_name
+from .notes import discard
+from .paths import Place, anchored, confined, is_within, locate
+from .sending import attempt
+from .system import identity_of, kind_of
+from .target import open_target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .call import Call, Fields
+    from .system import File
+
+
+def stage(
+    call: Call, *, name: str, path: str, mode: int | None, resumable: bool, within: str | None
+) -> Fields:
+    """Hold a file beside `path` for `put` to fill and `write` to commit, until input ends.
+
+    It is removed when this call ends, unless it is `resumable` and the call is cut short.
+    """
+    place = confined(locate(call, path, write=True), within)
+    found = call.system.find(place.real)
+    if found is not None:
+        with open_target(call, place.real):
+            pass  # what will refuse the commit should refuse the upload
+    make_parents(call, place.real)
+    with Mutation(call, {"name": name}) as holder, ExitStack() as stack:
+        file = _reopen_partial(call, place, stack) if resumable else None
+        if file is None:
+            mode = staging_mode(call, os.path.dirname(place.real), exists=bool(found), mode=mode)
+            file = stack.enter_context(_create(holder, place, mode))
+        call.emit({"path": file.path, "id": identity_of(file.opened), "size": file.opened.size})
+        while not call.input:
+            call.pause(60)
+        discard(call.machine, file.path)
+    return {}
+
+
+def _create(holder: Mutation, place: Place, mode: int) -> File:
+    try:
+        return holder.system.create(holder.scratch(temporary_name(place.real)), mode)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        if holder.system.find(place.real) is None:
+            raise OSError(error.errno, error.strerror, place.path) from error
+        elsewhere = temporary_name(f"{holder.call.machine.private('undo')}/")
+        return holder.system.create(holder.scratch(elsewhere), 0o600)
+
+
+def _reopen_partial(call: Call, place: Place, stack: ExitStack) -> File | None:
+    """The file that an earlier copy to this place left, or a new one of that name."""
+    system = call.system
+    token = sha256(os.fsencode(place.real)).hexdigest()[:16]
+    path = temporary_name(place.real, token)
+    try:
+        with suppress(FileExistsError):  # the pointer lets `tidy` remove it if nobody returns
+            system.symlink(path, f"{call.machine.private('partial')}/{token}")
+        with suppress(FileExistsError):
+            system.create(path, 0o600).close()
+        found = system.stat(path, follow=False)
+        # Its name can be guessed, so somebody else may have put it there.
+        if (found.uid, found.links, found.mode & 0o077) != (system.uid, 1, 0):
+            return None
+        file = stack.enter_context(system.open(path, write=True))
+    except PermissionError:
+        return None
+    return file if identity_of(file.opened) == identity_of(found) and file.try_lock() else None
+
+
+def put(call: Call, *, upload: Fields, offset: int, data: bytes, crc: int | None) -> Fields:
+    """Store one piece of an upload. With no `crc`, cut the upload off at `offset` instead."""
+    with call.system.open(upload["path"], write=True) as file:
+        if identity_of(file.opened) != upload["id"]:
+            raise FarhandError("io_error", f"{file.path} was replaced during the upload")
+        if crc is None:
+            file.truncate(offset)
+        else:
+            file.write(offset, _intact(data, crc))
+            file.start_sync(offset, len(data))
+    return {}
+
+
+def _intact(data: bytes, crc: int) -> bytes:
+    if crc32(data) != crc:
+        raise FarhandError("io_error", "data was damaged on its way; nothing was written")
+    return data
+
+
+def survey(
+    call: Call, *, path: str, source: Fields, entries: list[Fields], root: str | None
+) -> Fields:
+    """Make the directories among `entries`, and say what is already there for each of the rest.
+
+    The first call has no `root`, and finds it as cp would: `path`, or the source's name in it.
+    """
+    if root is None:
+        root = _destination(call, path, source["name"], entries[0]["type"] == "directory")
+        if source["same_machine"] and is_within(root, source["real"]):
+            found = call.system.find(source["real"])
+            if found is not None and identity_of(found) == source["identity"]:
+                raise FarhandError("invalid_request", f"cannot copy {source['real']} into itself")
+    return {"root": root, "found": [attempt(_prepare, call, root, entry) for entry in entries]}
+
+
+def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
+    system = call.system
+    found = system.find(anchored(call, path))
+    if found is not None and kind_of(found.mode) == "directory":
+        place = locate(call, os.path.join(path, name), write=True)
+        root = confined(place, system.resolve(anchored(call, path))).real
+    elif found is None and path.endswith("/") and not is_tree:
+        raise FarhandError("not_found", f"the directory {anchored(call, path)} does not exist")
+    else:
+        root = locate(call, path, write=True).real
+        system.stat(os.path.dirname(root))  # as for cp, a mistyped parent is an error
+    return root
+
+
+def _prepare(call: Call, root: str, entry: Fields) -> Fields:
+    path = f"{root}/{entry['name']}".rstrip("/") or "/"
+    is_link = entry["type"] == "symlink"
+    real = confined(locate(call, path, write=True, follow=not is_link), root).real
+    found = call.system.find(real, follow=False)
+    if entry["type"] == "directory":
+        # Private until it is filled and given its own mode.
+        if found is None or kind_of(found.mode) != "directory":
+            call.system.make_directories(real, 0o700)
+        return {}
+    if found is None:
+        return {}
+    if is_link:
+        return {"target": call.system.readlink(real)} if kind_of(found.mode) == "symlink" else {}
+    return {"size": found.size, "mtime_ns": found.mtime_ns, "mode": stat.S_IMODE(found.mode)}
+
+
+def write_many(call: Call, *, terms: Fields, files: list[Fields], within: str) -> Fields:
+    """Commit small files and links one by one, under one note and one sync per directory."""
+
+    def place_of(file: Fields) -> Fields:
+        place = locate(call, file["path"], write=True, follow="target" not in file)
+        return {"real": confined(place, within).real}
+
+    def one(file: Fields, real: str) -> Fields:
+        if "target" in file:
+            _link(mutation, real, file["target"])
+        else:
+            content = _intact(file["data"], file["crc"])
+            draft = Draft(content, mode=file["mode"], mtime_ns=file["mtime_ns"])
+            commit(mutation, real, lambda _: draft)
+        return {}
+
+    located = [attempt(place_of, file) for file in files]
+    with Mutation(call, terms) as mutation:
+        mutation.confirm([place.get("real") or file["path"] for file, place in zip(files, located)])
+        outcomes = [
+            attempt(one, file, place["real"]) if "real" in place else place
+            for file, place in zip(files, located)
+        ]
+        mutation.result = {"files": outcomes}
+    return mutation.result
+
+
+def _link(mutation: Mutation, real: str, target: str) -> None:
+    staged = mutation.scratch(temporary_name(real))
+    mutation.system.symlink(target, staged)
+    mutation.system.rename(staged, real)
+    mutation.consumed(staged)
+    mutation.changed_directory(real)
+
+
+def stamp_directories(call: Call, *, directories: list[Fields], within: str) -> Fields:
+    def one(entry: Fields) -> Fields:
+        real = confined(locate(call, entry["path"], write=True), within).real
+        with call.system.open_directory(real) as directory:
+            Draft(b"", mode=entry["mode"], mtime_ns=entry["mtime_ns"]).stamp(directory)
+        return {}
+
+    return {"files": [attempt(one, entry) for entry in directories]}

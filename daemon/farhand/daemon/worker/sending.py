@@ -1,0 +1,138 @@
+"""The source's side of a copy."""
+
+from __future__ import annotations
+
+import os
+import stat
+from hashlib import sha256
+from zlib import crc32
+
+from farhand.protocol.errors import FarhandError
+
+from .failures import translate
+from .paths import TEMPORARY_PREFIX, locate
+from .reading import open_source
+from .system import identity_of, kind_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .call import Call, Fields
+    from .paths import Place
+    from .system import Stat
+
+BLOCK_BYTES = 4 << 20  # the unit in which an interrupted copy resumes
+_POUR_BYTES = 1 << 18
+_ENTRIES_PER_PART = 2000
+
+
+def attempt(action: Callable[..., Fields], *arguments: object) -> Fields:
+    """One file's trouble becomes its `problem`, and does not end the work on the others."""
+    try:
+        return action(*arguments)
+    except ConnectionError:
+        raise
+    except (OSError, FarhandError) as error:
+        failure = translate(error)
+        if failure.code in ("cancelled", "timeout", "unverified_seal", "unsettled"):
+            raise
+        return {"problem": failure.message}
+
+
+def scan(call: Call, *, path: str, recursive: bool) -> Fields:
+    """Send every entry at and beneath `path`, each directory before what it holds."""
+    place = locate(call, path)
+    top = call.system.stat(place.real)
+    if kind_of(top.mode) == "directory" and not recursive:
+        raise FarhandError("wrong_type", f"{place.path} is a directory; copy it with -r")
+    call.guard.prepare_walk(call, place.real)
+    rows = [_row(call, "", place.real, top)]
+    about = {"real": place.real, "identity": identity_of(top)}
+    directories, hidden = [""] if kind_of(top.mode) == "directory" else [], 0
+    for directory in directories:
+        call.check()
+        listing = attempt(_list, call, place, directory)
+        if "problem" in listing:
+            rows.append({"name": directory, **listing})
+            continue
+        hidden += listing["hidden"]
+        rows += listing["rows"]
+        directories += [row["name"] for row in listing["rows"] if row.get("type") == "directory"]
+        while len(rows) >= _ENTRIES_PER_PART:
+            call.emit({**about, "entries": rows[:_ENTRIES_PER_PART]})
+            del rows[:_ENTRIES_PER_PART]
+    call.emit({**about, "entries": rows})
+    return {"hidden": hidden}
+
+
+def _list(call: Call, place: Place, directory: str) -> Fields:
+    names = [
+        os.path.join(directory, name)
+        for name, _ in sorted(call.system.entries(os.path.join(place.real, directory)))
+        if not name.startswith(TEMPORARY_PREFIX)
+    ]
+    shown = [
+        n for n in names if not call.guard.hides(call, f"{place.path}/{n}", f"{place.real}/{n}")
+    ]
+    reals = [os.path.join(place.real, name) for name in shown]
+    rows = [_row(call, *item) for item in zip(shown, reals, call.system.stat_each(reals))]
+    return {"rows": rows, "hidden": len(names) - len(shown)}
+
+
+def _row(call: Call, name: str, real: str, found: Stat | None) -> Fields:
+    if found is None or kind_of(found.mode) == "other":
+        return {"name": name, "problem": f"{real} is not a readable file, directory or link"}
+    row = {
+        "name": name,
+        "type": kind_of(found.mode),
+        "size": found.size,
+        "mode": stat.S_IMODE(found.mode),
+        "mtime_ns": found.mtime_ns,
+    }
+    if row["type"] == "symlink":
+        row["target"] = call.system.readlink(real)
+    return row
+
+
+def fetch(call: Call, *, paths: list[str], limit: int) -> Fields:
+    """Whole small files, each of at most `limit` bytes."""
+
+    def one(path: str) -> Fields:
+        call.check()
+        with open_source(call, locate(call, path)) as source:
+            if source.size > limit:
+                raise _changed(path)
+            data = source.read(0, limit)
+        return {"data": data, "crc": crc32(data)}
+
+    return {"files": [attempt(one, path) for path in paths]}
+
+
+def pour(call: Call, *, path: str, start: int) -> Fields:
+    """Stream a file from byte `start`."""
+    with open_source(call, locate(call, path)) as source:
+        for offset in range(start, source.size, _POUR_BYTES):
+            data = source.read(offset, min(_POUR_BYTES, source.size - offset))
+            call.emit({"data": data, "crc": crc32(data)})
+        if source.changed():
+            raise _changed(path)
+    return {"size": source.size, "version": source.version}
+
+
+def digests(call: Call, *, paths: list[str], size: int | None = None) -> Fields:
+    """For each file, a hash of each block within its first `size` bytes."""
+
+    def one(path: str) -> Fields:
+        with open_source(call, locate(call, path)) as source:
+            blocks = []
+            for offset in range(0, source.size if size is None else size, BLOCK_BYTES):
+                call.check()
+                blocks.append(sha256(source.read(offset, BLOCK_BYTES)).hexdigest()[:32])
+        return {"blocks": blocks, "version": source.version}
+
+    return {"files": [attempt(one, path) for path in paths]}
+
+
+def _changed(path: str) -> FarhandError:
+    return FarhandError("busy", f"{path} changed while it was being copied; copy it again")

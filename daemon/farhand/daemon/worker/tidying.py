@@ -1,0 +1,55 @@
+"""Removing what has outlived its use from the private directory."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from .notes import KEEP_SECONDS, discard
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .machine import Machine
+
+_DAY_SECONDS = 86400
+_JOB_SECONDS = 7 * _DAY_SECONDS
+
+
+def tidy(machine: Machine) -> None:
+    if machine.state is None:
+        return
+    system = machine.system
+    discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
+    discard(machine, *_expired_notes(machine))
+    for pointer in _older_than(machine, "partial", _DAY_SECONDS):
+        partial = system.readlink(pointer)
+        found = system.find(partial, follow=False)
+        if found is None or _age(found.mtime_ns) > _DAY_SECONDS:
+            discard(machine, partial, pointer)
+    # A job's directory last changes when the job ends.
+    for directory in _older_than(machine, "jobs", _JOB_SECONDS):
+        from .jobs import Job
+
+        if not Job(machine, directory.rpartition("/")[2]).is_supervised():
+            system.remove_tree(directory)
+
+
+def _expired_notes(machine: Machine) -> list[str]:
+    """All but the epoch, and the notes that keep a torn file fenced."""
+    old = [p for p in _older_than(machine, "notes", KEEP_SECONDS) if not p.endswith("/.epoch")]
+    markers = [path for path in old if "/inode-" in path]
+    needed = {f"{machine.state}/notes/{machine.system.readlink(marker)}" for marker in markers}
+    return [path for path in old if path not in needed and path not in markers]
+
+
+def _age(mtime_ns: int) -> float:
+    return time.time() - mtime_ns / 1e9
+
+
+def _older_than(machine: Machine, name: str, seconds: float) -> list[str]:
+    paths = []
+    with suppress(FileNotFoundError):
+        directory = f"{machine.state}/{name}"
+        paths = [f"{directory}/{entry}" for entry, _ in machine.system.entries(directory)]
+    found = machine.system.stat_each(paths)
+    return [path for path, s in zip(paths, found) if s is not None and _age(s.mtime_ns) > seconds]

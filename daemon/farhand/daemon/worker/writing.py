@@ -1,0 +1,123 @@
+"""The write and edit tools."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import ExitStack
+
+from farhand.protocol.errors import FarhandError
+
+from .commit import Draft, commit
+from .failures import too_large
+from .limits import MAX_WHOLE_FILE_BYTES
+from .mutation import Mutation
+from .paths import confined, locate, look_up
+from .system import identity_of
+from .target import Target, check_version
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .call import Call, Fields
+    from .paths import Place
+
+_KERNEL_DIRECTORIES = ("/proc/", "/sys/")
+_MAX_SETTING_BYTES = 4096
+
+
+def write(
+    call: Call,
+    *,
+    terms: Fields,
+    path: str,
+    in_place: bool,
+    content: bytes = b"",
+    upload: Fields | None = None,
+    mode: int | None = None,
+    mtime_ns: int | None = None,
+    within: str | None = None,
+) -> Fields:
+    """`upload` names a file that `stage` and `put` have filled, in place of `content`."""
+    place = confined(locate(call, path, write=True), within)
+    if place.path.endswith("/"):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), place.path)
+    with ExitStack() as stack:
+        staged = None
+        if upload is not None:
+            staged = stack.enter_context(call.system.open(upload["path"], write=True))
+            if (identity_of(staged.opened), staged.opened.size) != (upload["id"], upload["size"]):
+                raise FarhandError("io_error", f"the upload to {place.path} is incomplete")
+        draft = Draft(
+            staged or content,
+            in_place=in_place,
+            mode=mode,
+            mtime_ns=mtime_ns,
+            result={"path": place.path},
+        )
+        return _replace(call, terms, place, lambda _: draft)
+
+
+def edit(call: Call, *, terms: Fields, path: str, edits: list[Fields], in_place: bool) -> Fields:
+    from .text.edit import apply_edits
+
+    place = look_up(call, path, write=True)
+
+    def draft_for(target: Target) -> Draft:
+        if target.file is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), place.path)
+        if target.stat.size > MAX_WHOLE_FILE_BYTES:
+            raise too_large(place.path, target.stat.size, MAX_WHOLE_FILE_BYTES, "for an edit")
+        original = target.content
+        if original is None:
+            original = target.file.read(0, MAX_WHOLE_FILE_BYTES + 1)
+        content, report = apply_edits(original, edits, path, call.check)
+        return Draft(content, in_place=in_place, result={**report, "path": place.path})
+
+    return _replace(call, terms, place, draft_for)
+
+
+def _replace(
+    call: Call, terms: Fields, place: Place, draft_for: Callable[[Target], Draft]
+) -> Fields:
+    def checked(target: Target) -> Draft:
+        check_version(target, terms["expected"], terms["basis"])
+        return draft_for(target)
+
+    with Mutation(call, terms) as mutation:
+        mutation.confirm([place.real])
+        if place.real.startswith(_KERNEL_DIRECTORIES):
+            _set_kernel_file(mutation, place.real, checked)
+        else:
+            commit(mutation, place.real, checked)
+    assert mutation.result is not None
+    return mutation.result
+
+
+def _set_kernel_file(mutation: Mutation, real: str, draft_for: Callable[[Target], Draft]) -> None:
+    """A write here is a command to the kernel: made once and whole, with nothing to undo."""
+    call = mutation.call
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(call.system.open(real))
+        except PermissionError:
+            file = None  # many can only be written
+        target = Target(call, real, file)
+        draft = draft_for(target)
+    if not isinstance(draft.content, bytes) or draft.size > _MAX_SETTING_BYTES:
+        raise too_large(f"the content for {real}", draft.size, _MAX_SETTING_BYTES, "for such files")
+    result = {**(draft.outcome(target, in_place=True) or {}), "created": False}
+    mutation.record(intent="kernel", result=result)
+    argv = ("/bin/sh", "-c", 'cat >"$0"', real)
+    status, _, stderr = call.machine.run(
+        argv, seconds=call.remaining(60), stdin=draft.content, env={"PATH": os.defpath}
+    )
+    if status:
+        reason = stderr.decode(errors="replace").strip().rpartition(": ")[2]
+        code = "permission_denied" if "denied" in reason or "Read-only" in reason else "io_error"
+        raise FarhandError(code, f"{real}: {reason}")
+    if file is not None:
+        with call.system.open(real) as again:  # the kernel spells the value its own way
+            result["version"] = Target(call, real, again).version
+    mutation.result = result
