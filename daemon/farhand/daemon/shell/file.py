@@ -8,7 +8,6 @@ import hashlib
 import os
 import stat
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -47,7 +46,9 @@ class ShellFile(File):
         self._channel = system.channel
         self._writable = writable or created
         self._created = created
-        self._lock_name = hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+        self._lock_names = [hashlib.sha256(os.fsencode(path)).hexdigest()[:32]]
+        if stat.S_ISREG(opened.mode) and opened.links > 1:
+            self._lock_names.append(identity_of(opened))
         self._locked = False
         # The first bytes came with `opened`. They are dropped as soon as the caller could know of
         # a later state of the file, or be looking for one.
@@ -175,26 +176,17 @@ class ShellFile(File):
 
     def try_lock(self) -> bool:
         self._head = None
-        # The host tells sessions apart, but not the files of one session.
-        if self._system.lock_holders.setdefault(self._lock_name, self) is not self:
-            return False
-        try:
-            self._locked = self._locked or not self._channel.ask("fh_lock", self._lock_name)
-        finally:
-            if not self._locked:
-                del self._system.lock_holders[self._lock_name]
+        self._locked = self._locked or self._system.locks.acquire(self._lock_names)
         return self._locked
 
     def evict(self) -> None:
-        self._channel.ask("fh_evict", self._lock_name, path=self.path)
+        self._channel.ask("fh_evict", *self._lock_names, path=self.path)
 
     def close(self) -> None:
         self._system.forget(self)
         if self._locked:
             self._locked = False
-            with suppress(OSError):
-                self._channel.ask("fh_unlock", self._lock_name)
-            del self._system.lock_holders[self._lock_name]
+            self._system.locks.release(self._lock_names)
 
 
 def octal(mode: int) -> str:

@@ -16,10 +16,10 @@ _BSD_TIME = rb"(?P<%s>-?N)(?:\.(?P<%s_part>\d{9}))? "
 _LISTING = (
     rb"(?P<inode>N) (?P<mode>[-dlpscb](?:[-r][-w][-xsS]){2}[-r][-w][-xtT])[+.@]? (?P<links>N) "
     + _OWNER
-    + rb"(?:(?P<size>N)|N,N?|0x[0-9a-f]{1,16}) (?P<mtime>-?N) "
+    + rb"(?:(?P<size>N)|N,(?:N)?|0x[0-9a-f]{1,16}) (?P<mtime>-?N) "
 )
 _STATS = {
-    style: re.compile(fields.replace(b"N", rb"\d{1,20}") + rb"(?P<path>/.*)\n", re.DOTALL)
+    style: re.compile(fields.replace(b"N", rb"\d{1,20}") + rb"(?P<path>/.*)\|\n", re.DOTALL)
     for style, fields in {
         "gnu": _FIELDS
         + _OWNER

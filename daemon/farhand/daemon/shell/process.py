@@ -77,6 +77,7 @@ class ShellProcess(Process):
         self._status: int | None = None
         self._linger_until: float | None = None
         self._finished = False
+        self._killed = False
         self._unconfirmed: list[Request] = []  # input that was sent without waiting
         self._unread: dict[int, int] = {}  # the size of each piece of input, by its number
         self._pieces_fed = 0
@@ -138,7 +139,7 @@ class ShellProcess(Process):
     def _note(self, progress: Progress) -> None:
         self._unread = {n: size for n, size in self._unread.items() if n in progress.unread}
         if progress.status is not None and self._status is None:
-            self._status = _exit_status(progress.status, progress.notice)
+            self._status = _exit_status(progress.status, progress.notice or self._killed)
             self._pause = _SHORTEST_PAUSE_SECONDS
 
     def _see_if_finished(self, lingered: bool) -> None:
@@ -175,6 +176,7 @@ class ShellProcess(Process):
         self._woken.set()
 
     def kill(self) -> None:
+        self._killed = True
         self._pause = _SHORTEST_PAUSE_SECONDS
         with suppress(OSError):  # a shell that loses its connection kills its commands itself
             self._channel.ask("fh_kill", self._job)
@@ -192,15 +194,9 @@ def _launch_script(
     if "=" in argv[0]:  # which env would take for one more variable
         argv = ["/bin/sh", "-c", 'exec "$@"', "sh", *argv]
     command = join("env", "-i", "--", *(f"{name}={value}" for name, value in env.items()), *argv)
-    return (
-        b"{ exec <in >&5 2>&%d 5>&- 6>&-; cd -P %s && umask %o && echo $$ >&7 && exec %s 7>&-; exit; }"
-        % (
-            5 if merge else 6,
-            quote(cwd),
-            umask,
-            command,
-        )
-    )
+    streams = b"exec <in >&5 2>&%d 5>&- 6>&-" % (5 if merge else 6)
+    prepare = b"cd -P %s && umask %o && echo $$ >&7" % (quote(cwd), umask)
+    return b"{ %s; %s && exec %s 7>&-; exit; }" % (streams, prepare, command)
 
 
 def _exit_status(status: int, notice: bool) -> int:

@@ -83,7 +83,8 @@ fh_spawn() {
     [ -f "$3" ] && [ -x "$3" ] || fh_fail 'Permission denied'
     fh_make_private || fh_fail 'no temporary directory can be written, and commands need one'
     job=$fh_root/$fh_self/$1
-    mkdir -m 700 "$job" && cd "$job" && mkfifo -m 600 in out err in.go out.go err.go || exit
+    umask 077
+    mkdir "$job" && cd "$job" && mkfifo in out err in.go out.go err.go || exit
     printf '%s\n%s\n' "$fh_supervisor" "$4" | fh_detach 2>/dev/null | {
         read -r pid || fh_fail 'the command could not be started'
         fh_identify "$pid" || fh_identity=$pid-ended

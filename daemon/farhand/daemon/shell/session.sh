@@ -41,19 +41,24 @@ fh_begin() {
     done
     fh_identify $$
     fh_self=$fh_identity
-    for fh_root in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm ''; do
-        fh_root=${fh_root:+$fh_root/farhand-sh-$fh_uid}
-        # A home can be shared with other machines, whose processes would all look dead.
-        fh_root=${fh_root:-$HOME/.farhand-sh-$fh_host}
-        fh_make_private && break
-        fh_root=
-    done
+    fh_try_roots fh_make_private
     (fh_sweep)
 }
 
 fh_facts() {
     printf '%s\000' "$fh_uid" "$fh_kernel" "$fh_host" "$fh_boot" "$(umask)" "$fh_stat_style"
     pwd -P
+}
+
+# Run a command with each possible $fh_root in turn, until it succeeds.
+fh_try_roots() {
+    for fh_base in "${TMPDIR:-/tmp}" /tmp /var/tmp /dev/shm; do
+        fh_root=$fh_base/farhand-sh-$fh_uid
+        "$@" && return
+    done
+    # A home can be shared with other machines, whose processes would all look dead.
+    fh_root=$HOME/.farhand-sh-$fh_host
+    "$@"
 }
 
 # Each of a user's sessions has a directory in $fh_root, named after its process. The last to leave
@@ -101,29 +106,38 @@ fh_clear_session() {
 # A session claims a lock in its own directory, and holds it if no live session has a claim too.
 # Nobody ever takes over another's claim, so there is no race in breaking a dead holder's lock.
 fh_lock() {
+    (fh_try_roots fh_find_holder "$@") && echo busy && return
     fh_make_private || return 0
-    fh_find_holder "$1" && echo busy && return
-    true >"$fh_root/$fh_self/lock-$1"
-    fh_find_holder "$1" || return 0
-    fh_unlock "$1"
+    for name; do
+        true >"$fh_root/$fh_self/lock-$name"
+    done
+    (fh_try_roots fh_find_holder "$@") || return 0
+    fh_unlock "$@"
     echo busy
 }
 
 fh_unlock() {
-    ! fh_root_is_ours || rm -f "$fh_root/$fh_self/lock-$1"
+    fh_root_is_ours || return 0
+    for name; do
+        rm -f "$fh_root/$fh_self/lock-$name"
+    done
 }
 
+# Tried in every root, since a disk that was full may have sent some session to another.
 fh_find_holder() {
-    for claim in "$fh_root"/*/"lock-$1"; do
-        holder=${claim%/*}
-        holder=${holder##*/}
-        [ -e "$claim" ] && [ "$holder" != "$fh_self" ] && fh_alive "$holder" && return
+    fh_root_is_ours || return
+    for name; do
+        for claim in "$fh_root"/*/"lock-$name"; do
+            holder=${claim%/*}
+            holder=${holder##*/}
+            [ -e "$claim" ] && [ "$holder" != "$fh_self" ] && fh_alive "$holder" && return
+        done
     done
     return 1
 }
 
 fh_evict() {
-    fh_root_is_ours && fh_find_holder "$1" || return 0
+    fh_try_roots fh_find_holder "$@" || return 0
     case $holder in *-unknown) fh_fail 'Operation not supported' ;; esac
     fh_kill_tree "${holder%%-*}" || fh_fail 'Device or resource busy'
     fh_sweep

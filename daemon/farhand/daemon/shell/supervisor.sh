@@ -42,7 +42,6 @@ lead_group() {
 # command's stdout and stderr. The marker follows the command's last output on both, since a
 # background child can keep them from ever ending.
 supervise() {
-    umask 077
     exec 7>&1 >/dev/null </dev/null
     (exec 7>&- 4<>in.go >in && feed) &
     (exec 7>&- 4<>out.go <out && pump out) &

@@ -12,6 +12,7 @@ from farhand.daemon.worker.system import File, NotRegular, Process, Stat, System
 
 from .channel import Channel, Request
 from .file import HEAD_BYTES, ShellFile, octal
+from .locks import Locks
 from .parsing import parse_entries, parse_environment, parse_facts, parse_path, parse_stat
 from .process import ShellProcess
 from .quoting import printf_formats, quote
@@ -30,7 +31,7 @@ class ShellSystem(System):
     def __init__(self, connection: socket.socket) -> None:
         """`connection` is blocking, and leads to the stdin and stdout of a fresh `sh`."""
         self.channel = Channel(connection)
-        self.lock_holders: dict[str, ShellFile] = {}
+        self.locks = Locks(self.channel)
         self._files: set[ShellFile] = set()
         self._files_lock = threading.Lock()
         try:
@@ -44,7 +45,7 @@ class ShellSystem(System):
         environment.text += b"{ fh_begin; } </dev/null >/dev/null 2>&1\n"  # which changes it
         about = Request("fh_facts")
         echo = Request("printf", *printf_formats(_EVERY_BYTE))
-        script = _script("session") + _script("files") + _script("processes")
+        script = b"".join(map(_script, ("session", "files", "contents", "processes")))
         self.channel.start(script + b"fh_supervisor=%s\n" % quote(_script("supervisor")))
         self.channel.send(environment, about, echo)
         if echo.output() != _EVERY_BYTE:
