@@ -80,7 +80,7 @@ def busybox_system(directory):
 
 
 def plant(root, files):
-    """Make files from a map of paths to text or bytes. A path that ends in a slash is a directory."""
+    """Make files from a map of paths to text or bytes. A final slash makes a directory."""
     for name, content in files.items():
         path = root / name
         (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)

@@ -164,10 +164,12 @@ def test_what_is_outside_the_dialect_is_refused(hosts, tmp_path, pattern, reason
     assert raised.value.code == "invalid_request"
 
 
-def test_the_deepest_and_longest_patterns_work(native_host, tmp_path):
+def test_the_deepest_and_longest_patterns_work(hosts, tmp_path):
     plant(tmp_path, {"f": "k" * 32_768})
-    assert native_host.files(tmp_path, "(" * 50 + "k" + "+)" + ")?" * 49) == ["f"]
-    assert native_host.files(tmp_path, "K" * 32_768, ignore_case=True) == ["f"]
+    for name in ("python", "debian"):
+        assert hosts[name].files(tmp_path, "^" + "(" * 50 + "k" + "+)" + ")?" * 49) == ["f"]
+    # Spelled out, this one is too long for a command line.
+    assert hosts["debian"].files(tmp_path, "K" * 32_768, ignore_case=True) == ["f"]
 
 
 def test_a_huge_line_and_a_flood_of_matches_are_not_held(native_host, tmp_path):

@@ -10,7 +10,8 @@ def names(result):
 
 
 def test_names_sort_as_in_a_dictionary(host, tmp_path):
-    expected = [*["_u", "-d", ".git", ".h", "A", "a", "a_b", "a-b", "a.b", "ab", "B", "e", "é", "ez", "f", "Z1", "z10", "z2"], "\udcff"]
+    words = "_u -d .git .h A a a_b a-b a.b ab B e é ez f Z1 z10 z2"
+    expected = [*words.split(), "\udcff"]
     assert names(host.ls(plant(tmp_path, dict.fromkeys(expected, "")))) == expected
 
 

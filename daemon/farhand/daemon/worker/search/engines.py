@@ -34,7 +34,7 @@ class Engines(ExitStack):
         self._screen = screen
         self._skipped = skipped
         self._child: Child | None = None
-        program = ripgrep.locate(call)
+        program = None if forms.trips_old_ripgrep(query.tree) else ripgrep.locate(call)
         self.rg = ripgrep.Ripgrep(call, program, query, screen.root) if program else None
         if self.rg:
             self.callback(self.rg.close)

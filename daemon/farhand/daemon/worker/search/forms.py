@@ -132,6 +132,26 @@ def concerns_bad_bytes(tree: Choice) -> bool:
     )
 
 
+def trips_old_ripgrep(tree: Choice) -> bool:
+    """Before version 14 it misses a `^` that comes after another anchor, as in `\\b^`."""
+    return _anchors_in_order(tree, False)[1]
+
+
+def _anchors_in_order(node: Node, after_anchor: bool) -> tuple[bool, bool]:
+    """Whether an anchor other than `^` has been passed by the node's end, and if a `^` followed."""
+    if isinstance(node, Anchor):
+        return (after_anchor, after_anchor) if node.kind == "^" else (True, False)
+    if isinstance(node, Repeat):
+        return _anchors_in_order(node.node, after_anchor)
+    passed, tripped = after_anchor, False
+    for branch in node.branches if isinstance(node, Choice) else ():
+        state = after_anchor
+        for child in branch:
+            state, trips = _anchors_in_order(child, state)
+            passed, tripped = passed or state, tripped or trips
+    return passed, tripped
+
+
 def _members(node: Node) -> str:
     """The characters of a set of one or two; else nothing."""
     if not isinstance(node, Chars) or node.negated or node.named:

@@ -92,7 +92,7 @@ def _search_file(call: Call, place: Place, query: Query, matches: _Matches) -> F
     call.system.open(place.real).close()  # what is wrong with a named file is an error
     base, shown = os.path.split(place.path)
     directory, name = os.path.split(place.real)
-    screen = Screen(call, Place(directory, directory))
+    screen = Screen(call, Place(directory, directory), levels=0)
     sealed = call.guard.restricts_reading and call.guard.is_sealed(call, place.path, place.real)
     if sealed:
         call.guard.sealed_content(call, place.path, place.real)  # likewise
@@ -103,7 +103,7 @@ def _search_file(call: Call, place: Place, query: Query, matches: _Matches) -> F
     return {
         **skipped.fields(None),
         "base": base,
-        "hidden": int(name in screen.hidden),
+        "hidden": len(screen.hidden),
         "engine": "rg" if engines.rg and not sealed else "python",
     }
 
@@ -143,6 +143,15 @@ class _Matches:
 
     def gather(self, lines: Iterable[Line]) -> str | None:
         """Returns the file in which the page ended, if it did."""
+        if self._context or not self.page.stream:
+            return self._gather_fully(lines)
+        add = self.page.add  # there can be millions of these, with nothing to attach or to cut
+        for path, number, _, text in lines:
+            if not add({"path": path, "line": number, "text": text}, len(path) + len(text)):
+                return path
+        return None
+
+    def _gather_fully(self, lines: Iterable[Line]) -> str | None:
         page = self.page
         match: Fields = {"path": None}
         before: list[Line] = []

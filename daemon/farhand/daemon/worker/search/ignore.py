@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     Layer = tuple[int, "IgnoreFile"]  # with the length of the path of its directory
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_LONGEST_USUAL_LINE = 500
+_MAX_LINES_WITH_BRACES = 16  # each can multiply into a large regex
 # Syntax that some versions of fd and rg refuse, or read otherwise than git does.
 _DISPUTED = re.compile(r"\[[^\]]*(?:\[:|\\|$)|\{[^}]*(?:\{|$)|[{,][,}]|^[^{]*\}|\*\*\*|\\ +$|\t$")
 
@@ -62,7 +64,8 @@ class GlobSet:
 class IgnoreFile:
     def __init__(self, content: bytes) -> None:
         lines = [line for line in map(_trimmed, _lines(content)) if line and line[0] != "#"]
-        rules = [(line[0] != "!", glob) for line in lines for glob in _parsed(line)]
+        many_braces = sum("{" in line for line in lines) > _MAX_LINES_WITH_BRACES
+        rules = [(line[0] != "!", glob) for line in lines for glob in _parsed(line, many_braces)]
         self.globs = [glob for _, glob in rules]
         # The last rule that matches decides, so the last run comes first.
         self._runs: list[tuple[bool, tuple[GlobSet, GlobSet]]] = []
@@ -71,8 +74,10 @@ class IgnoreFile:
             for_files = GlobSet(glob for glob in globs if not glob.directories_only)
             self._runs.append((ignores, (for_files, GlobSet(globs))))
         # Whether fd or rg, misreading this file, might leave out something that it lets in.
-        self.disputed = any(_DISPUTED.search(line) for line in lines) or (
-            any(line[0] == "!" for line in lines) and not _is_plain_utf8(content)
+        self.disputed = (
+            many_braces
+            or any(map(_is_disputed, lines))
+            or (any(line[0] == "!" for line in lines) and not _is_plain_utf8(content))
         )
 
     def verdict(self, path: str, name: str, is_directory: bool) -> bool | None:
@@ -91,6 +96,10 @@ def _lines(content: bytes) -> list[str]:
     return content.decode("latin-1").split("\n")
 
 
+def _is_disputed(line: str) -> bool:
+    return len(line) > _LONGEST_USUAL_LINE or bool(_DISPUTED.search(line))
+
+
 def _is_plain_utf8(content: bytes) -> bool:
     return content.decode(errors="ignore").lstrip("\ufeff").encode() == content
 
@@ -102,9 +111,9 @@ def _trimmed(line: str) -> str:
     return line[: len(bare) + escaped]
 
 
-def _parsed(line: str) -> list[Glob]:
+def _parsed(line: str, many_braces: bool) -> list[Glob]:
     """The line's glob. Like git, say nothing about a line that makes no sense."""
-    for braces in (True, False):
+    for braces in (not many_braces, False):
         try:
             return [Glob(line[line[0] == "!" :], braces=braces)]
         except FarhandError:

@@ -30,7 +30,7 @@ _BASE_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ð
 
 def ls(call: Call, *, path: str, limit: float | None, stream: bool) -> Fields:
     place = look_up(call, path)
-    screen = Screen(call, place)
+    screen = Screen(call, place, levels=1)
     page = Page(call, "entries", limit, DEFAULT_LIMIT, stream)
     kinds = dict(call.system.entries(place.real))
     names = screen.keep("", list(kinds))
@@ -40,8 +40,7 @@ def ls(call: Call, *, path: str, limit: float | None, stream: bool) -> Fields:
         slash = "directory" in (entry["type"], entry.get("target_type"))
         if not page.add(entry, printed_size(entry["name"]) + slash):
             break
-    hidden = sum("/" not in relative for relative in screen.hidden)
-    return {**page.finish(), "path": place.path, "hidden": hidden}
+    return {**page.finish(), "path": place.path, "hidden": len(screen.hidden)}
 
 
 def metadata(system: System, path: str, found: Stat) -> Fields:

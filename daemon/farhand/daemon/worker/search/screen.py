@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from farhand.protocol.errors import FarhandError
 
 from ..guard import DENY, SEALED
@@ -20,7 +22,9 @@ class Screen:
     policy names, and what `keep` refuses, which sees every name before any pattern does.
     """
 
-    def __init__(self, call: Call, place: Place) -> None:
+    def __init__(self, call: Call, place: Place, levels: float = math.inf) -> None:
+        """`levels` is how far beneath the directory the caller will look for entries."""
+        self._levels = levels
         self._call = call
         self._path = place.path.rstrip("/") + "/"
         self.root = place.real.rstrip("/") + "/"
@@ -29,14 +33,15 @@ class Screen:
         self.seals_exist = False
         self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
         if self.active:
-            call.guard.prepare_walk(call, place.real)
+            if levels:
+                call.guard.prepare_walk(call, place.real)
             self._survey(call.guard.named_paths(call, DENY) + call.guard.named_paths(call, SEALED))
 
     def _survey(self, places: list[tuple[str, Rule]]) -> None:
         beneath = set()
         for path, (access, _, _) in places:
             relative = path[len(self.root) :] if path.startswith(self.root) else ""
-            if relative:
+            if relative and relative.count("/") < self._levels:
                 beneath.add(relative)
             if access == SEALED:
                 self.seals_exist = True

@@ -137,8 +137,10 @@ class Tree:
         """What `walk` would give, from a superset of it and the paths that could not be read."""
         self._note_failures(failed)
         found.sort()
+        paths = os.fsdecode(b"\0".join(found)).split("\0") if found else []
+        found.clear()
         last = ""
-        for prefix, names, rules in self._groups(map(os.fsdecode, found)):
+        for prefix, names, rules in self._groups(paths):
             if self.sources.disputed:
                 break
             if not names[0]:  # the directory itself
