@@ -61,6 +61,17 @@ def test_files_as_people_save_them(host, tmp_path):
     assert host.files(tmp_path, r"\r$") == ["crlf", "utf16le"]
 
 
+def test_a_host_with_only_sh_sends_only_likely_files(hosts, tmp_path, monkeypatch):
+    likely = {f"hit{number}": "A.*[B" for number in range(3)}
+    likely["utf16"] = "a.*[b".encode("utf-16")
+    plant(tmp_path, {**likely, "binary": b"\0x\xff\xfe", "text": "a b"})
+    system, opened = hosts["sh"].machine.system, []
+    real_open = system.open
+    monkeypatch.setattr(system, "open", lambda path: opened.append(path) or real_open(path))
+    assert hosts["sh"].files(tmp_path, "a.*[b", literal=True, ignore_case=True) == list(likely)
+    assert opened == [f"{tmp_path}/{name}" for name in likely]
+
+
 def test_a_nul_anywhere_makes_a_file_binary(host, tmp_path):
     filler = "filler\n" * 200_000
     plant(tmp_path, {"early": "\0\nhit", "late": f"hit\n{filler}\0", "text": f"{filler}hit"})

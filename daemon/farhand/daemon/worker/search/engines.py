@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from itertools import dropwhile, groupby
 
 from . import forms, ripgrep
+from .ignore import UTF16_MARKS
 from .programs import Run, Unusable, batches
 
 TYPE_CHECKING = False
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _LIST_BYTES = 1 << 20
 _NEEDLE_BYTES = 200
+_FEW_FILES = 3  # cheaper to fetch than to ask about
 
 
 class Engines(ExitStack):
@@ -93,15 +95,30 @@ class Engines(ExitStack):
     def _narrowed(self, paths: list[str]) -> list[str]:
         """Spare a distant host from sending the files in which its own grep finds no needle."""
         needles, lower = forms.needles(self._query.tree)
+        if not needles or any(0 in needle for needle in needles):
+            return paths
+        needles = [needle[:_NEEDLE_BYTES] for needle in needles]
+        options = "-aLi" if lower else "-aL"
+        # In UTF-16 a needle looks different, so its marks count too. Most binary files hold those
+        # somewhere, and only a regex, which BusyBox is slow at, can ask where.
+        paths = self._holding(paths, options + "F", [*needles, *UTF16_MARKS])
+        if len(paths) <= _FEW_FILES:
+            return paths
+        escaped = [re.sub(rb"[.*^$[\\]", rb"\\\g<0>", needle) for needle in needles]
+        return self._holding(paths, options, escaped + [b"^" + mark for mark in UTF16_MARKS])
+
+    def _holding(self, paths: list[str], options: str, patterns: list[bytes]) -> list[str]:
+        """grep lists the files that lack the patterns, so any failure only keeps more."""
         program = self._call.machine.program("grep")
         asked = [f"./{path}" for path in paths if "\n" not in path]
-        if not (needles and program and asked) or any(0 in needle for needle in needles):
-            return paths
-        patterns = [re.sub(rb"[.*^$[\\]", rb"\\\g<0>", text[:_NEEDLE_BYTES]) for text in needles]
-        patterns += [b"^\xff\xfe", b"^\xfe\xff"]  # UTF-16, in which a needle looks different
-        argv = [program, "-aLi" if lower else "-aL"]
-        argv += [word for pattern in patterns for word in ("-e", os.fsdecode(pattern))]
-        with suppress(Unusable), Run(self._call, argv + asked, self._screen.root) as run:
-            lacking = set(os.fsdecode(run.output(_LIST_BYTES)).split("\n")[:-1])
-            return [path for path in paths if f"./{path}" not in lacking]
+        if program and asked:
+            argv = [
+                program,
+                options,
+                *(w for p in patterns for w in ("-e", os.fsdecode(p))),
+                *asked,
+            ]
+            with suppress(Unusable), Run(self._call, argv, self._screen.root) as run:
+                lacking = set(os.fsdecode(run.output(_LIST_BYTES)).split("\n")[:-1])
+                return [path for path in paths if f"./{path}" not in lacking]
         return paths

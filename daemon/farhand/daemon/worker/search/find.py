@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .globs import Segment
 
 DEFAULT_LIMIT = 1000
-_OLDEST_FD = (8, 5)  # the first to print `./` before each path and a slash after a directory
+_OLDEST_FD = (8, 6)  # that is tested; its output must mark directories with a slash
 
 
 def find(call: Call, *, pattern: str, path: str, limit: float | None, stream: bool) -> Fields:

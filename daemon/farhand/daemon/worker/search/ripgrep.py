@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .scan import Line, Query
     from .tree import Skipped
 
-_OLDEST = (12, 0)  # the first with --no-context-separator
+_OLDEST = (13, 0)  # that is tested
 _ROW = re.compile(rb"\./([^\0]+)\0([0-9]{1,18})(?:(:)|-)(.*)\n")
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]")
 _LIST_BYTES = 1 << 20
