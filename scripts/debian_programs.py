@@ -15,6 +15,7 @@ from tests.support.programs import DISTRIBUTION_PATH, TOOLS, UNPACKED_BIN
 # Each package, and a program that shows it is there.
 PACKAGES = {
     "acl": "setfacl",
+    "attr": "setfattr",
     "busybox": "busybox",
     "dropbear-bin": "dropbear",
     "fd-find": "fdfind",

@@ -17,7 +17,6 @@ Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Pattern = Annotated[str, Meta(max_length=100_000)]
 Seconds = Annotated[float, Meta(gt=0, le=2_147_483.647)]
 Count = Annotated[int, Meta(ge=1)]
-Position = Annotated[int, Meta(ge=0)]
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -85,7 +84,7 @@ class OnHost(Request, frozen=True, kw_only=True):
 class Bash(OnHost, frozen=True):
     command: str
     stdin: bytes = b""
-    env: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    env: dict[str, str] = {}
     input: bool = False
     stream: bool = False
     progress: bool = False
@@ -108,8 +107,8 @@ class Write(OnHost, frozen=True):
     in_place: bool = False
 
     def __post_init__(self) -> None:
-        if self.input == (self.content is not None):
-            raise ValueError("give either `content` or `input`")
+        if self.content is None and not self.input:
+            raise ValueError("`content` is missing")
 
 
 class Replacement(Request, frozen=True):
@@ -178,7 +177,7 @@ class Each(Request, frozen=True):
 
 class JobStart(OnHost, frozen=True):
     command: str
-    env: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    env: dict[str, str] = {}
     job: Name | None = None
 
 
@@ -188,7 +187,7 @@ class OnJob(OnHost, frozen=True):
 
 class JobLogs(OnHost, frozen=True):
     job: Name
-    offset: Position = 0
+    offset: int = 0
     stream: bool = False
     follow: bool = False
 

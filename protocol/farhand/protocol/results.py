@@ -15,16 +15,19 @@ class Skipped(TypedDict):
     reason: str
 
 
-class BashResult(Result):
+class Output(TypedDict):
     stdout: str
     stderr: str
-    exit_code: int
-    signal: int | None
     truncated: bool
     total_lines: int
     total_bytes: int
     full_output_path: str | None
     full_output_complete: bool
+
+
+class BashResult(Result, Output):
+    exit_code: int
+    signal: int | None
     seconds: float
 
 
@@ -164,6 +167,23 @@ class SealResult(PathResult):
 class SealCheckResult(PathResult):
     state: Literal["unsealed", "verified", "refused"]
     reason: NotRequired[str]
+
+
+class Part(TypedDict, total=False):
+    """What a tool's `data` notification can hold."""
+
+    stdout: bytes
+    stderr: bytes
+    tail: str
+    data: bytes
+    next_offset: int
+    paths: list[str]
+    matches: list[Match]
+    single_file: bool
+    entries: list[Entry]
+    path: str
+    type: Kind | None
+    version: str
 
 
 RESULTS: dict[str, type[Result]] = {

@@ -86,7 +86,7 @@ class Draft:
 def commit(mutation: Mutation, real: str, draft_for: Callable[[Target], Draft]) -> None:
     """Replace the file at `real`. `draft_for` runs again if an outsider gets in between."""
     for _ in range(_ATTEMPTS):
-        with open_target(mutation.call, real) as target, suppress(Changed):
+        with suppress(Changed), open_target(mutation.call, real) as target:
             draft = draft_for(target)
             try:
                 _land(mutation, target, draft)

@@ -17,7 +17,7 @@ from .notes import discard
 from .paths import Place, anchored, confined, is_within, locate
 from .sending import attempt
 from .system import identity_of, kind_of
-from .target import open_target
+from .target import Changed, open_target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def stage(
     place = confined(locate(call, path, write=True), within)
     found = call.system.find(place.real)
     if found is not None:
-        with open_target(call, place.real):
+        with suppress(Changed), open_target(call, place.real):
             pass  # what will refuse the commit should refuse the upload
     make_parents(call, place.real)
     with Mutation(call, {"name": name}) as holder, ExitStack() as stack:
@@ -44,9 +44,12 @@ def stage(
             mode = staging_mode(call, os.path.dirname(place.real), exists=bool(found), mode=mode)
             file = stack.enter_context(_create(holder, place, mode))
         call.emit({"path": file.path, "id": identity_of(file.opened), "size": file.opened.size})
-        while not call.input:
-            call.pause(60)
-        discard(call.machine, file.path)
+        try:
+            while not call.input:
+                call.pause(60)
+        finally:
+            if call.input:
+                discard(call.machine, file.path)
     return {}
 
 
@@ -123,8 +126,8 @@ def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
     if found is not None and kind_of(found.mode) == "directory":
         place = locate(call, os.path.join(path, name), write=True)
         root = confined(place, system.resolve(anchored(call, path))).real
-    elif found is None and path.endswith("/") and not is_tree:
-        raise FarhandError("not_found", f"the directory {anchored(call, path)} does not exist")
+    elif path.endswith("/.") or (path.endswith("/") and not is_tree):
+        raise FarhandError("not_found", f"there is no directory {anchored(call, path)}")
     else:
         root = locate(call, path, write=True).real
         system.stat(os.path.dirname(root))  # as for cp, a mistyped parent is an error

@@ -32,14 +32,23 @@ class Target:
         self.version, self.content = ABSENT, None
         if file is not None:
             self.stat = file.opened
-            self.version, self.content = snapshot(file)
+            self.version, self.content = _snapshot(file)
 
     def verify(self) -> None:
         """The last look before the commit, for programs that take no lock."""
-        if self.file is not None and snapshot(self.file)[0] != self.version:
+        if self.file is not None and _snapshot(self.file)[0] != self.version:
             raise Changed
         if self._system.find(self.real, follow=False) != (self.stat if self.file else None):
             raise Changed
+
+
+def _snapshot(file: File) -> tuple[str, bytes | None]:
+    try:
+        return snapshot(file)
+    except OSError as error:
+        if error.errno in (errno.ESTALE, errno.ENOENT):  # over sh or NFS, a replaced file is gone
+            raise Changed from error
+        raise
 
 
 @contextmanager

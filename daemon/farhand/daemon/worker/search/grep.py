@@ -55,6 +55,7 @@ def grep(
     if is_directory:
         fields = _search_directory(call, place, query, wanted, matches)
     else:
+        matches.page.labels = {"single_file": True}
         fields = _search_file(call, place, query, matches)
     return {**matches.page.finish(), **fields, "path": place.path, "lines_truncated": matches.cut}
 

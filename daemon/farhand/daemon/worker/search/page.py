@@ -28,6 +28,7 @@ class Page:
         self, call: Call, field: str, limit: float | None, default: int, stream: bool
     ) -> None:
         self._call = call
+        self.labels: Fields = {}  # sent with each batch
         self._field = field
         self.stream = stream
         if limit is None:
@@ -68,7 +69,7 @@ class Page:
 
     def _flush(self) -> None:
         if self._rows:
-            self._call.emit({self._field: self._rows})
+            self._call.emit({self._field: self._rows, **self.labels})
             self._rows, self._unsent = [], 0
             self._due = time.monotonic() + _BATCH_SECONDS
 

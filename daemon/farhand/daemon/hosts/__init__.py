@@ -1,0 +1,1 @@
+"""Reaching a host's worker: starting it, talking to it, and keeping it."""

@@ -1,0 +1,170 @@
+"""Starting a worker at the far end of a pipe, with nothing installed there.
+
+A one-line sh script tries each Python in turn. The first that is new enough reads the worker's
+source from stdin and runs it. With none, the script becomes a plain sh, and the worker runs here,
+driving that sh. Each stage prints a line with a random token, so whatever start-up files print
+before it is passed over.
+"""
+
+import base64
+import functools
+import os
+import re
+import socket
+import sys
+import zlib
+from pathlib import Path
+
+import trio
+
+from farhand.daemon import worker
+from farhand.daemon.hosts.link import Greeting, Link, LinkLost, checked
+from farhand.daemon.pipes import Duplex, Pipe, ProcessPipe
+from farhand.protocol import errors
+from farhand.protocol.errors import FarhandError
+
+NO_PYTHON = "none"
+_PYTHONS = "python3 " + " ".join(f"python3.{minor}" for minor in range(14, 7, -1)) + " python"
+_FLAGS = ("-I", "-S", "-X", "utf8", "-c")
+# No quote, backslash, dollar or `!`: this passes through the login shell, whichever that is.
+_FIRST_STAGE = (
+    "import sys,zlib,binascii;sys.hexversion<0x3080000 and sys.exit(1);"
+    "print(sys.argv[1],flush=True);"
+    "exec(zlib.decompress(binascii.a2b_base64(sys.stdin.buffer.readline())))"
+)
+_MAX_NOISE_BYTES = 1 << 20
+_MAX_SHELL_BACKLOG_BYTES = 128 << 20
+
+
+class NoWorker(Exception):
+    """The pipe ended before a worker answered. Its `last_words` may say why."""
+
+
+def sources() -> dict[str, str]:
+    """The worker's modules by name."""
+    root = Path(worker.__file__).parent
+    found = {f"farhand{package}.__init__": "" for package in ("", ".protocol", ".daemon")}
+    found[errors.__name__] = Path(errors.__file__).read_text("utf-8")
+    for path in sorted(root.rglob("*.py")):
+        name = ".".join(path.relative_to(root).with_suffix("").parts)
+        found[f"{worker.__name__}.{name}"] = path.read_text("utf-8")
+    return found
+
+
+@functools.cache
+def payload() -> bytes:
+    """One line, which is a comment to sh, so it can be sent before its reader is known."""
+    modules = sources()
+    program = f"{modules.pop(f'{worker.__name__}.loader')}\nload({modules!r})\n"
+    return b"#" + base64.b64encode(zlib.compress(program.encode())) + b"\n"
+
+
+class Boot:
+    """One attempt to start a worker: run `command` or `local_argv`, then `finish` on its pipe."""
+
+    def __init__(self, python: str | None = None) -> None:
+        self._python = python
+        self._token = f"farhand-{os.urandom(8).hex()}"
+
+    @property
+    def local_argv(self) -> list[str]:
+        return [sys.executable, *_FLAGS, _FIRST_STAGE, self._token, ""]
+
+    @property
+    def command(self) -> str:
+        # 0 is a worker's own end, and 137 its death; anything else is a Python that will not do.
+        attempts = (
+            f'for p in {self._python or _PYTHONS}; do command -v "$p" >/dev/null || continue; '
+            f'"$p" {" ".join(_FLAGS)} "{_FIRST_STAGE}" {self._token} "$LC_CTYPE"; '
+            "case $? in 0|137) exit;; esac; done; "
+        )
+        shell = f"echo {self._token}-sh; exec sh"
+        if self._python == NO_PYTHON:
+            return f"sh -c '{shell}'"
+        complaint = f'echo "{self._python}, set in config.toml, is not Python 3.8 or newer" >&2'
+        return f"sh -c '{attempts}{complaint if self._python else shell}'"
+
+    async def finish(self, pipe: Pipe, tasks: trio.Nursery, *, eager: bool = True) -> Link:
+        """Takes over `pipe`. `eager` saves a round trip, where nothing else will read stdin."""
+        try:
+            stage, rest = await self._await_stage(pipe, eager and self._python != NO_PYTHON)
+            if stage == b"-sh":
+                pipe = self._drive_shell(pipe, rest, tasks)
+                _, rest = await self._await_stage(pipe, False)
+            link = Link(pipe, tasks)
+            link.receive(rest)
+            pipe.listen(link.receive)
+            await link.hello.finished()
+            link.greeting = checked(link.hello.result(), Greeting)
+            link.round_trip = 1.0  # until a call has measured it
+            return link
+        except BaseException as error:
+            pipe.close()
+            if isinstance(error, LinkLost):
+                raise NoWorker from error
+            raise
+
+    async def _await_stage(self, pipe: Pipe, eager: bool) -> tuple[bytes, bytes]:
+        """Wait for a worker or a bare sh: which it is, and what came after its line."""
+        marker = re.compile(rb"%s(-ready|-sh|)\n" % self._token.encode())
+        seen, stage, done = bytearray(), None, trio.Event()
+
+        def receive(data: bytes) -> None:
+            nonlocal eager, stage
+            seen.extend(data)
+            while stage is None and (match := marker.search(seen)):
+                stage = bytes(match[1]) or None
+                del seen[: match.end()]
+                if stage is None and not eager:
+                    pipe.send(payload())
+                eager = False
+            if len(seen) > _MAX_NOISE_BYTES:
+                pipe.note_errors(b"\nits start-up files print without end")
+                pipe.close()
+            elif stage is not None:
+                done.set()
+
+        if eager:
+            pipe.send(payload())
+        pipe.on_end.append(done.set)
+        pipe.listen(receive)
+        if not pipe.ended:
+            await done.wait()
+        if stage is None or pipe.ended:
+            pipe.errors = bytes(seen[-500:]) + b"\n" + pipe.errors
+            raise NoWorker
+        return stage, bytes(seen)
+
+    def _drive_shell(self, shell: Pipe, early: bytes, tasks: trio.Nursery) -> Pipe:
+        ours, theirs = socket.socketpair()
+        bridge = Duplex(ours, tasks)
+        shell.on_end.append(bridge.close)
+        with theirs:
+            argv = [sys.executable, "-P", "-X", "utf8", "-m", "farhand.daemon.shell_worker"]
+            try:
+                pipe = ProcessPipe(
+                    [*argv, self._token, str(theirs.fileno())], tasks, pass_fds=[theirs.fileno()]
+                )
+            except OSError as error:
+                raise FarhandError("io_error", f"cannot start a worker: {error}") from error
+
+        def forward(data: bytes) -> None:
+            bridge.send(data)
+            if bridge.backlog > _MAX_SHELL_BACKLOG_BYTES:
+                shell.close()
+
+        async def answer() -> None:
+            while data := await bridge.receive():
+                shell.send(data)
+            shell.close()
+
+        def shell_ended() -> None:
+            pipe.note_errors(shell.errors)
+            pipe.close()
+
+        shell.on_end.append(shell_ended)
+        pipe.on_end.append(shell.close)
+        forward(early)
+        shell.listen(forward)
+        tasks.start_soon(answer)
+        return pipe

@@ -1,0 +1,119 @@
+"""One attempt to log in to a host, shared by every call that is waiting for it."""
+
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+import trio
+
+from farhand.daemon.hosts.link import Link
+from farhand.daemon.pipes import Wakeup
+from farhand.daemon.ssh.prompts import is_host_key_question, is_secret
+from farhand.protocol.errors import FarhandError
+
+# Takes the host, the question, and whether its answer is secret (None if it wants no answer).
+Ask = Callable[[str, str, bool | None], Awaitable[str | None]]
+CONNECT_SECONDS = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Visitor:
+    """On whose behalf a host is reached."""
+
+    identity: str
+    env: Mapping[str, str]
+    ssh_config: str | None
+    connect_timeout: float | None
+    ask: Ask | None = None
+
+
+def auth_required(host: str, what: str, *, sudo: bool = False) -> FarhandError:
+    command = f"farhand login {host}{' --sudo --share' if sudo else ''}"
+    return FarhandError("auth_required", f"{what}; run `{command}` in a terminal", command=command)
+
+
+class Login:
+    def __init__(self, host: str, seconds: float) -> None:
+        self.host = host
+        self.prompted = False
+        self.skipped_key = False  # one that wanted a passphrase when nobody could give it
+        self.phases: list[tuple[str, float]] = []  # how long each step took
+        self._seconds = seconds
+        self._scope = trio.CancelScope()
+        self._phase_start = trio.current_time()
+        self._visitors: list[Visitor] = []
+        self._question: str | None = None
+        self._outcome: Link | FarhandError | None = None
+        self._news = Wakeup()
+
+    @property
+    def joinable(self) -> bool:
+        return self._outcome is None and not self._scope.cancel_called
+
+    def passed(self, phase: str) -> None:
+        self.phases.append((phase, trio.current_time() - self._phase_start))
+        self._phase_start = trio.current_time()
+
+    async def run(self, connect: Callable[["Login"], Awaitable[Link]]) -> None:
+        self._scope.deadline = trio.current_time() + self._seconds
+        try:
+            with self._scope:
+                self._finish(await connect(self))
+        except FarhandError as error:
+            self._finish(error)
+        finally:
+            reason = f"no connection within {self._seconds:g} s (see FARHAND_CONNECT_TIMEOUT)"
+            self._finish(FarhandError("unreachable", reason))
+
+    def _finish(self, outcome: Link | FarhandError) -> None:
+        if self._outcome is None:
+            self._outcome = outcome
+            self._news.ring()
+
+    def give_up(self, error: FarhandError) -> None:
+        self._finish(error)
+        self._scope.cancel()
+
+    async def join(self, visitor: Visitor) -> Link:
+        """Wait for the outcome. The attempt ends when the last visitor leaves."""
+        self._visitors.append(visitor)
+        try:
+            while self._outcome is None:
+                if self._question is not None and visitor.ask is None:
+                    raise self._cannot_ask(self._question)
+                await self._news.wait()
+        finally:
+            self._visitors.remove(visitor)
+            if not self._visitors and self._outcome is None:
+                self._scope.cancel()
+        if isinstance(self._outcome, FarhandError):
+            raise FarhandError.from_wire(self._outcome.to_wire())  # each caller adds to its own
+        return self._outcome
+
+    def _cannot_ask(self, question: str) -> FarhandError:
+        if is_host_key_question(question):
+            return auth_required(self.host, "its host key is not known yet")
+        return auth_required(self.host, f"the login asks {question.strip()[-200:]!r}")
+
+    async def answer(self, question: str, style: str) -> str | None:
+        ask = next((visitor.ask for visitor in self._visitors if visitor.ask), None)
+        if style == "none":  # such as "touch your security key"
+            self.prompted = True
+            return await ask(self.host, question, None) if ask else None
+        if ask is None and question.startswith("Enter passphrase"):
+            self.skipped_key = True
+            return None  # ssh goes on to its next key
+        answer = None
+        if ask is not None:
+            self._question, self._scope.deadline = question, math.inf
+            self._news.ring()
+            answer = await ask(self.host, question, is_secret(question, style))
+        if answer is None:
+            # To decline would have ssh try an empty password, which counts towards a lock-out.
+            self.give_up(self._cannot_ask(question))
+            await trio.sleep(1)
+            return None
+        self.prompted = self.prompted or is_secret(question, style)
+        # A second factor can be a push to a phone, which asks nothing more here.
+        self._question, self._scope.deadline = None, trio.current_time() + max(self._seconds, 60)
+        return answer

@@ -1,0 +1,39 @@
+"""How many bytes a transfer may have in flight."""
+
+import trio
+
+_MIN_WINDOW_BYTES = 256 << 10
+_FIRST_WINDOW_BYTES = 1 << 20
+_MAX_WINDOW_BYTES = 24 << 20
+_SLACK_SECONDS = 0.002  # the time that the two ends take, however near they are
+_MIN_SAMPLE_SECONDS = 0.01
+_GAIN = 2
+
+
+class Pacer:
+    """Keeps the window at twice what the link carries in a round trip.
+
+    That is enough to fill the link, and to double each round trip while the window is the limit.
+    A small call then waits about one round trip behind a transfer, on a link of any speed.
+    """
+
+    def __init__(self) -> None:
+        self.window = _FIRST_WINDOW_BYTES
+        self._since: float | None = None
+        self._bytes = 0
+
+    def restart(self) -> None:
+        """A transfer begins: the idle time before it says nothing about the link."""
+        self._since = None
+
+    def delivered(self, size: int, round_trip: float) -> None:
+        now = trio.current_time()
+        if self._since is None:
+            self._since, self._bytes = now, 0
+        self._bytes += size
+        if (elapsed := now - self._since) >= max(round_trip, _MIN_SAMPLE_SECONDS):
+            wanted = _GAIN * self._bytes / elapsed * (round_trip + _SLACK_SECONDS)
+            # Shrink by steps, since one slow sample is often the reader's doing.
+            floor = max(self.window * 3 // 4, _MIN_WINDOW_BYTES)
+            self.window = min(max(int(wanted), floor), _MAX_WINDOW_BYTES)
+            self._since, self._bytes = now, 0

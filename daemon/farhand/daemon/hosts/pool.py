@@ -1,0 +1,88 @@
+"""All hosts by name, kept in step with the ssh config."""
+
+from dataclasses import dataclass
+
+import trio
+
+from farhand.daemon.hosts.host import Host, Services
+from farhand.daemon.hosts.login import CONNECT_SECONDS, Visitor
+from farhand.daemon.reloading import Signature
+from farhand.daemon.settings import LOCAL, Config
+from farhand.daemon.ssh.config import ConfigFiles, Resolved, resolve
+from farhand.protocol.errors import FarhandError
+
+# `Match exec` can change its mind with no change to a file, so each new login resolves afresh.
+_FRESH_SECONDS = 2
+_MAX_IDLE_HOSTS = 1024
+
+
+@dataclass
+class _Entry:
+    host: Host
+    signature: Signature
+    config: Config
+    resolved_at: float
+
+
+class Pool:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self._entries: dict[tuple[str, str | None], _Entry] = {}
+        self._replaced: list[Host] = []  # still finishing calls made under an older config
+        self._files: dict[str | None, ConfigFiles] = {}
+        self._resolving: dict[tuple[str, str | None], trio.Event] = {}
+
+    def hosts(self) -> list[Host]:
+        self._replaced = [host for host in self._replaced if host.busy]
+        return [entry.host for entry in self._entries.values()] + self._replaced
+
+    def config_files(self, path: str | None) -> ConfigFiles:
+        if path not in self._files:
+            if len(self._files) > _MAX_IDLE_HOSTS:
+                self._files.clear()
+            self._files[path] = ConfigFiles(path)
+        return self._files[path]
+
+    async def host(self, name: str, visitor: Visitor) -> Host:
+        """The host as the ssh config now has it. It may not be connected."""
+        key = (name, None if name == LOCAL else visitor.ssh_config)
+        while key in self._resolving:
+            await self._resolving[key].wait()
+        signature = () if name == LOCAL else self.config_files(key[1]).signature()
+        entry = self._entries.get(key)
+        if (
+            entry is not None
+            and entry.signature == signature
+            and entry.config is self.services.config
+            and (entry.host.busy or trio.current_time() - entry.resolved_at < _FRESH_SECONDS)
+        ):
+            return entry.host
+        self._resolving[key] = trio.Event()
+        try:
+            resolved = None if name == LOCAL else await resolve_in_time(name, visitor)
+        finally:
+            self._resolving.pop(key).set()
+        return self._update(key, resolved, signature)
+
+    def _update(
+        self, key: tuple[str, str | None], resolved: Resolved | None, signature: Signature
+    ) -> Host:
+        config, entry = self.services.config, self._entries.get(key)
+        host, options = entry.host if entry else None, config.options(key[0])
+        if host is not None and (host.resolved != resolved or not options.same_login(host.options)):
+            host.retire()
+            self._replaced.append(host)
+            host = None
+        if len(self._entries) > _MAX_IDLE_HOSTS:
+            self._entries = {k: kept for k, kept in self._entries.items() if kept.host.busy}
+        host = host or Host(key[0], resolved, options, self.services)
+        host.options = options
+        self._entries[key] = _Entry(host, signature, config, trio.current_time())
+        return host
+
+
+async def resolve_in_time(name: str, visitor: Visitor) -> Resolved:
+    seconds = visitor.connect_timeout or CONNECT_SECONDS
+    with trio.move_on_after(seconds):
+        return await resolve(name, visitor.ssh_config, visitor.env)
+    raise FarhandError("unreachable", f"`ssh -G {name}` gave no answer within {seconds:g} s")

@@ -1,0 +1,63 @@
+"""The daemon's own log: one line per event, with no content and no secrets."""
+
+import os
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+
+import structlog
+from structlog.typing import EventDict
+
+from farhand.daemon.rotating import RotatingFile
+
+_JOURNAL_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
+_is_plain = re.compile(r"[!#-<>-~]+").fullmatch
+
+
+class _Sink:
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+
+    def info(self, line: str) -> None:
+        with suppress(OSError):  # a full disk must not stop the work
+            self._write(line.encode())
+
+    warning = error = info
+
+
+def _line(event: EventDict) -> str:
+    """Text from users and hosts is quoted and escaped, so it cannot forge a line."""
+    words = [event.pop("event")]
+    for key, value in event.items():
+        if value is not None:
+            plain = not isinstance(value, str) or _is_plain(value)
+            words.append(f"{key}={value if plain else ascii(value)}")
+    return " ".join(words) + "\n"
+
+
+def configure(path: str | None) -> None:
+    """Log to the file, or else to stderr, in the journal's manner if that is where it leads."""
+    stderr = os.fstat(sys.stderr.fileno())
+    journal = not path and os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+
+    def render(_: object, level: str, event: EventDict) -> str:
+        if journal:
+            return f"<{_JOURNAL_PRIORITIES[level]}>{_line(event)}"
+        return f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {level} {_line(event)}"
+
+    sink = _Sink(RotatingFile(path).append if path else lambda line: os.write(2, line))
+    structlog.configure(
+        processors=[render], logger_factory=lambda *_: sink, cache_logger_on_first_use=True
+    )
+
+
+def where(error: BaseException) -> str:
+    """An unexpected exception without its message, which could quote content."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    places = " > ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
+    return f"{type(error).__name__} at {places}"

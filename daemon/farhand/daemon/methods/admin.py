@@ -1,0 +1,97 @@
+"""Methods about the daemon itself: its state, logins and fences."""
+
+import os
+
+import trio
+
+from farhand.daemon.hosts.link import Fields
+from farhand.daemon.hosts.login import CONNECT_SECONDS
+from farhand.daemon.policy.policy import Access
+from farhand.daemon.policy.record import target_of
+from farhand.daemon.serving.exchange import Exchange
+from farhand.daemon.serving.route import chosen_host, open_route
+from farhand.daemon.settings import LOCAL
+from farhand.protocol import VERSION, requests
+
+
+async def status(exchange: Exchange, request: requests.Request) -> Fields:
+    core, caller = exchange.core, exchange.caller
+    defaults = caller.defaults()
+    core.policy.file.current()
+    cwd = defaults.cwd or core.config().options(defaults.host).cwd
+    return {
+        "version": VERSION,
+        "pid": os.getpid(),
+        "socket": core.socket_path,
+        "defaults": {
+            "host": defaults.host,
+            "cwd": cwd or (caller.cwd if defaults.host == LOCAL else None),
+            "connect_timeout": defaults.connect_timeout or CONNECT_SECONDS,
+        },
+        "connections": [
+            {
+                "host": host.name,
+                "endpoint": host.account(sudo=False),
+                "transport": link.transport,
+                "reason": link.reason,
+                "worker": link.greeting.description,
+                "latency_ms": None if link.latency is None else 1000 * link.round_trip,
+                "calls": link.calls,
+            }
+            for host in core.pool.hosts()
+            for link in host.links
+            if not link.closed
+        ],
+        "running": [
+            {
+                "client": " ".join(other.caller.names),
+                "method": other.method,
+                "host": other.host,
+                "target": target_of(other.request),
+                "seconds": trio.current_time() - other.started,
+            }
+            for other in core.running
+            if other is not exchange
+        ],
+        "fences": len(core.fences.standing),
+        "tasks": trio.lowlevel.current_statistics().tasks_living,
+    }
+
+
+async def hosts(exchange: Exchange, request: requests.Request) -> Fields:
+    caller = exchange.caller
+    return {"hosts": caller.reachable_hosts(), "default": caller.defaults().host}
+
+
+async def shutdown(exchange: Exchange, request: requests.Request) -> Fields:
+    exchange.core.stopping.set()
+    return {"pid": os.getpid()}
+
+
+async def askpass(exchange: Exchange, request: requests.Askpass) -> Fields:
+    return {"text": await exchange.core.prompts.answer(request.token, request.text, request.style)}
+
+
+async def login(exchange: Exchange, request: requests.Login) -> Fields:
+    route = await open_route(exchange, request, Access.READ)
+    link = await route.link()
+    if request.share:
+        route.host.share_privilege(route.visitor.identity)
+    return {"transport": link.transport}
+
+
+async def disconnect(exchange: Exchange, request: requests.OnHost) -> Fields:
+    exchange.host = name = chosen_host(exchange, request.host)
+    exchange.caller.require_reach(name, sudo=False)
+    named = [host for host in exchange.core.pool.hosts() if host.name == name]
+    return {"closed": sum(host.disconnect("closed by `farhand disconnect`") for host in named)}
+
+
+async def fences(exchange: Exchange, request: requests.Request) -> Fields:
+    return {"fences": exchange.core.fences.listing()}
+
+
+async def fence_clear(exchange: Exchange, request: requests.FenceClear) -> Fields:
+    entry = await exchange.core.fences.clear(request.fence)
+    exchange.host, exchange.endpoint = entry.host, entry.endpoint
+    return {"fence": entry.name}

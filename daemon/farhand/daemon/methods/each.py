@@ -1,0 +1,65 @@
+"""Running one method on many hosts."""
+
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from farhand.daemon.hosts.link import Fields
+from farhand.daemon.policy.addresses import matches
+from farhand.daemon.serving.exchange import Exchange
+from farhand.daemon.serving.route import chosen_host
+from farhand.protocol import requests
+from farhand.protocol.errors import FarhandError
+
+_PARALLEL = 256
+_MAX_HOSTS = 10_000
+
+Perform = Callable[[Exchange], Awaitable[Fields | FarhandError]]
+
+
+def expand(exchange: Exchange, text: str) -> list[str]:
+    hosts: dict[str, None] = {}
+    for word in (word.strip() for word in text.split(",") if word.strip()):
+        if not set(word) & set("*?"):
+            hosts[chosen_host(exchange, word)] = None
+            continue
+        user, at, pattern = word.rpartition("@")
+        found = [name for name in exchange.caller.configured_hosts() if matches(name, pattern)]
+        if not found:
+            raise FarhandError("not_found", f"no host in the ssh config matches {word!r}")
+        hosts.update(dict.fromkeys(user + at + name for name in found))
+    if not 0 < len(hosts) <= _MAX_HOSTS:
+        raise FarhandError("invalid_request", f"give from 1 to {_MAX_HOSTS:,} hosts")
+    return list(hosts)
+
+
+async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> Fields:
+    hosts, failed = expand(exchange, request.hosts), set()
+    field = "to_host" if request.method == "copy" else "host"
+    shape = requests.parse(request.method, [request.params])
+    if not isinstance(shape, requests.OnHost) or getattr(shape, "input", False):
+        raise FarhandError("invalid_request", f"this {request.method} cannot run on many hosts")
+    limiter = trio.CapacityLimiter(_PARALLEL)
+
+    async def run(host: str) -> None:
+        async def emit(fields: Fields) -> None:
+            await exchange.emit({**fields, "host": host})
+
+        async with limiter:
+            one = requests.parse(request.method, [{**request.params, field: host}])
+            outcome = await perform(
+                Exchange(exchange.core, exchange.caller, request.method, one, emit, exchange.ask)
+            )
+        if isinstance(outcome, FarhandError) or outcome.get("exit_code") or outcome.get("failed"):
+            failed.add(host)
+        await emit(
+            {"error": outcome.to_wire()}
+            if isinstance(outcome, FarhandError)
+            else {"result": outcome}
+        )
+
+    await exchange.emit({"hosts": hosts})
+    async with trio.open_nursery() as nursery:
+        for host in hosts:
+            nursery.start_soon(run, host)
+    return {"hosts": hosts, "failed": [host for host in hosts if host in failed]}

@@ -1,0 +1,62 @@
+"""The watch method, which outlasts the links that carry it."""
+
+from collections import Counter
+
+import trio
+
+from farhand.daemon.hosts.link import Fields, RemoteCall, checked
+from farhand.daemon.policy.policy import Access
+from farhand.daemon.serving.exchange import Exchange
+from farhand.daemon.serving.route import OnPart, Route, open_route
+from farhand.protocol import requests
+from farhand.protocol.errors import FarhandError
+from farhand.protocol.results import Part
+
+
+async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
+    reported: list[Fields] = []
+
+    async def report(part: Fields) -> None:
+        if reported != [part]:
+            reported[:] = [part]
+            await exchange.emit(dict(checked(part, Part)))
+
+    while True:
+        await _watch_until_policy_changes(exchange, request, report)
+
+
+async def _watch_until_policy_changes(
+    exchange: Exchange, request: requests.OnPath, report: OnPart
+) -> None:
+    core = exchange.core
+    route = await open_route(exchange, request, Access.READ)
+    policy = core.policy.file.current()
+
+    async def supervise(call: RemoteCall) -> None:
+        core.watched[call.link] += 1
+        try:
+            # A retired link may be silent, and is kept open only by calls such as this one.
+            while not call.link.retired and _still(route, policy):
+                await trio.sleep(0.25)
+            scope.cancel()
+        finally:
+            core.watched -= Counter([call.link])
+
+    with trio.CancelScope() as scope:
+        try:
+            await route.call(
+                "watch", {"path": request.path}, report, patient=True, alongside=supervise
+            )
+        except FarhandError:
+            if not scope.cancel_called:
+                raise
+    if not scope.cancel_called:
+        raise FarhandError("io_error", "the host ended the watch")
+    await trio.lowlevel.checkpoint()
+
+
+def _still(route: Route, policy: object) -> bool:
+    try:
+        return route.exchange.core.policy.file.current() is policy
+    except FarhandError:
+        return False

@@ -1,0 +1,220 @@
+"""Mutations whose outcome is not known, and finding it out.
+
+Each mutation is journalled before it is sent. If no answer comes, or the daemon dies, its entry
+becomes a fence: its files take no mutation until a worker has read its note on the host.
+"""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import msgspec
+import structlog
+import trio
+
+from farhand.daemon.hosts.link import Fields, Link, checked
+from farhand.daemon.hosts.login import Visitor
+from farhand.daemon.hosts.pool import Pool
+from farhand.daemon.instance import is_running
+from farhand.daemon.mutations.journal import Journal
+from farhand.daemon.mutations.memory import Place
+from farhand.daemon.pipes import Wakeup
+from farhand.daemon.worker.notes import KEEP_SECONDS
+from farhand.daemon.worker.paths import is_within
+from farhand.protocol.errors import FarhandError
+
+_log = structlog.get_logger()
+_MAX_FENCES = 10_000
+_SETTLE_SECONDS = 40
+_PATIENCE_SECONDS = 2  # how long a mutation waits for a fence to lift before it is refused
+_MAX_PAUSE_SECONDS = 30
+KEPT_VARIABLES = ("PATH", "HOME", "SSH_AUTH_SOCK")
+
+
+@dataclass
+class Entry:
+    name: str
+    method: str
+    host: str
+    endpoint: str
+    account: str
+    sudo: bool
+    ssh_config: str | None
+    env: dict[str, str]  # enough to log in again after a restart
+    epoch: str | None
+    paths: list[str]
+    aliases: list[str]  # inodes, and the paths as they were typed
+    since: float
+
+
+class Verdict(msgspec.Struct):
+    outcome: Literal["landed", "undone", "torn", "unknown"]
+    result: Fields | None = None
+    reason: str = ""
+
+
+class Fence:
+    def __init__(self, entry: Entry, reason: str, visitor: Visitor | None) -> None:
+        self.entry = entry
+        self.reason = reason
+        env = {**os.environ, **entry.env}
+        self.visitor = visitor or Visitor(entry.name, env, entry.ssh_config, None)
+        self.verdict: Verdict | None = None  # once the outcome is known
+        self.lifted = False
+        self.attempts = 0
+        self.hopeless = False  # trying again unprompted would not help
+        self.offered: Link | None = None
+        self.prod = trio.Event()
+        self.news = Wakeup()
+
+    def covers(self, endpoint: str, paths: Sequence[str], aliases: Sequence[str]) -> bool:
+        entry = self.entry
+        return endpoint == entry.endpoint and (
+            any(alias in entry.aliases for alias in aliases)
+            or any(is_within(a, b) or is_within(b, a) for a in paths for b in entry.paths)
+        )
+
+    def error(self, code: str) -> FarhandError:
+        entry = self.entry
+        what = f"{'this' if code == 'outcome_unknown' else 'an earlier'} {entry.method}"
+        return FarhandError(
+            code,
+            f"it is not known whether {what} of {entry.paths[0]} happened ({self.reason}). "
+            "The file takes no changes until the host can tell; or check it yourself, "
+            f"and run `farhand fences clear {entry.name}`",
+            fence=entry.name,
+        )
+
+
+class Fences:
+    def __init__(self, journal: Journal, pool: Pool, socket_path: str) -> None:
+        self.standing: dict[str, Fence] = {}
+        self._journal = journal
+        self._pool = pool
+        self._owner = os.fsencode(socket_path)
+
+    def restore(self) -> None:
+        """Take up what earlier daemons left. One that runs on another socket keeps its own."""
+        for name, owner, text in self._journal.execute("SELECT name, owner, entry FROM pending"):
+            if owner == self._owner or not is_running(os.fsdecode(owner)):
+                self._journal.execute(
+                    "UPDATE pending SET owner = ? WHERE name = ?", (self._owner, name)
+                )
+                self.erect(Entry(**json.loads(text)), "the daemon stopped before the answer came")
+
+    def begin(self, entry: Entry) -> None:
+        if len(self.standing) >= _MAX_FENCES:
+            raise FarhandError("fenced", f"there are {_MAX_FENCES:,} fences; see `farhand fences`")
+        row = (entry.name, self._owner, json.dumps(vars(entry)))
+        self._journal.execute("REPLACE INTO pending VALUES (?, ?, ?)", row)
+
+    def end(self, entry: Entry) -> bool:
+        """False if the entry is left behind, for the next daemon to settle by the note."""
+        with suppress(FarhandError):
+            self._journal.execute("DELETE FROM pending WHERE name = ?", (entry.name,))
+            return True
+        return False
+
+    def erect(self, entry: Entry, reason: str, visitor: Visitor | None = None) -> Fence:
+        fence = self.standing[entry.name] = Fence(entry, reason, visitor)
+        _log.warning("fenced", fence=entry.name, host=entry.host)
+        self._pool.services.tasks.start_soon(self._pursue, fence)
+        return fence
+
+    def offer(self, account: str, link: Link) -> None:
+        """A new link may be just what a fence was waiting for."""
+        for fence in self.standing.values():
+            if fence.entry.account == account:
+                fence.offered = link
+                fence.prod.set()
+
+    async def require_none(self, endpoint: str, places: Sequence[Place], typed: list[str]) -> None:
+        if not self.standing:
+            return
+        paths = [path for path, _ in places]
+        aliases = typed + [inode for _, inode in places if inode]
+        for fence in [f for f in self.standing.values() if f.covers(endpoint, paths, aliases)]:
+            seen = fence.attempts
+            fence.prod.set()
+            remaining = trio.current_effective_deadline() - trio.current_time()
+            with trio.move_on_after(max(0, min(_PATIENCE_SECONDS, remaining / 2))):
+                while not fence.lifted and fence.attempts == seen:
+                    await fence.news.wait()
+            if not fence.lifted:
+                raise fence.error("fenced")
+
+    async def clear(self, name: str) -> Entry:
+        if (fence := self.standing.get(name)) is None:
+            raise FarhandError("not_found", f"there is no fence {name}; see `farhand fences`")
+        self._lift(fence)
+        with trio.move_on_after(_PATIENCE_SECONDS), suppress(FarhandError):
+            # Where the host can be reached, withdraw the mutation and release a torn file.
+            link = await self._link(fence)
+            if (await self._ask(link, fence.entry)).outcome == "torn":
+                await link.ask("forget", names=[name])
+        return fence.entry
+
+    def _lift(self, fence: Fence) -> None:
+        if not fence.lifted:
+            fence.lifted = True
+            del self.standing[fence.entry.name]
+            self.end(fence.entry)
+            fence.prod.set()
+            fence.news.ring()
+
+    async def _pursue(self, fence: Fence) -> None:
+        pause = 0.05
+        while not fence.lifted:
+            fence.prod = trio.Event()
+            with trio.move_on_after(_SETTLE_SECONDS):
+                await self._try_to_settle(fence)
+            fence.attempts += 1
+            fence.news.ring()
+            with trio.move_on_after(float("inf") if fence.hopeless else pause):
+                await fence.prod.wait()
+            # A caller that is still waiting for its answer is worth a try each second.
+            young = time.time() - fence.entry.since < 150
+            pause = min(pause * 2, 1 if young else _MAX_PAUSE_SECONDS)
+
+    async def _try_to_settle(self, fence: Fence) -> None:
+        try:
+            link = await self._link(fence)
+            verdict = await self._ask(link, fence.entry)
+        except FarhandError as error:
+            fence.reason = error.message
+            # Failed logins, repeated for ever, get an address banned.
+            fence.hopeless = error.code in ("auth_required", "host_key", "permission_denied")
+            return
+        fence.hopeless = verdict.outcome in ("torn", "unknown")
+        fence.reason = verdict.reason[:1000] or fence.reason
+        if not fence.hopeless:
+            fence.verdict = verdict
+            self._lift(fence)
+            _log.info("settled", fence=fence.entry.name, outcome=verdict.outcome)
+            if verdict.outcome == "landed":  # the other kind of note stays, to stop a late arrival
+                link.forget(fence.entry.name)
+
+    async def _link(self, fence: Fence) -> Link:
+        entry = fence.entry
+        if fence.offered is not None and fence.offered.usable:
+            return fence.offered
+        host = await self._pool.host(entry.host, fence.visitor)
+        if host.account(sudo=entry.sudo) != entry.account:
+            raise FarhandError("config", f"{entry.host} no longer leads to {entry.account}")
+        return await host.link(fence.visitor, sudo=entry.sudo)
+
+    async def _ask(self, link: Link, entry: Entry) -> Verdict:
+        recent = time.time() - entry.since < KEEP_SECONDS / 2
+        epoch = entry.epoch if recent else None
+        return checked(await link.ask("settle", name=entry.name, epoch=epoch), Verdict)
+
+    def listing(self) -> list[Fields]:
+        shown = ("host", "method", "paths", "since")
+        return [
+            {"fence": name, "reason": fence.reason, **{k: asdict(fence.entry)[k] for k in shown}}
+            for name, fence in self.standing.items()
+        ]

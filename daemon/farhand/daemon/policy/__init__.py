@@ -1,0 +1,1 @@
+"""What clients may touch, and the record of what they did."""

@@ -1,0 +1,104 @@
+"""Telling when two names are one host, by the ssh config and DNS. The host itself has no say."""
+
+import ipaddress
+import socket
+from fnmatch import fnmatchcase
+
+import trio
+
+from farhand.daemon.hosts.host import Host
+from farhand.daemon.hosts.login import CONNECT_SECONDS, Visitor
+from farhand.daemon.hosts.pool import Pool, resolve_in_time
+from farhand.daemon.reloading import Signature
+from farhand.daemon.settings import LOCAL, host_name
+from farhand.daemon.ssh.config import Resolved
+from farhand.protocol.errors import FarhandError
+
+Addresses = frozenset[tuple[str, str]]  # each a name or IP address, and a port
+FRESH_SECONDS = 300
+_PARALLEL = 16
+
+
+def matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
+
+
+async def _addresses(resolved: Resolved) -> Addresses:
+    name = resolved.get("hostname").lower()
+    names = {name.rstrip(".")}
+    # Behind a proxy a name means nothing to our DNS, but 127.1 is still 127.0.0.1.
+    flags = socket.AI_NUMERICHOST if resolved.proxy else 0
+    try:
+        with trio.fail_after(CONNECT_SECONDS):
+            found = await trio.socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM, flags=flags)
+    except trio.TooSlowError as error:
+        raise FarhandError(
+            "denied", f"the policy cannot be checked: no DNS answer for {name}"
+        ) from error
+    except (OSError, UnicodeError):
+        found = []  # ssh could not reach it by this name either
+    for *_, (text, *_) in found:
+        address = ipaddress.ip_address(text)
+        names.add(str(getattr(address, "ipv4_mapped", None) or address))
+    return frozenset((each, resolved.get("port")) for each in names)
+
+
+class AddressBook:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._known: dict[tuple[str, str | None], tuple[Signature, float, Addresses]] = {}
+        self._limiter = trio.CapacityLimiter(_PARALLEL)
+        self._lock = trio.Lock()
+
+    async def matching(self, patterns: set[str], host: Host, visitor: Visitor) -> set[str]:
+        """Those patterns that name `host`, or another name for its address and port."""
+        if host.resolved is None:
+            return {pattern for pattern in patterns if matches(LOCAL, pattern)}
+        bare, user = host.name.rpartition("@")[2], host.resolved.get("user")
+        names = (bare, f"{user}@{bare}", host.resolved.get("hostname"))
+        found = {p for p in patterns if p != LOCAL and any(matches(name, p) for name in names)}
+        if others := patterns - found - {LOCAL}:
+            own = await _addresses(host.resolved)
+            found |= {p for p in others if any(matches(address, p) for address, _ in own)}
+            for pattern in others - found:
+                wanted_user, _, wanted = pattern.rpartition("@")
+                if matches(user, wanted_user or "*") and own & await self._of(wanted, visitor):
+                    found.add(pattern)
+        return found
+
+    async def _of(self, pattern: str, visitor: Visitor) -> Addresses:
+        files = self._pool.config_files(visitor.ssh_config)
+        async with self._lock:
+            key, signature = (pattern, visitor.ssh_config), files.signature()
+            known = self._known.get(key)
+            if not known or known[0] != signature or trio.current_time() > known[1]:
+                names = {name for name in files.names() if matches(name, pattern)}
+                addresses = await self._look_up(names, pattern, files.patterns(), visitor)
+                known = self._known[key] = signature, trio.current_time() + FRESH_SECONDS, addresses
+        return known[2]
+
+    async def _look_up(
+        self, names: set[str], pattern: str, host_patterns: list[str], visitor: Visitor
+    ) -> Addresses:
+        # A `Host prod*` block with a fixed HostName lists no name, so one is made up for it.
+        for candidate in (pattern, *(p for p in host_patterns if matches(p, pattern))):
+            if candidate in host_patterns or not set(candidate) & set("*?["):
+                names.add(candidate.replace("*", "0").replace("?", "0"))
+        found: set[tuple[str, str]] = set()
+        failures: list[FarhandError] = []
+
+        async def add(name: str) -> None:
+            try:
+                async with self._limiter:
+                    found.update(await _addresses(await resolve_in_time(host_name(name), visitor)))
+            except ValueError:
+                pass  # it could not be given as a host either
+            except FarhandError as error:
+                failures.append(error)
+
+        async with trio.open_nursery() as nursery:
+            for name in names:
+                nursery.start_soon(add, name)
+        if failures:
+            raise failures[0]
+        return frozenset(found)

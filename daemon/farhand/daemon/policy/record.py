@@ -1,0 +1,89 @@
+"""The record of mutations, commands and refusals."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import structlog
+
+from farhand.daemon import locations
+from farhand.daemon.hosts.link import Fields
+from farhand.daemon.rotating import RotatingFile
+from farhand.protocol.requests import Request
+
+_log = structlog.get_logger()
+COMMAND_CHARACTERS = 200
+_VALUE = r"""("[^"]*"?|'[^']*'?|[^\s'"]+)"""
+_SENSITIVE = r"(?:pass|pwd|secret|token|key|credential|auth|cookie)"
+# Each has the text to keep as its first group; the rest of the match is masked.
+_SECRETS = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        r"""((?:authorization|cookie|[\w-]{0,40}(?:key|token)): *)[^'"]+""",
+        rf"""({_SENSITIVE}[\w-]{{0,40}}["']? *[=:] *){_VALUE}""",
+        rf"((?<!\S)--?[\w-]{{0,40}}{_SENSITIVE}[\w-]{{0,40}} +)(?!-){_VALUE}",
+        rf"(\b(?:bearer|identified by|password) +){_VALUE}",
+        r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+        rf"(\b(?:mysql\w*|mariadb\w*|sshpass|login)\b[^|;&]*? -p *){_VALUE}",
+        rf"(\bredis-cli\b[^|;&]*? -a *){_VALUE}",
+        r"""((?: -u| --user)[ =]*['"]?[^\s:]+:)[^\s'"]+""",
+        r"(\b(?:echo|printf) +)[^|]+(?=\| *(?:sudo +(?:-\w+ +)*-\w*S|(?:sudo )?(?:ch)?passwd))",
+        r"()\b(?:gh[pousr]_|github_pat_|glpat-|sk[-_]|xox[a-z]-|AKIA|ASIA|eyJ)[\w.-]{12,}",
+    )
+]
+
+
+def command_summary(command: str) -> str:
+    """The first line, cut short, with what looks like a secret masked."""
+    # Masked before the final cut, which could leave too little of a secret to recognize it by.
+    line, _, rest = command.lstrip()[: 4 * COMMAND_CHARACTERS].partition("\n")
+    for pattern in _SECRETS:
+        line = pattern.sub(r"\1***", line)
+    more = len(line) > COMMAND_CHARACTERS or rest.strip()
+    return line[:COMMAND_CHARACTERS] + (" ..." if more else "")
+
+
+def target_of(request: Request) -> str | None:
+    """What a request is about, with no content in it."""
+    if command := getattr(request, "command", None):
+        return command_summary(command)
+    names = [getattr(request, field, None) for field in ("path", "to", "job", "fence")]
+    return " -> ".join(name for name in names if name) or None
+
+
+class Record:
+    def __init__(self) -> None:
+        self.followers: list[list[Fields]] = []  # each gets every new entry
+        self._file = RotatingFile(f"{locations.record_directory()}/record.jsonl")
+
+    def add(self, **fields: object) -> None:
+        entry = {"time": round(time.time(), 3)} | {k: v for k, v in fields.items() if v is not None}
+        try:
+            self._file.append(json.dumps(entry).encode() + b"\n")
+        except OSError as error:
+            _log.error("record_failed", path=self._file.path, reason=error.strerror)
+        for follower in self.followers:
+            follower.append(entry)
+
+    def snapshot(self) -> Iterator[Fields]:
+        """All entries so far, oldest first, unaffected by later ones or by a rotation."""
+        files = []
+        for path in self._file.parts():
+            with suppress(FileNotFoundError):
+                file = open(path, "rb")  # noqa: SIM115 (the iterator closes it)
+                files.append((file, file.seek(0, 2)))
+
+        def entries() -> Iterator[Fields]:
+            try:
+                for file, size in files:
+                    file.seek(0)
+                    while file.tell() < size:
+                        with suppress(ValueError):  # a line that a full disk cut short
+                            yield dict(json.loads(file.readline()))
+            finally:
+                for file, _ in files:
+                    file.close()
+
+        return entries()

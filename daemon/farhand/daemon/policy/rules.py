@@ -1,0 +1,61 @@
+"""The policy file's shape."""
+
+import os
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+Names = Annotated[list[Annotated[str, msgspec.Meta(min_length=1)]], msgspec.Meta(min_length=1)]
+
+
+class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str | None = None
+    hosts: Names | None = None
+    paths: Names | None = None
+    clients: Names | None = None
+    access: Literal["deny", "read-only", "sealed"] | None = None
+    bash: bool = True
+    sudo: bool = True
+
+    def __post_init__(self) -> None:
+        # A rule that silently guards nothing is worse than none.
+        if self.access is None and (self.paths or (self.bash and self.sudo)):
+            raise ValueError("a rule needs `access`, unless it only turns off `bash` or `sudo`")
+        if self.access == "sealed" and not self.paths:
+            raise ValueError("a sealed rule needs `paths`")
+        for path in self.paths or ():
+            _require_anchored(path)
+            if re.search(r"[*?]", path):
+                raise ValueError(f"{path!r} has a wildcard; a path covers all that is beneath it")
+        for name in (*(self.hosts or ()), *(self.clients or ())):
+            if re.search(r"[\s,]|^!", name):
+                raise ValueError(f"{name!r} is not one name or pattern")
+
+
+class Trust(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    allowed_signers: str
+    revoked: str | None = None
+
+    def __post_init__(self) -> None:
+        _require_anchored(self.allowed_signers)
+        _require_anchored(self.revoked or "/")
+
+    @property
+    def files(self) -> list[str]:
+        return [os.path.expanduser(path) for path in (self.allowed_signers, self.revoked) if path]
+
+
+class PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    mode: Literal["enforce", "shadow"] = "enforce"
+    rule: list[Rule] = msgspec.field(default_factory=list)
+    seals: Trust | None = None
+
+    def __post_init__(self) -> None:
+        if self.seals is None and any(rule.access == "sealed" for rule in self.rule):
+            raise ValueError("a sealed rule needs a [seals] table with `allowed_signers`")
+
+
+def _require_anchored(path: str) -> None:
+    if not re.match(r"/|~/|~\Z", path) or "\0" in path or path != path.strip():
+        raise ValueError(f"{path!r} must start with / or ~/, and have no space at either end")

@@ -1,0 +1,1 @@
+"""The socket, its clients and their requests."""

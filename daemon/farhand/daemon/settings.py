@@ -1,0 +1,97 @@
+"""The config file, and how it combines with a client's flags and environment."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import msgspec
+
+from farhand.protocol.errors import FarhandError
+from farhand.protocol.requests import Seconds, Settings
+
+LOCAL = "local"
+_NAME = r"\w[\w.+-]*"
+_HOST = re.compile(rf"(?:\w[\w.@+\\-]*@)?(?:{_NAME}|[0-9a-f:.]*:[0-9a-f:.]*(?:%\w+)?)", re.I)
+_DIRECTORY = r"^(/|~/|~\Z)[^\x00-\x1f\x7f]*\Z"
+_MAX_HOST_CHARACTERS = 255
+
+Directory = Annotated[str, msgspec.Meta(pattern=_DIRECTORY)]
+# It becomes a word in a command that any login shell must read alike.
+Program = Annotated[str, msgspec.Meta(pattern=r"^[\w/~][\w./+-]*\Z")]
+
+
+class HostOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    cwd: Directory | None = None
+    python: Program | None = None
+    transport: Literal["auto", "asyncssh", "ssh"] | None = None
+    login_env: bool | None = None
+
+    def same_login(self, other: "HostOptions") -> bool:
+        return msgspec.structs.replace(self, cwd=other.cwd) == other
+
+
+class Config(HostOptions, frozen=True):
+    host: str = LOCAL
+    connect_timeout: Seconds | None = None
+    idle_timeout: Seconds = 600
+    dead_after: Seconds = 40
+    sudo_timeout: Seconds = 300
+    hosts: dict[str, HostOptions] = msgspec.field(default_factory=dict)
+
+    def options(self, host: str) -> HostOptions:
+        own = self.hosts.get(host) or self.hosts.get(host.rpartition("@")[2]) or HostOptions()
+        return HostOptions(
+            cwd=own.cwd or (self.cwd if host == self.host else None),
+            python=own.python or self.python,
+            transport=own.transport or self.transport,
+            login_env=self.login_env if own.login_env is None else own.login_env,
+        )
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What one client gets when a call does not say."""
+
+    host: str
+    cwd: str | None  # on `host`, from a flag or the environment
+    connect_timeout: float | None
+    ssh_config: str | None
+
+
+def host_name(text: str) -> str:
+    """`[user@]name` as ssh takes it. Raises ValueError for what could be an option or a command."""
+    name = re.sub(r"\[([^\]]*:[^\]]*)\]\Z", r"\1", text[: _MAX_HOST_CHARACTERS + 1])
+    if len(text) > _MAX_HOST_CHARACTERS or not _HOST.fullmatch(name) or name.count(":") == 1:
+        raise ValueError(
+            f"{text[:80]!r} is not a host: expected [user@]name or an IPv6 address "
+            "(a port belongs in the ssh config)"
+        )
+    return name
+
+
+def defaults_for(flags: Settings, env: Mapping[str, str], cwd: str, config: Config) -> Defaults:
+    def choose(name: str, flag: str | None) -> tuple[str, str | None]:
+        variable = f"FARHAND_{name.upper()}"
+        return (variable, env.get(variable) or None) if flag is None else (f"the {name} flag", flag)
+
+    try:
+        source, host = choose("host", flags.host)
+        if host is None:
+            source, host = "`host` in config.toml", config.host
+        host = host_name(host)
+        source, directory = choose("cwd", flags.cwd)
+        if directory is not None and not re.match(_DIRECTORY, directory):
+            raise ValueError(f"{directory!r} must start with / or ~/ and have no control character")
+        source, seconds = choose("connect_timeout", flags.connect_timeout)
+        if seconds is not None and not (
+            re.fullmatch(r"\d{1,9}(\.\d+)?", seconds) and float(seconds)
+        ):
+            raise ValueError(f"{seconds!r} is not a number of seconds above 0")
+    except ValueError as error:
+        raise FarhandError("config", f"{source} is invalid: {error}") from error
+    ssh_config = env.get("FARHAND_SSH_CONFIG") or None
+    if ssh_config not in (None, "none") and not str(ssh_config).startswith("/"):
+        ssh_config = f"{cwd}/{ssh_config}"
+    timeout = float(seconds) if seconds else config.connect_timeout
+    return Defaults(host, directory, timeout, ssh_config)

@@ -1,0 +1,158 @@
+"""The user's ssh configuration. `ssh -G` interprets it; this only finds its files and names."""
+
+import glob
+import os
+import pwd
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+
+import trio
+
+from farhand.daemon.reloading import Signature, signature
+from farhand.daemon.settings import host_name
+from farhand.protocol.errors import FarhandError
+
+_DIRECTIVE = re.compile(r"^[ \t]*(host|include)(?:[ \t]*=[ \t]*|[ \t]+)(.*)", re.I | re.M)
+_MAX_INCLUDE_DEPTH = 16
+_SYSTEM_CONFIG = "/etc/ssh/ssh_config"
+
+
+def account_home() -> str:
+    """ssh takes the home directory from the account, not from HOME."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:
+        return os.path.expanduser("~")
+
+
+async def run_program(
+    argv: Sequence[str], env: Mapping[str, str], stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    """Run one of OpenSSH's programs, as the client's PATH finds it."""
+    try:
+        return await trio.run_process(
+            argv,
+            env=env,
+            stdin=stdin or subprocess.DEVNULL,
+            capture_stdout=True,
+            capture_stderr=True,
+            check=False,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise missing_program(argv[0], error) from error
+
+
+def missing_program(name: str, error: OSError) -> FarhandError:
+    return FarhandError("config", f"cannot run {name} ({error.strerror}); install OpenSSH's client")
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """What `ssh -G` says of one name."""
+
+    name: str
+    config_path: str | None
+    options: Mapping[str, tuple[str, ...]]
+
+    def get(self, key: str, default: str = "") -> str:
+        return self.options.get(key, (default,))[0]
+
+    @property
+    def proxy(self) -> str:
+        proxy = self.get("proxyjump") or self.get("proxycommand")
+        return "" if proxy == "none" else proxy.replace("%n", self.name)
+
+    @cached_property
+    def endpoint(self) -> str:
+        """The machine, whatever it is called. One address can be two behind different proxies."""
+        address = f"{self.get('hostname').lower()}:{self.get('port')}"
+        if not self.proxy:
+            return address
+        # Hashed, because a proxy command can hold a secret and this is shown.
+        return f"{address} via proxy {sha256(os.fsencode(self.proxy)).hexdigest()[:8]}"
+
+
+def ssh_argv(config_path: str | None) -> list[str]:
+    return ["ssh", "-F", config_path] if config_path else ["ssh"]
+
+
+async def resolve(name: str, config_path: str | None, env: Mapping[str, str]) -> Resolved:
+    done = await run_program([*ssh_argv(config_path), "-G", "-T", "--", name], env)
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip().replace("\r", "")
+        raise FarhandError("config", f"ssh cannot use its configuration: {reason}")
+    options: dict[str, tuple[str, ...]] = {}
+    for line in os.fsdecode(done.stdout).splitlines():
+        key, _, value = line.partition(" ")
+        options[key.lower()] = (*options.get(key.lower(), ()), value)
+    return Resolved(name, config_path, options)
+
+
+class ConfigFiles:
+    """The files that make up one configuration, and the hosts that they name."""
+
+    def __init__(self, path: str | None) -> None:
+        self._roots = [path] if path else [f"{account_home()}/.ssh/config", _SYSTEM_CONFIG]
+        self._paths: dict[str, None] = {}
+        self.last_signature: Signature | None = None
+        self._names: dict[str, None] = {}
+        self._patterns: dict[str, None] = {}
+
+    def signature(self) -> Signature:
+        if signature(self._paths) != self.last_signature:
+            self._paths, self._names, self._patterns = {}, {}, {}
+            for root in self._roots:
+                base = "/etc/ssh" if root == _SYSTEM_CONFIG else f"{account_home()}/.ssh"
+                self._scan(root, base, 0)
+            self.last_signature = signature(self._paths)
+        assert self.last_signature is not None
+        return self.last_signature
+
+    def names(self) -> list[str]:
+        self.signature()
+        return list(self._names)
+
+    def patterns(self) -> list[str]:
+        self.signature()
+        return list(self._patterns)
+
+    def _scan(self, path: str, base: str, depth: int) -> None:
+        if path in self._paths or depth > _MAX_INCLUDE_DEPTH:
+            return
+        self._paths[path] = None
+        text = ""
+        if os.path.isfile(path):
+            with suppress(OSError), open(path, errors="replace", encoding="utf-8") as file:
+                text = file.read()
+        for keyword, rest in _DIRECTIVE.findall(text):
+            for word in _words(rest):
+                if keyword.lower() == "include":
+                    self._include(os.path.join(base, os.path.expanduser(word)), base, depth)
+                elif re.search(r"[*?]", word):
+                    self._patterns[word] = None
+                else:
+                    with suppress(ValueError):
+                        self._names[host_name(word)] = None
+
+    def _include(self, pattern: str, base: str, depth: int) -> None:
+        if not re.search(r"[*?[]", pattern):
+            return self._scan(pattern, base, depth + 1)
+        # A new match shows as a change to its directory.
+        fixed = os.path.dirname(re.split(r"[*?[]", pattern)[0])
+        self._paths.update(dict.fromkeys([fixed, *glob.glob(os.path.dirname(pattern))]))
+        for path in sorted(glob.glob(pattern)):
+            self._scan(path, base, depth + 1)
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(re.sub(r"(^|\s)#.*", "", text))
+    except ValueError:
+        return []  # ssh reports it

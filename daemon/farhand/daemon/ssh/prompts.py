@@ -1,0 +1,60 @@
+"""Questions from OpenSSH's programs, which reach the daemon through `askpass`."""
+
+import os
+import secrets
+import shlex
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from farhand.protocol.errors import FarhandError
+
+# Takes the question and ssh's SSH_ASKPASS_PROMPT. None declines.
+Answerer = Callable[[str, str], Awaitable[str | None]]
+
+
+class Prompts:
+    def __init__(self, directory: str, socket_path: str) -> None:
+        self._socket_path = socket_path
+        self._program = f"{directory}/askpass"
+        self._answerers: dict[str, Answerer] = {}
+
+    @contextmanager
+    def relayed(self, env: Mapping[str, str], answerer: Answerer) -> Iterator[dict[str, str]]:
+        """An environment in which ssh's questions go to `answerer`, until the block ends."""
+        token = secrets.token_hex(16)
+        self._install()
+        self._answerers[token] = answerer
+        try:
+            yield {
+                "DISPLAY": "none",  # before OpenSSH 8.4, nothing else makes it use the program
+                **env,
+                "SSH_ASKPASS": self._program,
+                "SSH_ASKPASS_REQUIRE": "force",
+                "FARHAND_ASKPASS": f"{token} {self._socket_path}",
+            }
+        finally:
+            del self._answerers[token]
+
+    async def answer(self, token: str, text: str, style: str) -> str | None:
+        if token not in self._answerers:
+            raise FarhandError("invalid_request", "no login is waiting for that question")
+        return await self._answerers[token](text, style)
+
+    def _install(self) -> None:
+        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m {__package__}.askpass "$@"\n'
+        staged = f"{self._program}.{os.getpid()}"
+        try:
+            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700), "w") as file:
+                file.write(script)
+            os.rename(staged, self._program)
+        except OSError as error:
+            raise FarhandError("io_error", f"cannot write {staged}: {error.strerror}") from error
+
+
+def is_host_key_question(text: str) -> bool:
+    return "(yes/no" in text or "Please type 'yes'" in text
+
+
+def is_secret(text: str, style: str) -> bool:
+    return style != "confirm" and not is_host_key_question(text)
