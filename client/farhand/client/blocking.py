@@ -1,0 +1,55 @@
+"""The blocking client."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Self, Unpack
+
+from farhand.client.connection import Connection
+from farhand.client.tools import Path, Tools, Where, library_greeting
+
+
+class Client(Tools):
+    """Failures raise FarhandError. Threads may share one, and take turns.
+
+    `host` and `cwd` are its defaults. Clients of one `name` share what they have read. `hello` is
+    passed to the protocol's method of that name.
+    """
+
+    def __init__(
+        self,
+        host: str | None = None,
+        *,
+        cwd: str | None = None,
+        name: str | None = None,
+        socket_path: str | None = None,
+        **hello: object,
+    ) -> None:
+        self._connection = Connection(library_greeting(host, cwd, name, hello), path=socket_path)
+        self._lock = threading.RLock()
+
+    def call(
+        self,
+        method: str,
+        /,
+        *,
+        on_data: Callable[[dict[str, Any]], object] | None = None,
+        **params: object,
+    ) -> dict[str, Any]:
+        """Any method of the protocol. `on_data` gets its `data` notifications."""
+        with self._lock:
+            return self._connection.call(method, params, on_data)
+
+    def read_bytes(self, path: Path, **where: Unpack[Where]) -> bytes:
+        parts: list[dict[str, Any]] = []
+        self.call("read", on_data=parts.append, path=os.fspath(path), stream=True, **where)
+        return b"".join(part["data"] for part in parts)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

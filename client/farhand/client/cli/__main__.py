@@ -1,0 +1,3 @@
+from farhand.client.cli.main import main
+
+main()

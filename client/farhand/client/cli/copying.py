@@ -1,0 +1,129 @@
+"""farhand cp."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from farhand.client.cli import output
+from farhand.client.cli.calling import (
+    CONNECT_TIMEOUT,
+    TIMEOUT,
+    View,
+    call,
+    chosen_host,
+    is_many,
+    split_target,
+)
+from farhand.client.cli.command import JSON, Arguments, Command, Option, UsageError
+from farhand.protocol.rows import size_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from tqdm import tqdm
+
+    from farhand.client.connection import Fields
+
+_BAR_AFTER_SECONDS = 0.3
+
+
+class _Progress(View):
+    def __init__(self, *, talkative: bool) -> None:
+        super().__init__()
+        self._talkative = talkative
+        self._started = time.monotonic()
+        self._bar: tqdm[NoReturn] | None = None
+
+    def data(self, part: Fields) -> None:
+        if self._bar is None and time.monotonic() - self._started > _BAR_AFTER_SECONDS:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                total=part["total"],
+                initial=part["done"],
+                unit="B",
+                unit_scale=True,
+                unit_divisor=1024,
+                leave=False,
+            )
+        if self._bar is not None:
+            self._bar.total = part["total"]
+            self._bar.update(part["done"] - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def result(self, result: Fields) -> None:
+        self.close()
+        for failure in result["failed"]:
+            self.warn(f"{output.name(failure['path'])} was not copied: {failure['reason']}")
+        if result["hidden"]:
+            self.warn("the policy left something out")
+        if self._talkative:
+            summary = f"{result['files']:,} copied ({size_text(result['bytes'])})"
+            resumed = f", {size_text(result['resumed_bytes'])} resumed" * bool(
+                result["resumed_bytes"]
+            )
+            self.err(f"{summary}, {result['unchanged']:,} unchanged{resumed}\n")
+
+    def status(self, result: Fields) -> int:
+        return 1 if result["failed"] else 0
+
+
+def _run(arguments: Arguments) -> int:
+    if len(arguments.words) < 2:
+        arguments.positional("SOURCE", "DESTINATION")
+    *sources, (to_host, to) = map(split_target, arguments.words)
+    to_host = chosen_host(arguments, to_host) or "local"
+    if len(sources) > 1:
+        to = f"{to.rstrip('/')}/."  # which must then be a directory
+    talkative = os.isatty(output.STDERR) and not (arguments.flag("quiet") or arguments.flag("json"))
+    views: list[_Progress] = []
+
+    def make_view() -> View:
+        views.append(_Progress(talkative=talkative))
+        return views[-1]
+
+    status = 0
+    for host, path in sources:
+        if is_many(host):
+            raise UsageError("a copy has one source host")
+        params = {
+            "host": host or "local",
+            "path": path,
+            "to": to,
+            "recursive": arguments.flag("recursive"),
+        }
+        params["progress"] = talkative and not is_many(to_host)
+        try:
+            status = max(status, call(arguments, "copy", to_host, params, make_view))
+        finally:
+            for view in views:
+                view.close()
+    return status
+
+
+CP = Command(
+    _run,
+    usage="[OPTIONS] [HOST:]SOURCE... [HOST:]DESTINATION",
+    summary="Copy files up, down or between hosts",
+    details="As for scp, a path with no host is on this machine. Modes, times and links are kept, "
+    "unchanged files are skipped, and a large file that was interrupted resumes.",
+    options=(
+        Option("-r --recursive", "copy directories"),
+        Option("-q --quiet", "show no progress"),
+        Option("-H --host HOST", "the destination's host; or several, as in web1,web2 or 'web*'"),
+        Option("--sudo", "act as root at the remote end"),
+        TIMEOUT,
+        CONNECT_TIMEOUT,
+        JSON,
+    ),
+    examples=(
+        "farhand cp -r site web1:/srv",
+        "farhand cp db1:backup.tar.zst store:backups/",
+        "farhand cp --sudo nginx.conf 'web*:/etc/nginx/'",
+    ),
+)

@@ -1,0 +1,96 @@
+"""Showing one call on many hosts: each line labelled, then a summary."""
+
+from collections.abc import Callable
+from typing import Any
+
+from farhand.client.cli import output
+from farhand.client.cli.calling import JsonView, View
+from farhand.client.connection import Connection
+
+Fields = dict[str, Any]
+_MAX_LINE_BYTES = 1 << 20
+
+
+class _Labelled:
+    """Writes whole lines, so that hosts never mix within one."""
+
+    def __init__(self, label: str, fd: int) -> None:
+        self._label = label.encode(errors="surrogateescape")
+        self._fd = fd
+        self._unfinished = b""
+
+    def write(self, data: bytes | str) -> None:
+        data = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+        *lines, self._unfinished = (self._unfinished + data).split(b"\n")
+        output.write(b"".join(self._label + line + b"\n" for line in lines), self._fd)
+        if len(self._unfinished) > _MAX_LINE_BYTES:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._unfinished:
+            self.write(b"\n")
+
+
+class _Hosts:
+    def __init__(self, make_view: Callable[[], View], as_json: bool) -> None:
+        self.statuses: list[int] = []
+        self.reasons: dict[str, str] = {}
+        self._make_view = make_view
+        self._as_json = as_json
+        self._views: dict[str, View] = {}
+        self._writers: dict[str, tuple[_Labelled, _Labelled]] = {}
+
+    def receive(self, part: Fields) -> None:
+        if "hosts" in part:
+            for host in part["hosts"]:
+                self._add(host, max(map(len, part["hosts"])))
+        elif "result" in part or "error" in part:
+            self._finish(part["host"], part.get("result"), part.get("error"))
+        else:
+            self._views[part.pop("host")].data(part)
+
+    def _add(self, host: str, width: int) -> None:
+        label = f"{host}:".ljust(width + 2)
+        view = self._views[host] = (
+            JsonView(self._make_view()) if self._as_json else self._make_view()
+        )
+        out, err = (
+            _Labelled(output.paint(label, output.CYAN), output.STDOUT),
+            _Labelled(label, output.STDERR),
+        )
+        view.out, view.err, self._writers[host] = out.write, err.write, (out, err)
+
+    def _finish(self, host: str, result: Fields | None, error: Fields | None) -> None:
+        view = self._views.pop(host)
+        if result is not None:
+            view.result(result)
+            self.statuses.append(view.status(result))
+            self.reasons[host] = f"exit {self.statuses[-1]}"
+        for writer in self._writers.pop(host):
+            writer.finish()
+        if error is not None:
+            self.reasons[host] = error["code"]
+            if isinstance(view, JsonView):
+                output.json_line({"host": host, "error": error | view.gathered()})
+            else:
+                output.complain(error["message"])
+
+
+def call_each(
+    connection: Connection,
+    hosts: str,
+    method: str,
+    params: Fields,
+    make_view: Callable[[], View],
+    as_json: bool,
+) -> int:
+    """255 if a host gave an error; 1 if a command failed on one, or grep found nothing on any."""
+    shown = _Hosts(make_view, as_json)
+    result = connection.call(
+        "each", {"hosts": hosts, "method": method, "params": params}, shown.receive
+    )
+    if failed := result["failed"]:
+        names = ", ".join(f"{host} ({shown.reasons[host]})" for host in failed)
+        output.complain(f"{len(failed)} of {len(result['hosts'])} hosts failed: {names}")
+        return 255 if len(shown.statuses) < len(result["hosts"]) else 1
+    return 2 if 2 in shown.statuses else min(shown.statuses)

@@ -1,0 +1,76 @@
+"""farhand bash."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from farhand.client.cli.calling import ON_HOST, View, call, chosen_host, is_many
+from farhand.client.cli.command import Arguments, Command, Option, UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from farhand.client.connection import Fields
+
+ENV = Option("-e --env NAME=VALUE", "set a variable; repeatable")
+
+
+def command_params(arguments: Arguments, words: list[str]) -> Fields:
+    if not words:
+        raise UsageError("COMMAND is missing")
+    # Otherwise the -H in `farhand bash grep -H x file` would be taken for a host.
+    if len(words) > 1 and "--" not in arguments.argv:
+        raise UsageError("put the command in quotes, or after --")
+    pairs = [text.partition("=") for text in arguments.texts("env")]
+    if not all(equals for _, equals, _ in pairs):
+        raise UsageError("--env needs NAME=VALUE")
+    return {"command": " ".join(words), "env": {name: value for name, _, value in pairs}}
+
+
+class _Output(View):
+    def data(self, part: Fields) -> None:
+        self.out(part.get("stdout", b""))
+        self.err(part.get("stderr", b""))
+
+    def status(self, result: Fields) -> int:
+        return int(result["exit_code"]) % 256
+
+
+def _run(arguments: Arguments) -> int:
+    params = command_params(arguments, arguments.words) | {"stream": True, "capture": False}
+    if is_many(chosen_host(arguments)):
+        params["stdin"] = sys.stdin.buffer.read() if arguments.flag("stdin") else b""
+    elif not arguments.flag("no-stdin") and _is_open(0):
+        return call(arguments, "bash", None, params | {"input": True}, _Output, input_fd=0)
+    return call(arguments, "bash", None, params, _Output)
+
+
+def _is_open(fd: int) -> bool:
+    """For reading: nohup leaves a stdin that can only be written."""
+    try:
+        if not os.isatty(fd):
+            os.read(fd, 0)
+    except OSError:
+        return False
+    return True
+
+
+BASH = Command(
+    _run,
+    usage="[OPTIONS] COMMAND",
+    summary="Run a command",
+    details="Input and output are streamed, with no terminal. The exit status is the command's, "
+    "124 after a timeout, or 255 if farhand failed. Ctrl-C kills the command and its children.",
+    options=(
+        *ON_HOST,
+        ENV,
+        Option("-n --no-stdin", "do not read stdin"),
+        Option("--stdin", "with many hosts: read all of stdin, and give it to each"),
+    ),
+    examples=(
+        "farhand bash -H web1 -C app 'make test'",
+        "tar c src | farhand bash -H web1 'tar x'",
+        "farhand bash -H 'web*' uptime",
+    ),
+    failure_status=255,
+)

@@ -1,0 +1,204 @@
+"""A blocking connection to the daemon. It imports next to nothing, for the CLI's sake."""
+
+from __future__ import annotations
+
+import _socket
+import os
+
+from farhand.protocol import VERSION, codec, rendezvous
+from farhand.protocol.errors import FarhandError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    Fields = dict[str, Any]
+    OnData = Callable[[Fields], object]
+    # Takes a `prompt` notification; returns the answer, or None to decline.
+    OnPrompt = Callable[[Fields], str | None]
+
+RECEIVE_BYTES = 1 << 20
+_INPUT_PIECE_BYTES = 1 << 18
+_INPUT_PIECES_IN_FLIGHT = 8
+_HARMLESS = ("read", "find", "grep", "ls", "stat", "watch", "status", "hosts", "log", "fences")
+
+
+def connect(path: str | None = None, *, start: bool = True) -> _socket.socket:
+    """A socket to this user's daemon, which is started if need be and `start` allows."""
+    path = path or rendezvous.socket_path()
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.connect(path)
+        if (uid := rendezvous.peer_uid(connection)) != os.getuid():
+            raise PermissionError(0, f"it is served by another user ({uid}); set FARHAND_SOCKET")
+    except OSError as error:
+        connection.close()
+        if not isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
+            raise FarhandError("config", f"cannot use {path}: {error.strerror or error}") from error
+        if not start:
+            raise FarhandError("unreachable", f"no daemon is running at {path}") from error
+        from farhand.client.launch import launch
+
+        return launch(path)
+    return connection
+
+
+def greeting(kind: str, **fields: object) -> Fields:
+    """The parameters of `hello` for this process."""
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:
+        cwd = "/(a directory that has been removed)"  # so that relative paths fail
+    umask = os.umask(0o077)
+    os.umask(umask)
+    env = {name: value for name, value in os.environ.items() if name}
+    return {"version": VERSION, "kind": kind, "env": env, "cwd": cwd, "umask": umask, **fields}
+
+
+def encode_request(request_id: int, method: str, params: Mapping[str, object]) -> bytes:
+    try:
+        data = codec.encode(codec.REQUEST, request_id, method, [params])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise FarhandError("invalid_request", f"{method}: {error}") from error
+    if len(data) > codec.MAX_MESSAGE_BYTES:
+        raise FarhandError(
+            "too_large",
+            f"a request of {len(data):,} bytes is over the limit of {codec.MAX_MESSAGE_BYTES:,}",
+        )
+    return data
+
+
+def daemon_lost(method: str) -> FarhandError:
+    if method in _HARMLESS:
+        return FarhandError("unreachable", f"the daemon stopped during {method}; try again")
+    return FarhandError(
+        "outcome_unknown", f"the daemon stopped during {method}, which may or may not have happened"
+    )
+
+
+class Connection:
+    """Makes one call at a time, and connects anew if the daemon has gone between two."""
+
+    def __init__(
+        self,
+        hello: Fields | None,
+        *,
+        path: str | None = None,
+        start: bool = True,
+        on_prompt: OnPrompt | None = None,
+    ) -> None:
+        self._hello = hello
+        self._path = path
+        self._start = start
+        self._on_prompt = on_prompt
+        self._socket: _socket.socket | None = None
+        self._decoder = codec.Decoder()
+        self._last_id = 0
+
+    def call(
+        self,
+        method: str,
+        params: Mapping[str, object],
+        on_data: OnData | None = None,
+        input_fd: int | None = None,
+    ) -> Fields:
+        """`input_fd` is read to its end as the call's `input`. Ctrl-C cancels the call."""
+        self._last_id = call_id = self._last_id + 1
+        self._send_first(encode_request(call_id, method, params))
+        try:
+            try:
+                return self._await(call_id, on_data, input_fd)
+            except KeyboardInterrupt as interrupt:
+                # Wait for the reply: it tells whether a mutation happened.
+                self._request("cancel", id=call_id)
+                try:
+                    return self._await(call_id, on_data, None)
+                except FarhandError as error:
+                    raise interrupt if error.code == "cancelled" else error from None
+        except _Disconnected:
+            self.close()
+            raise daemon_lost(method) from None
+        except BaseException as error:
+            if not isinstance(error, FarhandError):
+                self.close()  # which cancels the call
+            raise
+
+    def _send_first(self, request: bytes) -> None:
+        if self._socket is not None:
+            try:
+                return self._socket.sendall(request)
+            except OSError:
+                self.close()  # the daemon never had the whole request, so it can be sent again
+        self._socket, self._decoder = connect(self._path, start=self._start), codec.Decoder()
+        self._send(
+            (b"" if self._hello is None else encode_request(0, "hello", self._hello)) + request
+        )
+
+    def _send(self, data: bytes) -> None:
+        assert self._socket is not None
+        try:
+            self._socket.sendall(data)
+        except OSError:
+            return  # the next read finds the end, after any last word from the daemon
+
+    def _request(self, method: str, **params: object) -> int:
+        self._last_id += 1
+        self._send(encode_request(self._last_id, method, params))
+        return self._last_id
+
+    def _await(self, call_id: int, on_data: OnData | None, input_fd: int | None) -> Fields:
+        in_flight: set[int] = set()
+        while True:
+            may_feed = input_fd is not None and len(in_flight) < _INPUT_PIECES_IN_FLIGHT
+            if input_fd is not None and may_feed and self._input_is_first(input_fd):
+                data = os.read(input_fd, _INPUT_PIECE_BYTES)
+                in_flight.add(self._request("input", id=call_id, data=data, eof=not data))
+                input_fd = input_fd if data else None
+                continue
+            for message in self._receive():
+                if message[0] == codec.NOTIFICATION:
+                    self._notified(call_id, message[1], message[2][0], on_data)
+                elif message[2] is not None and message[1] in (call_id, 0, None):
+                    if message[1] != call_id:
+                        self.close()  # the greeting, or the connection itself, was refused
+                    raise FarhandError.from_wire(message[2])
+                elif message[1] == call_id:
+                    result: Fields = message[3]
+                    return result
+                else:
+                    in_flight.discard(message[1])
+
+    def _input_is_first(self, input_fd: int) -> bool:
+        import select
+
+        assert self._socket is not None
+        daemon = self._socket.fileno()
+        return daemon not in select.select([daemon, input_fd], [], [])[0]
+
+    def _receive(self) -> list[list[Any]]:
+        assert self._socket is not None
+        try:
+            data = self._socket.recv(RECEIVE_BYTES)
+        except OSError:
+            data = b""
+        if not data:
+            raise _Disconnected
+        return self._decoder.feed(data)
+
+    def _notified(self, call_id: int, method: str, fields: Fields, on_data: OnData | None) -> None:
+        if method == "prompt" and self._on_prompt is not None:
+            answer = self._on_prompt(fields)
+            if fields["prompt"] is not None:
+                self._request("answer", prompt=fields["prompt"], text=answer)
+        elif method == "data" and fields.pop("id") == call_id and on_data is not None:
+            on_data(fields)
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+            self._socket = None
+
+
+class _Disconnected(Exception):
+    pass

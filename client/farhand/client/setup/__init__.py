@@ -1,0 +1,1 @@
+"""`farhand setup`: one module per thing to set up, each with `OPTIONS` and `run`."""
