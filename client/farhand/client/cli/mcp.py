@@ -1,0 +1,42 @@
+"""farhand mcp."""
+
+from farhand.client.cli.command import Arguments, Command, Option, UsageError
+
+OPTIONS = (
+    Option("-H --host HOST", "the agent's default host"),
+    Option("-C --cwd DIR", "the working directory on that host"),
+    Option("--hosts HOSTS", "reach only these names or patterns, separated by commas"),
+    Option("--local", "let the agent reach this machine too"),
+    Option("--sudo", "let the agent act as root"),
+)
+
+
+def allowed_hosts(arguments: Arguments) -> list[str] | None:
+    """None leaves it to the daemon: the default remote host, and those in the ssh config."""
+    hosts = [name.strip() for names in arguments.texts("hosts") for name in names.split(",")]
+    if "" in hosts:
+        raise UsageError("--hosts needs names or patterns, separated by commas")
+    if hosts and (default := arguments.text("host")):
+        hosts.append(default)
+    return hosts or None
+
+
+def _run(arguments: Arguments) -> int:
+    arguments.positional()
+    host, cwd, hosts = arguments.text("host"), arguments.text("cwd"), allowed_hosts(arguments)
+    local = arguments.flag("local") or host == "local"
+    from farhand.client.mcp.server import run  # the SDK takes half a second to import
+
+    run(host=host, cwd=cwd, hosts=hosts, local=local, sudo=arguments.flag("sudo"))
+    return 0
+
+
+MCP = Command(
+    _run,
+    usage="[-H HOST] [-C DIR] [--hosts HOSTS] [--local] [--sudo]",
+    summary="Serve the tools to an agent, by MCP on stdin and stdout",
+    details="The agent reaches the default remote host and those named in the ssh config.\n"
+    "`farhand setup mcp` tells an agent to start this command.",
+    options=OPTIONS,
+    examples=("farhand mcp -H web1 -C /srv/app", "farhand mcp --hosts 'staging*' --sudo"),
+)

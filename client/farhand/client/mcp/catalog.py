@@ -1,0 +1,133 @@
+"""The tools as a model sees them. Each word here is paid for in every request to the model."""
+
+from typing import Any
+
+from mcp import types
+
+Schema = dict[str, Any]
+
+INSTRUCTIONS = (
+    "These tools act on hosts reached by SSH; `hosts` lists them and the default. A result ends "
+    "with a [notice] that names the host and says how to get what was cut. It is not file content."
+)
+JOB_METHODS = {
+    action: f"job_{action}" for action in ("start", "list", "logs", "wait", "kill", "remove")
+}
+
+_LOOKS = types.ToolAnnotations(read_only_hint=True)
+_CHANGES = types.ToolAnnotations(read_only_hint=False, destructive_hint=True)
+
+
+def _field(kind: str, description: str = "") -> Schema:
+    return {"type": kind, "description": description} if description else {"type": kind}
+
+
+def _object(required: Schema, optional: Schema) -> Schema:
+    schema = {"type": "object", "properties": required | optional, "additionalProperties": False}
+    return schema | {"required": list(required)} if required else schema
+
+
+_TEXT, _FLAG = _field("string"), _field("boolean")
+_PATH = _field("string", "Absolute, ~/..., or relative to the host's working directory")
+_DIRECTORY = _field("string", "Default: the working directory")
+_EDIT = _object({"old_text": _TEXT, "new_text": _TEXT}, {"replace_all": _FLAG})
+
+# Name, description, annotations, required parameters, optional ones.
+_ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
+    (
+        "bash",
+        "Run a command in a fresh shell on a host. Returns the last 2000 lines or 50KB of stdout "
+        "and stderr, and the exit code. For work that must outlive this call, use job.",
+        _CHANGES,
+        {"command": _TEXT},
+        {"cwd": _DIRECTORY, "stdin": _TEXT, "timeout": _field("number", "Seconds. Default: none")},
+    ),
+    (
+        "read",
+        "Read a text file on a host, 2000 lines or 50KB at a time, or view an image.",
+        _LOOKS,
+        {"path": _PATH},
+        {"offset": _field("integer", "First line, from 1"), "limit": _field("integer", "Lines")},
+    ),
+    (
+        "write",
+        "Create or replace a file on a host, with any parent directories. Read an existing file "
+        "first; if it has changed since, the write is refused.",
+        _CHANGES,
+        {"path": _PATH, "content": _TEXT},
+        {},
+    ),
+    (
+        "edit",
+        "Replace exact texts in a file on a host, all or none. Each old_text is sought in the "
+        "original file, must occur once unless replace_all, and may not overlap another. Refused "
+        "if the file has changed since you read it. Returns the diff.",
+        _CHANGES,
+        {"path": _PATH, "edits": {"type": "array", "items": _EDIT}},
+        {},
+    ),
+    (
+        "find",
+        "Find paths on a host by glob. Obeys .gitignore.",
+        _LOOKS,
+        {"pattern": _field("string", "*.py matches at any depth; src/**/*.py starts at path")},
+        {"path": _DIRECTORY, "limit": _field("integer", "Default 1000")},
+    ),
+    (
+        "grep",
+        "Search a file or directory on a host. Returns path:line: text. Obeys .gitignore.",
+        _LOOKS,
+        {"pattern": _field("string", "Regular expression, without look-around")},
+        {
+            "path": _DIRECTORY,
+            "glob": _field("string", "Only these files, such as *.py"),
+            "ignore_case": _FLAG,
+            "literal": _field("boolean", "The pattern is plain text"),
+            "context": _field("integer", "Lines around each match"),
+            "limit": _field("integer", "Default 100"),
+        },
+    ),
+    (
+        "ls",
+        "List a directory on a host. Directories end in /.",
+        _LOOKS,
+        {},
+        {"path": _DIRECTORY, "limit": _field("integer", "Default 500")},
+    ),
+    (
+        "job",
+        "Run a command detached on a host, so that it survives disconnection. start takes command; "
+        "logs, wait, kill and remove take job.",
+        _CHANGES,
+        {"action": {"type": "string", "enum": list(JOB_METHODS)}},
+        {
+            "command": _TEXT,
+            "job": _field("string", "Its name. Optional for start"),
+            "cwd": _DIRECTORY,
+            "offset": _field("integer", "For logs: bytes from the start, or if negative the end"),
+            "timeout": _field("number", "For wait: seconds, after which the job runs on"),
+        },
+    ),
+]
+
+
+def tools(*, sudo: bool) -> list[types.Tool]:
+    where = {"host": _field("string", "Omit for the default host")}
+    if sudo:
+        where["sudo"] = _field("boolean", "Act as root")
+    on_host = [
+        types.Tool(
+            name=name,
+            description=description,
+            annotations=annotations,
+            input_schema=_object(required, optional | where),
+        )
+        for name, description, annotations, required, optional in _ON_HOST
+    ]
+    hosts = types.Tool(
+        name="hosts",
+        description="List the hosts that you may use, and the default.",
+        annotations=_LOOKS,
+        input_schema=_object({}, {}),
+    )
+    return [*on_host, hosts]
