@@ -1,0 +1,127 @@
+"""A host's file, copied to where only this user can read it, and the way back."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from farhand.client.connection import Connection
+from farhand.protocol.errors import FarhandError
+from farhand.protocol.rendezvous import make_private_directory, xdg_directory
+
+Stamp = tuple[int, int, int, int]
+
+
+class PrivateCopy:
+    """`where` is the parameters that name the file. It need not exist yet."""
+
+    def __init__(self, connection: Connection, where: dict[str, Any]) -> None:
+        self._where = where
+        self.sudo: bool = where["sudo"]
+        self.uploads = 0
+        # Not a temporary directory: text that was not uploaded must outlast a reboot.
+        shelf = f"{xdg_directory('XDG_STATE_HOME', '.local/state')}/farhand/open"
+        make_private_directory(os.path.dirname(shelf))
+        make_private_directory(shelf)
+        name = os.path.basename(where["path"])
+        self.file = Path(tempfile.mkdtemp(dir=shelf), "file" if name in ("", ".", "..") else name)
+        try:
+            self.file.touch(0o600)
+            with self.file.open("wb") as file:
+                self._version, self._digest = self._download(connection, file.write)
+        except BaseException:
+            shutil.rmtree(self.file.parent)
+            raise
+        self.fetched_stamp = self.stamp()
+        self._unconfirmed: set[bytes] = set()  # digests of uploads that may have landed
+
+    @property
+    def target(self) -> str:
+        return f"{self._where['host']}:{self._where['path']}"
+
+    def stamp(self) -> Stamp | None:
+        """Differs after each save. None while an editor has moved the file aside."""
+        try:
+            found = self.file.stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+    def _download(
+        self, connection: Connection, keep: Callable[[bytes], object] = len
+    ) -> tuple[str, bytes | None]:
+        """The file's version and digest."""
+        digest = hashlib.sha256()
+
+        def receive(part: dict[str, Any]) -> None:
+            digest.update(part["data"])
+            keep(part["data"])
+
+        try:
+            result = connection.call("read", self._where | {"stream": True}, receive)
+        except FarhandError as error:
+            if error.code != "not_found":
+                raise
+            self._where["host"] = error.details["host"]
+            return "absent", None
+        self._where |= {"host": result["host"], "path": result["path"]}
+        return result["version"], digest.digest()
+
+    def upload(self, connection: Connection) -> None:
+        """Send the copy if the host lacks it. Raises `stale` if someone else changed the file."""
+        stamp = self.stamp()
+        if stamp is None or (self._digest is None and stamp == self.fetched_stamp):
+            return
+        # The editor may save again at any moment, so what is sent is a snapshot.
+        with tempfile.TemporaryFile(dir=self.file.parent) as snapshot:
+            with suppress(FileNotFoundError), self.file.open("rb") as file:
+                shutil.copyfileobj(file, snapshot)
+            if self.stamp() != stamp:
+                raise FarhandError("busy", "the copy is still being written")
+            snapshot.seek(0)
+            digest = hashlib.file_digest(snapshot, "sha256").digest()
+            if digest != self._digest or self._unconfirmed:
+                self._send_or_catch_up(connection, snapshot, digest)
+
+    def _send_or_catch_up(self, connection: Connection, snapshot: IO[bytes], digest: bytes) -> None:
+        try:
+            self._send(connection, snapshot, digest)
+        except FarhandError as error:
+            if error.code != "stale":
+                raise
+            # It is no conflict if the text there is our own, as after a lost acknowledgement.
+            version, theirs = self._download(connection)
+            if theirs not in (digest, self._digest, *self._unconfirmed):
+                raise
+            self._version = version
+            self._send(connection, snapshot, digest)
+
+    def _send(self, connection: Connection, snapshot: IO[bytes], digest: bytes) -> None:
+        os.lseek(snapshot.fileno(), 0, os.SEEK_SET)
+        params = self._where | {"content": b"", "input": True, "if_version": self._version}
+        try:
+            result = connection.call("write", params, input_fd=snapshot.fileno())
+        except FarhandError as error:
+            if error.code == "outcome_unknown":
+                self._unconfirmed.add(digest)
+            raise
+        self._version, self._digest = result["version"], digest
+        self._unconfirmed.clear()
+        self.uploads += 1
+
+    def discard(self) -> bool:
+        """Remove the copy and its backup. False if more is there, which may be the user's work."""
+        ours = (self.file.name, f"{self.file.name}~")
+        others = False
+        for path in self.file.parent.iterdir():
+            if path.name in ours:
+                path.unlink()
+            else:
+                others = True
+        if not others:
+            self.file.parent.rmdir()
+        return not others
