@@ -60,3 +60,13 @@ def _install_pi(cache: Path) -> None:
     env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
     subprocess.run([node_bin / "npm", "install", *options, PI_PACKAGE], env=env, check=True)
     write_launcher(PINNED_BIN / "pi", [node_bin / "node", _PI_SCRIPT], {})
+
+
+def install_from_npm(package: str, prefix: Path, name: str, cache: Path) -> None:
+    """Install `package` under `prefix`, and give its program `name` a launcher."""
+    node_bin = TOOLS / "current/bin"
+    options = [f"--prefix={prefix}", f"--cache={cache / 'npm'}", "--ignore-scripts"]
+    options += ["--no-audit", "--no-fund", "--no-update-notifier"]
+    env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
+    subprocess.run([node_bin / "npm", "install", *options, package], env=env, check=True)
+    write_launcher(PINNED_BIN / name, [node_bin / "node", prefix / "node_modules/.bin" / name], {})

@@ -1,0 +1,1 @@
+"""farhand beside its peers. docs/performance.md gives the method."""

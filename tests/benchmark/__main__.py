@@ -1,0 +1,58 @@
+"""Time farhand beside its peers. A wrong answer or an error fails the run; a missed target not."""
+
+import argparse
+import os
+import sys
+import time
+import traceback
+
+from tests.benchmark import report
+from tests.benchmark.bench import Bench
+from tests.benchmark.groups import GROUPS
+
+
+def parse():
+    parser = argparse.ArgumentParser(
+        prog="sh scripts/benchmark",
+        description=__doc__,
+        epilog="groups:\n" + "\n".join(f"  {k:12}{group.__doc__}" for k, group in GROUPS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help="default: all; none with --report"
+    )
+    parser.add_argument("--quick", action="store_true", help="small inputs, few rounds, not kept")
+    parser.add_argument("--report", action="store_true", help="write the kept runs into the docs")
+    arguments = parser.parse_intermixed_args()
+    if unknown := [name for name in arguments.groups if name not in GROUPS]:
+        parser.error(f"no such group: {' '.join(unknown)} (choose from {' '.join(GROUPS)})")
+    return arguments
+
+
+def run(name, quick):
+    start, load = time.monotonic(), os.getloadavg()[0]
+    with Bench(quick) as bench:
+        rows = list(GROUPS[name](bench))
+    print(report.section(name, rows))
+    sizes = " Sizes are smaller than named." if quick else ""
+    print(f"Took {time.monotonic() - start:.0f} s, from a load of {load:.1f}.{sizes}\n", flush=True)
+    if not quick:
+        report.keep(name, rows)
+
+
+def main():
+    arguments, failed = parse(), []
+    for name in arguments.groups or ([] if arguments.report else GROUPS):
+        try:
+            run(name, arguments.quick)
+        except Exception:  # one broken group should not cost the others' results
+            traceback.print_exc()
+            failed.append(name)
+    if failed:
+        sys.exit(f"Failed: {' '.join(failed)}")
+    if arguments.report:
+        report.write()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""A group takes a fresh `Bench` and yields rows. Its docstring is the heading of its table."""
+
+from tests.benchmark.groups import fleet, large, latency, matrix, rivals, search, transfers
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        latency.trips,
+        rivals.small,
+        rivals.mcp,
+        latency.cli,
+        latency.first,
+        latency.policy,
+        search.search,
+        transfers.download,
+        transfers.upload,
+        transfers.tree,
+        transfers.contention,
+        fleet.fleet,
+        large.traffic,
+        large.growth,
+        large.memory,
+        matrix.matrix,
+    )
+}

@@ -1,0 +1,44 @@
+"""One command on many hosts, beside ssh under xargs."""
+
+from tests.benchmark.rows import Row
+from tests.benchmark.timing import Contestant, fastest, race
+from tests.support.programs import program
+
+_SERVERS = 4
+# Every host's login shares this machine's cores, as it would not in a real fleet.
+_PATIENCE = {"FARHAND_CONNECT_TIMEOUT": 600}
+
+
+def fleet(bench):
+    """Many hosts, by CLI: names for four servers on loopback"""
+    count = bench.scaled(200, 8)
+    servers = [bench.add_host(f"server{n}") for n in range(_SERVERS)]
+    names = [bench.alias(f"web{n:03}", servers[n % _SERVERS]) for n in range(count)]
+
+    def all_answered(output):
+        lines = sorted(output.splitlines())
+        return [(line[:6], line.split()[-1]) for line in lines] == [(name, "ok") for name in names]
+
+    def xargs(parallel):
+        ssh = [program("ssh"), *bench.master_options(), "{}", "echo {} ok"]
+        command = [program("xargs"), f"-P{parallel}", "-I{}", *ssh]
+        return Contestant(lambda: bench.output(*command, input="\n".join(names)), all_answered)
+
+    ours = Contestant(
+        lambda: bench.cli("bash", "-H", "web*", "echo ok", env=_PATIENCE), all_answered
+    )
+    bench.wire.call("bash", host=servers[0].name, command="true")
+    with_one = bench.daemon_memory()
+
+    time, theirs = race({"farhand": ours, "xargs": xargs(32)}, 1, warm_up=False).values()
+    yield Row(f"connect to {count} hosts, once", time, "ssh, xargs -P32", theirs, peer=True)
+
+    settings = {f"ssh, xargs -P{parallel}": xargs(parallel) for parallel in (4, 32, 200)}
+    best = fastest(settings, 1)
+    time, theirs = race({"farhand": ours, best: settings[best]}, bench.rounds(5)).values()
+    yield Row(f"warm command on {count} hosts", time, best, theirs, faster=5, peer=True)
+
+    with_all = bench.daemon_memory()
+    yield Row("daemon with one host", with_one, unit="B", under=80e6)
+    yield Row(f"daemon with {count} more", with_all, unit="B")
+    yield Row("daemon, for each added host", (with_all - with_one) / count, unit="B", under=1e6)
