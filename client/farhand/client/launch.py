@@ -12,7 +12,9 @@ from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import make_private_directory
 
 # These are this client's choices, and must not become the defaults of others.
-_PERSONAL = ("FARHAND_HOST", "FARHAND_CWD", "FARHAND_CLIENT")
+_PERSONAL = ("FARHAND_HOST", "FARHAND_CWD", "FARHAND_CLIENT", "FARHAND_CONNECT_TIMEOUT")
+# A client may be a systemd service, for which the daemon must not report "ready" or "stopping".
+_WITHHELD = (*_PERSONAL, "NOTIFY_SOCKET")
 
 
 def launch(path: str) -> _socket.socket:
@@ -22,8 +24,8 @@ def launch(path: str) -> _socket.socket:
         fcntl.flock(turn, fcntl.LOCK_EX)
         with suppress(FarhandError):
             return connect(path, start=False)
-        env = {name: value for name, value in os.environ.items() if name not in _PERSONAL}
-        # The daemon lets go of stderr once it is listening, or has failed.
+        env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        # This returns once the daemon is listening, or has failed.
         complaint = subprocess.run(
             [sys.executable, "-P", "-X", "utf8", "-m", "farhand.client.cli", "daemon", "--detach"],
             env=env | {"FARHAND_SOCKET": path},

@@ -18,22 +18,26 @@ class AlreadyRunning(Exception):
     pass
 
 
-def _try_lock(socket_path: str, flags: int = 0) -> int | None:
-    fd = os.open(f"{socket_path}.lock", os.O_RDWR | flags, 0o600)
+def _try_lock(fd: int, kind: int) -> bool:
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
     except BlockingIOError:
-        os.close(fd)
-        return None
-    return fd
+        return False
+    return True
 
 
 def is_running(socket_path: str) -> bool:
-    with suppress(FileNotFoundError):
-        if (fd := _try_lock(socket_path)) is None:
-            return True
-        os.close(fd)
+    """Whether a daemon has the claim, be it starting, serving or stopping."""
+    with suppress(FileNotFoundError), open(f"{socket_path}.lock", "rb") as lock:
+        return not _try_lock(lock.fileno(), fcntl.LOCK_SH)
     return False
+
+
+def holder(socket_path: str) -> int | None:
+    """The pid of that daemon."""
+    with suppress(FileNotFoundError, ValueError), open(f"{socket_path}.lock", "rb") as lock:
+        return int(lock.readline()) if is_running(socket_path) else None
+    return None
 
 
 def _answers(socket_path: str) -> bool:
@@ -46,14 +50,19 @@ def claim(socket_path: str, *, activated: bool) -> None:
     """Hold the socket's lock until this process ends. `activated` means systemd is listening."""
     make_private_directory(os.path.dirname(socket_path))
     deadline = time.monotonic() + _HANDOVER_SECONDS
-    while _try_lock(socket_path, os.O_CREAT) is None:
+    lock = os.open(f"{socket_path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    while not _try_lock(lock, fcntl.LOCK_EX):
         if not activated and _answers(socket_path):
             raise AlreadyRunning
         if time.monotonic() > deadline:
+            pid = holder(socket_path)
             raise FarhandError(
-                "busy", f"another daemon holds {socket_path}.lock but does not answer"
+                "busy",
+                f"another daemon holds {socket_path}.lock but does not answer; "
+                f"if it is stuck, `kill -9 {pid}`",
             )
         time.sleep(0.02)
+    os.write(lock, f"{os.getpid()}\n".encode())  # over any earlier one: only this line is read
     if not activated and _answers(socket_path):
         raise AlreadyRunning  # systemd's socket, whose daemon needs the lock that we now drop
 

@@ -14,7 +14,8 @@ from structlog.typing import EventDict
 from farhand.daemon.rotating import RotatingFile
 
 _JOURNAL_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
-_is_plain = re.compile(r"[!#-<>-~]+").fullmatch
+_MAX_VALUE_CHARACTERS = 1000  # the journal would split a line of over 48 KiB into two entries
+_is_plain = re.compile(r"[!#-&(-<>-~]+").fullmatch  # printable ASCII but space, quotes and =
 
 
 class _Sink:
@@ -33,8 +34,8 @@ def _line(event: EventDict) -> str:
     words = [event.pop("event")]
     for key, value in event.items():
         if value is not None:
-            plain = not isinstance(value, str) or _is_plain(value)
-            words.append(f"{key}={value if plain else ascii(value)}")
+            text = str(value)[:_MAX_VALUE_CHARACTERS]
+            words.append(f"{key}={text if _is_plain(text) else ascii(text)}")
     return " ".join(words) + "\n"
 
 

@@ -15,14 +15,31 @@ from farhand.daemon.ssh.config import run_program
 from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError
 
+_Step = Callable[[], Awaitable[str]]
+_REPLY_SECONDS = 0.05
+_CLEAN_UP_SECONDS = 5
+_MAX_DETAIL_CHARACTERS = 4000
+
+_OTHER_DIRECTORY = "choose another with -C DIR, FARHAND_CWD, or `cwd` in config.toml"
 _FIXES = {
-    "config": "correct the setting or file that is named",
     "unreachable": "make `ssh {host}` work: check the name, the network and the server",
     "host_key": "check the host's key with its owner, and correct known_hosts with `ssh-keygen -R`",
     "auth_required": "run `farhand login {host}` in a terminal, or add your key with `ssh-add`",
     "denied": "change that rule in policy.toml",
-    "permission_denied": "use a directory that you may write to: farhand doctor -C DIR --write",
+    "invalid_request": "name the host as you would to ssh: [user@]name",
+    "timeout": "allow longer with --timeout, or see whether `ssh {host}` hangs too",
+    "not_found": f"create the directory, or {_OTHER_DIRECTORY}",
+    "wrong_type": _OTHER_DIRECTORY,
+    "permission_denied": f"get access to the directory, or {_OTHER_DIRECTORY}",
+    "no_space": "free some space or quota on the host",
+    "config": "correct the setting or file that is named",
 }
+# Where a step's failure has one cure, whatever its code.
+_STEP_FIXES = {
+    "ssh": "install OpenSSH's client, and have its `ssh` on PATH",
+    "sudo": "run `farhand login {host} --sudo --share` in a terminal, as a user whom sudo allows",
+}
+_LAST_RESORT = "look up `{code}` in docs/troubleshooting.md, and see the daemon's log"
 
 
 class _Offers(msgspec.Struct):
@@ -31,6 +48,12 @@ class _Offers(msgspec.Struct):
     fd: str | None
     state: str | None
     profile_problem: str | None
+
+
+class _Found(msgspec.Struct):
+    path: str
+    type: str
+    target_type: str | None = None
 
 
 async def doctor(exchange: Exchange, request: requests.Doctor) -> Fields:
@@ -51,40 +74,65 @@ class _Examination:
     def _note(
         self, name: str, detail: str, *, fix: str | None = None, ms: float | None = None
     ) -> None:
+        detail = detail[:_MAX_DETAIL_CHARACTERS]  # much of it comes from the host
         self.checks.append(
             {"name": name, "ok": fix is None, "detail": detail, "fix": fix, "ms": ms}
         )
 
     async def run(self) -> None:
-        steps: list[tuple[str, Callable[[], Awaitable[str]]]] = [
+        steps: list[tuple[str, _Step]] = [
             ("config", self._config),
             ("policy", self._policy),
             ("ssh", self._ssh),
             ("resolve", self._resolve),
             ("connect", self._connect),
+            *[("sudo", self._sudo)] * self._request.sudo,
             ("offers", self._offers),
+            ("directory", self._directory),
             ("reuse", self._reuse),
+            *[("write", self._write)] * self._request.write,
         ]
-        for name, step in steps + [("write", self._write)] * self._request.write:
-            started, position = trio.current_time(), len(self.checks)
-            try:
-                detail, fix = await step(), None
-            except FarhandError as error:
-                fix = _FIXES.get(error.code, "see the daemon's log").format(
-                    host=self._exchange.host
-                )
-                detail = error.message
-            self._note(name, detail, fix=fix, ms=1000 * (trio.current_time() - started))
-            self.checks.insert(position, self.checks.pop())  # ahead of the step's own notes
-            if fix is not None and name != "ssh":  # `local` needs none
-                return
+        for name, step in steps:
+            if not await self._take(name, step) and name != "ssh":  # `local` needs none
+                break
         if count := len(self._exchange.core.fences.standing):
-            self._note("fences", f"{count} standing", fix="see `farhand fences`")
+            fix = "see `farhand fences`; they lift when their hosts can be reached"
+            self._note("fences", f"writes with an unknown outcome: {count}", fix=fix)
+
+    async def _take(self, name: str, step: _Step) -> bool:
+        """Note how a step went, and return whether it passed."""
+        started, position = trio.current_time(), len(self.checks)
+        detail, code = "the time ran out", "timeout"
+        # Just ahead of the call's own deadline, which would throw all the checks away.
+        with trio.move_on_at(self._exchange.scope.deadline - _REPLY_SECONDS):
+            try:
+                detail, code = await step(), ""
+            except FarhandError as error:
+                detail, code = error.message, error.code
+        advice = _STEP_FIXES.get(name) or _FIXES.get(code, _LAST_RESORT)
+        fix = advice.format(host=self._exchange.host, code=code) if code else None
+        self._note(name, detail, fix=fix, ms=1000 * (trio.current_time() - started))
+        self.checks.insert(position, self.checks.pop())  # ahead of the step's own notes
+        return fix is None
 
     async def _config(self) -> str:
         path = self._exchange.core.config_file.path
         host = self._exchange.caller.defaults().host
+        self._note_unread_files(os.path.dirname(path))
         return f"default host {host}; {path if os.path.exists(path) else 'no config file'}"
+
+    def _note_unread_files(self, used: str) -> None:
+        """The daemon keeps the XDG_CONFIG_HOME that it started with."""
+        env = self._exchange.caller.env
+        base = env.get("XDG_CONFIG_HOME", "")
+        base = base if os.path.isabs(base) else f"{env.get('HOME', '')}/.config"
+        for name in "config.toml", "policy.toml":
+            path = f"{base}/farhand/{name}"
+            if os.path.exists(path) and os.path.realpath(path) != os.path.realpath(
+                f"{used}/{name}"
+            ):
+                fix = "run `farhand daemon --stop`, or for the service `farhand setup systemd`"
+                self._note(name, f"{path} is not in force: the daemon reads {used}", fix=fix)
 
     async def _policy(self) -> str:
         policy = self._exchange.core.policy.file.current()
@@ -92,7 +140,10 @@ class _Examination:
 
     async def _ssh(self) -> str:
         done = await run_program(["ssh", "-V"], self._exchange.caller.env)
-        return done.stderr.decode(errors="replace").strip()
+        said = done.stderr.decode(errors="replace").strip()
+        if done.returncode:
+            raise FarhandError("config", f"`ssh -V` exited with {done.returncode}: {said}")
+        return said
 
     async def _resolve(self) -> str:
         self.route = await open_route(self._exchange, self._request, Access.READ)
@@ -100,11 +151,14 @@ class _Examination:
 
     async def _connect(self) -> str:
         fresh = self.route.host.current_link() is None
-        link = await self.route.link()
+        link = await self.route.host.link(self.route.visitor)
         for phase, seconds in self.route.host.phases:
             self._note(f"  {phase}", "" if fresh else "when it was opened", ms=1000 * seconds)
         why = f": {link.reason}" if link.reason else ""
         return f"{'opened' if fresh else 'already open'}, transport {link.transport}{why}"
+
+    async def _sudo(self) -> str:
+        return (await self.route.link()).reason
 
     async def _offers(self) -> str:
         offers = checked(await self.route.call("describe", {}), _Offers)
@@ -119,10 +173,22 @@ class _Examination:
         worker = (await self.route.link()).greeting.description
         return f"{worker}; {offers.shell}; rg {offers.rg or 'missing'}; fd {offers.fd or 'missing'}"
 
+    async def _directory(self) -> str:
+        try:
+            found = checked(await self.route.call("stat", {"path": "."}), _Found)
+        except FarhandError as error:
+            if error.code != "denied":
+                raise
+            return f"closed by the policy: {error.message}"
+        if "directory" not in (found.type, found.target_type):
+            raise FarhandError("wrong_type", f"{found.path} is not a directory")
+        return found.path
+
     async def _reuse(self) -> str:
         first = await self.route.link()
-        await self.route.call("ping", {})
-        if await self.route.link() is not first:
+        second = await open_route(self._exchange, self._request, Access.READ)
+        await second.call("ping", {})
+        if await second.link() is not first:
             raise FarhandError("unreachable", f"the connection did not last ({first.why_closed})")
         return "a second call used the same connection"
 
@@ -136,7 +202,7 @@ class _Examination:
                 "read", {"path": path, "offset": 1, "limit": 1, "stream": False}
             )
         finally:
-            with trio.CancelScope(deadline=trio.current_time() + 5, shield=True):
+            with trio.CancelScope(deadline=trio.current_time() + _CLEAN_UP_SECONDS, shield=True):
                 removal = {"path": path, "recursive": False}
                 await mutate(route, Change("remove", removal, [path], follows=False))
         if page.get("text") != content:

@@ -1,0 +1,148 @@
+"""farhand doctor. The first checks run here, so that they work when the daemon does not."""
+
+import os
+import stat
+from collections.abc import Iterator
+from typing import Any
+
+from farhand.client.cli import daemon, output
+from farhand.client.cli.calling import (
+    ON_HOST,
+    chosen_host,
+    common_params,
+    is_many,
+    open_connection,
+)
+from farhand.client.cli.command import Arguments, Command, Option, UsageError
+from farhand.client.cli.state import named_host
+from farhand.client.setup.systemd import JOURNAL, SERVICE, SOCKET, listens_at, unit_state
+from farhand.protocol import VERSION
+from farhand.protocol.errors import FarhandError
+from farhand.protocol.rendezvous import socket_path, xdg_directory
+
+Check = dict[str, Any]
+_ANSWER_SECONDS = 15
+_NAME_COLUMNS = 18
+_REINSTALL = "run `farhand setup systemd` again"
+
+
+def _check(name: str, detail: str, fix: str | None = None) -> Check:
+    return {"name": name, "ok": fix is None, "detail": detail, "fix": fix, "ms": None}
+
+
+def _log_hint() -> str:
+    state = xdg_directory("XDG_STATE_HOME", ".local/state")
+    return f"the log is {state}/farhand/daemon.log, or {JOURNAL} for the service"
+
+
+def _socket(path: str) -> Check:
+    elsewhere = "or set FARHAND_SOCKET to a path in a private directory"
+    try:
+        directory = os.stat(parent := os.path.dirname(path))
+        if directory.st_uid != os.getuid():
+            return _check("socket", f"{parent} belongs to another user", f"remove it, {elsewhere}")
+        if directory.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            fix = f"run chmod 700 on it, {elsewhere}"
+            return _check("socket", f"others can write to {parent}", fix)
+        found = os.stat(path)
+    except OSError as error:
+        fix = f"get the daemon to start, {elsewhere}"
+        return _check("socket", f"{error.filename}: {error.strerror}", fix)
+    if not stat.S_ISSOCK(found.st_mode):
+        return _check("socket", f"{path} is not a socket", f"move it away, {elsewhere}")
+    detail = f"{path}, mode {stat.S_IMODE(found.st_mode):04o}"
+    return _check("socket", detail, "run chmod 600 on it" if found.st_mode & 0o077 else None)
+
+
+def _service(path: str, pid: int | None) -> Check:
+    try:
+        socket, service = unit_state(SOCKET), unit_state(SERVICE)
+    except FarhandError:
+        return _check("service", "no systemd user manager; the daemon starts on demand")
+    if socket["ActiveState"] == "inactive" and socket["UnitFileState"] != "enabled":
+        return _check("service", "not in use; the daemon starts on demand")
+    if listens_at(socket) != path:
+        return _check("service", f"not used by this client; it serves {listens_at(socket)}")
+    for unit, state in (SERVICE, service), (SOCKET, socket):
+        if state["ActiveState"] == "failed":
+            fix = f"correct what {JOURNAL} shows, and {_REINSTALL}"
+            return _check("service", f"{unit} has failed ({state['Result']})", fix)
+    if socket["ActiveState"] != "active":
+        return _check("service", f"{SOCKET} is enabled but {socket['ActiveState']}", _REINSTALL)
+    if pid is not None and service["MainPID"] != str(pid):
+        return _check("service", f"a daemon outside it (pid {pid}) has its socket", _REINSTALL)
+    return _check("service", f"{SOCKET} is listening; {SERVICE} is {service['ActiveState']}")
+
+
+def _daemon(seconds: float) -> tuple[Check, int | None]:
+    try:
+        answer = daemon.identify(seconds)
+    except FarhandError as error:
+        return _check("daemon", error.message, f"deal with that cause; {_log_hint()}"), None
+    detail, fix = f"farhand {answer['version']}, pid {answer['pid']}", None
+    if answer["version"] != VERSION:
+        detail += f", but this client is {VERSION}"
+        fix = f"run `farhand daemon --stop`; if you use the service, {_REINSTALL}"
+    return _check("daemon", detail, fix), answer["pid"]
+
+
+def _examine(arguments: Arguments, params: dict[str, Any]) -> Iterator[Check]:
+    try:
+        path = socket_path()
+    except FarhandError as error:
+        yield _check("socket", error.message, "set FARHAND_SOCKET to a shorter path")
+        return
+    # Asked first, since there may be no socket until it has started.
+    answered, pid = _daemon(params["timeout"] or _ANSWER_SECONDS)
+    yield from (_socket(path), _service(path, pid), answered)
+    if answered["ok"]:
+        # No prompts: an answer could add a host key, and most clients cannot ask either.
+        connection = open_connection(arguments, prompts=False)
+        try:
+            yield from connection.call("doctor", params)["checks"]
+        except FarhandError as error:
+            yield _check("doctor", error.message, f"try again; {_log_hint()}")
+
+
+def _show(check: Check) -> None:
+    verdict = (
+        output.paint("ok  ", output.GREEN) if check["ok"] else output.paint("FAIL", output.RED)
+    )
+    time = "" if check["ms"] is None else f"{check['ms']:.1f} ms"
+    lines = output.tamed(check["detail"]).split("\n")
+    if not check["ok"]:
+        lines.append(f"fix: {output.tamed(check['fix'])}")
+    columns = f"  {check['name']:{_NAME_COLUMNS}} {time:>10}  "
+    indent = "\n" + " " * (len("FAIL") + len(columns))
+    output.line(f"{verdict}{columns}{indent.join(lines)}".rstrip())
+
+
+def _run(arguments: Arguments) -> int:
+    host = chosen_host(arguments, named_host(arguments))
+    if is_many(host):
+        raise UsageError("doctor examines one host at a time")
+    params = common_params(arguments) | {"host": host, "write": arguments.flag("write")}
+    checks = []
+    for check in _examine(arguments, params):
+        checks.append(check)
+        if not arguments.flag("json"):
+            _show(check)
+    healthy = all(check["ok"] for check in checks)
+    if arguments.flag("json"):
+        output.json_line({"ok": healthy, "checks": checks})
+    return 0 if healthy else 1
+
+
+DOCTOR = Command(
+    _run,
+    usage="[OPTIONS] [HOST]",
+    summary="Check the installation and the way to a host",
+    details="Each failure names its fix, and makes the exit status 1. It asks no questions, and "
+    "without --write it changes none of your files.",
+    options=(
+        Option("--write", "also write, read back and remove a file in the working directory"),
+        Option("-H --host HOST", "the host"),
+        *ON_HOST[1:],
+    ),
+    examples=("farhand doctor", "farhand doctor web1 --write -C /srv/app"),
+)
