@@ -1,7 +1,13 @@
 """Each way into farhand, as a function that gives `perform(tool, params)` for one host."""
 
+from pathlib import Path
+
 from farhand.client import Client
+from tests.benchmark.calls import TOOLS
+from tests.benchmark.timing import SelfTimed
+from tests.support import pi
 from tests.support.mcp import McpLines
+from tests.support.nvim import Nvim, url
 
 
 def by_socket(bench, host):
@@ -28,3 +34,32 @@ def by_cli(bench, host):
 def by_mcp(bench, host):
     server = bench.own(McpLines(bench))
     return lambda tool, params: server.call(tool, host=host.name, **params)
+
+
+def by_pi(bench, host):
+    agent = bench.own(pi.Pi(bench))
+    agent.install()
+    conversation = bench.own(
+        agent.converse("-e", Path(__file__).with_name("pi_timer.js"), "--tools", ",".join(TOOLS))
+    )
+
+    def perform(tool, params):
+        if tool == "edit":
+            edits = [{"oldText": e["old_text"], "newText": e["new_text"]} for e in params["edits"]]
+            params = params | {"edits": edits}
+        [result] = conversation.run([pi.call(tool, host=host.name, **params)]).results
+        assert not result.failed, result.text
+        return SelfTimed(result.whole["details"]["seconds"], result.text)
+
+    return perform
+
+
+def by_nvim(bench, host):
+    editor = bench.own(Nvim(bench))
+    timer = Path(__file__).with_name("nvim_timer.lua").read_text()
+
+    def perform(tool, params):
+        name = url(host.name, params["path"] + "/" * (tool == "ls"))
+        return SelfTimed(*editor.lua(timer, tool, name, params))
+
+    return perform

@@ -46,9 +46,15 @@ def mcp(bench):
         portal, ssh_mcp = peers.Portal(bench, host), peers.SshMcp(bench, host)
         both = {"portal": portal.perform, "ssh-mcp": ssh_mcp.perform}
         shells = {"portal, held shell": portal.in_shell, "ssh-mcp, held shell": ssh_mcp.in_shell}
-        rivals = {"read": both, "edit": {"portal": portal.perform}, "bash": both | shells}
-        for tool, others in rivals.items():
-            times = _race(bench, tool, {"farhand": farhand} | others, 10 if link == NEAR else 5)
+        # A held shell starts no process and keeps its state, so it is judged apart.
+        cases = [
+            ("read", both),
+            ("edit", {"portal": portal.perform}),
+            ("bash", both),
+            ("bash", shells),
+        ]
+        for tool, others in cases:
+            times = _race(bench, tool, {"farhand": farhand} | others, 10 if link == NEAR else 3)
             best = min(others, key=times.get)
             target = 8 if link == FAR and tool != "bash" else 2
             for name in others:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from functools import partial
+from pathlib import Path
 
 from tests.benchmark.bench import LINKS, NEAR
 from tests.benchmark.inputs import GLOB, LITERAL, REGEX, matching_lines, matching_paths, source_tree
@@ -24,32 +25,24 @@ def search(bench):
         "find": (["find", GLOB], [*fd, GLOB], lambda out: set(out.splitlines()) == paths),
     }
 
-    def compare(case, host, ours, theirs, is_right):
+    def compare(case, host, ours, theirs, is_right, within):
+        peer = f"ssh HOST {Path(theirs[0]).name}"
+        command = f"LC_ALL=C {shlex.join([*theirs, str(root)])}"  # grep's fastest locale
         contestants = {
-            "farhand": partial(bench.cli, *ours, f"{host.name}:{root}"),
-            theirs[0]: partial(bench.on_master, host, shlex.join([*theirs, str(root)])),
+            "farhand": Contestant(partial(bench.cli, *ours, f"{host.name}:{root}"), is_right),
+            peer: Contestant(partial(bench.on_master, host, command), is_right),
         }
-        times = race(
-            {k: Contestant(run, is_right) for k, run in contestants.items()}, bench.rounds(5)
-        )
-        return partial(
-            Row,
-            f"{case}, {len(files):,} files",
-            times["farhand"],
-            theirs=times[theirs[0]],
-            peer=True,
-        )
+        time, peers = race(contestants, bench.rounds(5)).values()
+        return Row(f"{case}, {len(files):,} files", time, peer, peers, within=within, peer=True)
 
     for link in LINKS:
-        for case, (ours, theirs, is_right) in cases.items():
-            row = compare(f"{case}, {link}", bench.host(link), ours, theirs, is_right)
-            yield row(other=f"ssh HOST {theirs[0]}", within=1.2)
+        for case, contest in cases.items():
+            yield compare(f"{case}, {link}", bench.host(link), *contest, within=1.2)
     bare = bench.host(NEAR, "no-rg")
     engine = bench.wire.call("grep", host=bare.name, pattern=LITERAL, path=files[0])["engine"]
     assert engine == "python", f"the host without rg searched with {engine}"
-    grep = ["env", "LC_ALL=C", program("grep"), "-rnF", LITERAL]
-    row = compare("grep text, no rg", bare, cases["grep text"][0], grep, literal)
-    yield row(other="ssh HOST grep -r", within=2)
+    grep = [program("grep"), "-rnF", LITERAL]
+    yield compare("grep text, no rg", bare, cases["grep text"][0], grep, literal, within=2)
 
 
 def _has_lines(expected):
