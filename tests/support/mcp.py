@@ -1,4 +1,4 @@
-"""MCP clients for tests and benchmarks: the SDK's own behind blocking calls, and bare JSON lines."""
+"""MCP clients for tests and benchmarks: the SDK's own with blocking calls, and bare JSON lines."""
 
 import itertools
 import json

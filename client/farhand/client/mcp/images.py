@@ -4,7 +4,7 @@ from base64 import b64encode
 from io import BytesIO
 
 from mcp import types
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 MAX_SIDE_PIXELS = 2000
 MAX_BASE64_BYTES = 4_718_592
@@ -21,7 +21,7 @@ def image_content(data: bytes, notice: str) -> list[types.ContentBlock]:
         with Image.open(BytesIO(data), formats=_DECODERS) as image:
             fitted, mime_type, remark = _fitted(image, data)
     except Exception as error:  # Pillow's decoders raise many kinds
-        reason = "it is damaged" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = "it is damaged" if isinstance(error, UnidentifiedImageError) else error
         return [types.TextContent(type="text", text=f"{notice}\n[Cannot be shown: {reason}]")]
     return [
         types.TextContent(type="text", text=notice + remark),

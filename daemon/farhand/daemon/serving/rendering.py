@@ -1,5 +1,6 @@
 """Results as compact text for a model. Each ends with a notice that names the host."""
 
+import json
 from collections.abc import Callable, Iterator
 from shlex import quote
 
@@ -12,7 +13,7 @@ Rendered = tuple[str, list[str]]  # the body, and the notices
 
 def render(method: str, result: Fields) -> str:
     body, notices = _RENDERERS.get(method, _plain)(result)
-    where = f"{result['host']}:{result['path']}" if "path" in result else result["host"]
+    where = f"{result['host']}:{_name(result['path'])}" if "path" in result else result["host"]
     notice = f"[{'. '.join([where, *notices])}]"
     text = f"{body.removesuffix(chr(10))}\n\n{notice}" if body else notice
     return text.encode(errors="surrogateescape").decode(errors="replace")
@@ -24,12 +25,18 @@ def output_so_far(details: Fields) -> str:
     return "\n\n".join(filter(None, [body.removesuffix("\n"), *(f"[{n}]" for n in notices)]))
 
 
+def _name(name: str) -> str:
+    """Quoted if it has a line break, or it would pass for several rows."""
+    return json.dumps(name, ensure_ascii=False) if "\n" in name or "\r" in name else name
+
+
 def _plain(result: Fields) -> Rendered:
     return "", ["Done"]
 
 
 def _output(result: Fields) -> Rendered:
-    body = result["stdout"] + (f"\n[stderr]\n{result['stderr']}" if result["stderr"] else "")
+    stderr = result["stderr"] and f"[stderr]\n{result['stderr']}"
+    body = "\n".join(filter(None, [result["stdout"], stderr]))
     if not result["truncated"]:
         return body, []
     notice = f"Only the end of {result['total_lines']} lines ({size_text(result['total_bytes'])})"
@@ -92,17 +99,21 @@ def _listing(result: Fields, rows: Iterator[str], noun: str) -> Rendered:
     if result.get("skipped"):
         first = result["skipped"][0]
         notices.append(
-            f"Skipped {result['skipped_count']}, such as {first['path']}: {first['reason']}"
+            f"Skipped {result['skipped_count']}, such as {_name(first['path'])}: {first['reason']}"
         )
     return "\n".join(rows), notices
 
 
 def _grep(result: Fields) -> Rendered:
     rows = (
-        f"{path}{mark}{line}{mark} {text}"
+        f"{_name(path)}{mark}{line}{mark} {text}"
         for path, line, mark, text in grep_rows(result["matches"])
     )
     return _listing(result, rows, "matches")
+
+
+def _ls(result: Fields) -> Rendered:
+    return _listing(result, (_name(listed_name(entry)) for entry in result["entries"]), "entries")
 
 
 def _job_state(job: Fields) -> str:
@@ -111,7 +122,8 @@ def _job_state(job: Fields) -> str:
 
 
 def _job_logs(result: Fields) -> Rendered:
-    notices = [_job_state(result), f"Use offset={result['next_offset']} for what follows"]
+    rest = "the rest" if result["truncated"] else "later output"
+    notices = [_job_state(result), f"Use offset={result['next_offset']} for {rest}"]
     if result["dropped"]:
         notices.append(f"{size_text(result['dropped'])} before this is no longer kept")
     return result["text"], notices
@@ -128,9 +140,9 @@ _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "read": _read,
     "write": _write,
     "edit": _edit,
-    "find": lambda result: _listing(result, iter(result["paths"]), "results"),
+    "find": lambda result: _listing(result, map(_name, result["paths"]), "results"),
     "grep": _grep,
-    "ls": lambda result: _listing(result, map(listed_name, result["entries"]), "entries"),
+    "ls": _ls,
     "job_logs": _job_logs,
     "job_list": _job_list,
     "job_remove": lambda result: ("", [f"Job {result['job']}: removed"]),

@@ -1,0 +1,170 @@
+// The connection to the daemon, which is started, and connected to anew, whenever a call needs it.
+
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { stat } from "node:fs/promises";
+import { createConnection } from "node:net";
+import { dirname } from "node:path";
+import { promisify } from "node:util";
+import { Decoder, encode, MAX_MESSAGE_BYTES } from "./msgpack.js";
+
+const [REQUEST, REPLY] = [0, 1];
+const HELLO_ID = 0;
+const START_MILLISECONDS = 60_000;
+const HARMLESS = new Set(["read", "find", "grep", "ls", "status", "seal_check"]);
+
+export class FarhandError extends Error {
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+class Lost extends Error {}
+
+export class Daemon {
+  #command;
+  #hello;
+  #channel; // a promise, which calls await in the order that they were made
+  #closed = false;
+
+  /** `command` runs farhand; `hello` is the greeting of each connection. */
+  constructor(command, hello) {
+    this.#command = command;
+    this.#hello = hello;
+  }
+
+  /** Aborting `signal` asks the daemon to stop. Its reply still decides the outcome. */
+  async call(method, params, { signal, onData } = {}) {
+    // A stream cannot start over, since part of it may have been delivered.
+    for (let retries = HARMLESS.has(method) && !onData ? 1 : 0; ; retries--) {
+      const channel = await (this.#channel ??= this.#connect());
+      if (signal?.aborted) throw new FarhandError("cancelled", `${method} was cancelled`);
+      try {
+        return await channel.call(method, params, signal, onData);
+      } catch (error) {
+        if (!(error instanceof Lost)) throw error;
+        if (retries === 0) throw lostDuring(method);
+      }
+    }
+  }
+
+  async close() {
+    this.#closed = true;
+    (await this.#channel?.catch(() => undefined))?.close();
+  }
+
+  async #connect() {
+    try {
+      const [path, banner] = await Promise.all([
+        this.#run("daemon", "--start"),
+        this.#run("--version"),
+      ]);
+      await requireOwn(path);
+      const socket = createConnection(path);
+      await once(socket, "connect");
+      const hello = { ...this.#hello, version: banner.split(" ").at(-1) };
+      return new Channel(socket, hello, () => (this.#channel = undefined));
+    } catch (error) {
+      this.#channel = undefined;
+      const reason = error.stderr?.trim().replace(/^farhand: /, "") || error.message;
+      const advice = error.syscall?.startsWith("spawn") ? "; run `farhand setup pi` again" : "";
+      throw new FarhandError("config", `cannot reach the farhand daemon: ${reason}${advice}`);
+    }
+  }
+
+  async #run(...words) {
+    if (this.#closed) throw new Error("the session has ended");
+    const [program, ...leading] = this.#command;
+    const options = { timeout: START_MILLISECONDS };
+    const { stdout } = await promisify(execFile)(program, [...leading, ...words], options);
+    return stdout.replace(/\n$/, "");
+  }
+}
+
+// Node cannot ask who the peer is. In a directory of our own, nobody can swap the socket.
+async function requireOwn(path) {
+  const [socket, directory] = await Promise.all([stat(path), stat(dirname(path))]);
+  if (socket.uid !== process.getuid() || directory.uid !== socket.uid || directory.mode & 0o022) {
+    throw new Error(`${path} must be yours, in a directory that you alone can write to`);
+  }
+}
+
+function lostDuring(method) {
+  const stopped = `the daemon stopped during ${method}`;
+  return HARMLESS.has(method)
+    ? new FarhandError("unreachable", `${stopped}; try again`)
+    : new FarhandError("outcome_unknown", `${stopped}, which may or may not have happened`);
+}
+
+/** One connection, with its calls in flight. */
+class Channel {
+  #socket;
+  #calls = new Map();
+  #lastId = HELLO_ID;
+  #refusal;
+
+  constructor(socket, hello, onClose) {
+    this.#socket = socket;
+    const decoder = new Decoder();
+    socket.on("data", (chunk) => {
+      try {
+        for (const message of decoder.feed(chunk)) this.#receive(message);
+      } catch (error) {
+        socket.destroy(error); // left uncaught, it would end pi
+      }
+    });
+    socket.on("error", () => {}); // `close` follows
+    socket.on("close", () => {
+      onClose();
+      for (const call of this.#calls.values()) call.reject(this.#refusal ?? new Lost());
+    });
+    this.#send(HELLO_ID, "hello", hello);
+  }
+
+  async call(method, params, signal, onData) {
+    const id = ++this.#lastId;
+    const cancel = () => this.#send(++this.#lastId, "cancel", { id });
+    signal?.addEventListener("abort", cancel);
+    try {
+      return await new Promise((resolve, reject) => {
+        this.#calls.set(id, { resolve, reject, onData });
+        this.#send(id, method, params);
+      });
+    } finally {
+      this.#calls.delete(id);
+      signal?.removeEventListener("abort", cancel);
+    }
+  }
+
+  close() {
+    this.#socket.destroy();
+  }
+
+  #send(id, method, params) {
+    const request = encode([REQUEST, id, method, [params]]);
+    if (request.length > MAX_MESSAGE_BYTES) {
+      const sizes = `${request.length} bytes is over the limit of ${MAX_MESSAGE_BYTES}`;
+      throw new FarhandError("too_large", `a request of ${sizes}`);
+    }
+    this.#socket.write(request);
+  }
+
+  #receive([kind, ...rest]) {
+    if (kind !== REPLY) {
+      const [method, [fields]] = rest;
+      if (method === "data") this.#calls.get(fields.id)?.onData?.(fields);
+      return;
+    }
+    const [id, error, result] = rest;
+    const failure = error && new FarhandError(error.code, error.message);
+    if (failure && id === HELLO_ID) {
+      this.#refusal = failure;
+      this.close();
+    } else if (failure) {
+      this.#calls.get(id)?.reject(failure);
+    } else {
+      this.#calls.get(id)?.resolve(result);
+    }
+  }
+}

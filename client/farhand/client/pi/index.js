@@ -1,0 +1,92 @@
+// The pi extension: the seven tools on any host, `/ssh`, the footer and sealed skills.
+
+import { harmless } from "./rendering.js";
+import { Session } from "./session.js";
+import { Skills } from "./skills.js";
+import { registerTools } from "./tools.js";
+
+/** `command` runs farhand. `farhand setup pi` gives the full path of its own installation. */
+export default function farhand(pi, command = ["farhand"]) {
+  const session = new Session(pi, command);
+  const skills = new Skills(pi, session);
+  const showFooter = (ctx) => ctx.ui.setStatus("farhand", footer(session, skills));
+  const checkAll = async (ctx) => {
+    await Promise.all([session.refresh(), skills.checkAll()]);
+    showFooter(ctx);
+  };
+
+  registerTools(pi, session);
+
+  pi.registerCommand("ssh", {
+    description: "Show the default host, its working directory and the connect timeout",
+    async handler(_args, ctx) {
+      await checkAll(ctx);
+      tell(ctx, report(session, skills), session.problem ? "error" : "info");
+    },
+  });
+
+  pi.on("session_start", async (_event, ctx) => {
+    await session.open(ctx);
+    await checkAll(ctx);
+    if (session.problem) tell(ctx, report(session, skills), "error");
+  });
+
+  pi.on("session_shutdown", () => session.close());
+
+  pi.on("before_agent_start", async ({ systemPromptOptions: options }, ctx) => {
+    await Promise.all([session.refresh(), skills.screen(options)]);
+    options.sections.hosts = guidance(session);
+    options.forceSystemPrompt &&= `${options.forceSystemPrompt}\n\n${options.sections.hosts}`;
+    showFooter(ctx);
+  });
+
+  pi.on("input", async (event, ctx) => {
+    const { refusal, text } = await skills.expand(event.text);
+    if (!refusal) return text ? { action: "transform", text } : { action: "continue" };
+    showFooter(ctx);
+    tell(ctx, refusal, "error");
+    return { action: "handled" };
+  });
+}
+
+function tell(ctx, message, level) {
+  if (ctx.hasUI) ctx.ui.notify(harmless(message), level);
+  else console.error(harmless(message));
+}
+
+function footer({ defaults, problem }, { refused }) {
+  if (problem) return "ssh: configuration error (/ssh)";
+  const parts = [];
+  if (defaults.host !== "local") {
+    parts.push(`ssh: ${defaults.host}${defaults.cwd ? ` (${defaults.cwd})` : ""}`);
+  }
+  if (refused.size) parts.push(`${refused.size} unverified skill${refused.size > 1 ? "s" : ""}`);
+  return parts.join(" · ") || undefined;
+}
+
+function report({ defaults, problem }, { refused }) {
+  if (problem) return `farhand: ${problem.message}`;
+  const { host, cwd, connect_timeout: seconds } = defaults;
+  return [
+    `Host: ${host}`,
+    `Directory: ${cwd ?? "the login directory"}`,
+    `Connect timeout: ${seconds} s`,
+    ...[...refused.values()].map((reason) => `Skill left out: ${reason}`),
+  ].join("\n");
+}
+
+function guidance({ defaults, problem }) {
+  if (problem) return `The file and shell tools fail until the user fixes this: ${problem.message}`;
+  const { host, cwd } = defaults;
+  const lines = [
+    "bash, read, write, edit, find, grep and ls take an optional SSH `host`.",
+    `The default is "${host}"${cwd ? `, in ${cwd}` : ""}.`,
+    "A result ends with a [notice] that names the host. It is not file content.",
+  ];
+  if (host !== "local") {
+    lines.push(
+      'The cwd, skills and documentation named in this prompt are on host "local", not the default.',
+    );
+  }
+  return lines.join("\n");
+}

@@ -1,0 +1,84 @@
+// One pi session's settings and connection.
+
+import { randomBytes } from "node:crypto";
+import { Daemon } from "./daemon.js";
+
+/** The protocol's name for each setting, and its help. */
+const SETTINGS = {
+  host: "Default host for the tools: a name from the ssh config, user@name, or local",
+  cwd: "Working directory on the default host",
+  connect_timeout: "Seconds to wait for an SSH connection",
+};
+// On the global object, since /reload evaluates this module again and the model's reads still count.
+const RUN = (globalThis[Symbol.for("farhand.run")] ??= randomBytes(6).toString("hex"));
+
+const flagFor = (setting) => `ssh-${setting.replaceAll("_", "-")}`;
+const variableFor = (setting) => `PI_SSH_${setting.toUpperCase()}`;
+
+export class Session {
+  /** `{host, cwd, connect_timeout}` as the daemon last gave them, unless there is a `problem`. */
+  defaults;
+  problem;
+  #pi;
+  #command;
+  #daemon;
+  #refreshing;
+
+  constructor(pi, command) {
+    this.#pi = pi;
+    this.#command = command;
+    for (const [setting, description] of Object.entries(SETTINGS)) {
+      pi.registerFlag(flagFor(setting), { type: "string", description });
+    }
+  }
+
+  /** Flags have no values before `session_start`. */
+  async open(ctx) {
+    await this.close();
+    const chosen = (name) =>
+      this.#pi.getFlag(flagFor(name)) ?? (process.env[variableFor(name)] || null);
+    this.#daemon = new Daemon(this.#command, {
+      kind: "pi",
+      agent: true,
+      client: `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`,
+      env: process.env,
+      cwd: ctx.cwd,
+      umask: process.umask(),
+      settings: Object.fromEntries(Object.keys(SETTINGS).map((name) => [name, chosen(name)])),
+    });
+  }
+
+  async close() {
+    await this.#daemon?.close();
+  }
+
+  /** Ask the daemon for the defaults. Never throws. */
+  refresh() {
+    this.#refreshing ??= this.call("status", {})
+      .then(
+        ({ defaults }) => Object.assign(this, { defaults, problem: undefined }),
+        (problem) => Object.assign(this, { defaults: undefined, problem }),
+      )
+      .finally(() => (this.#refreshing = undefined));
+    return this.#refreshing;
+  }
+
+  /** Calls always name their host, so that it is the one that the user and the model were told. */
+  async defaultHost() {
+    if (!this.defaults) await this.refresh();
+    if (this.problem) throw this.problem;
+    return this.defaults.host;
+  }
+
+  async call(method, params, options) {
+    try {
+      return await this.#daemon.call(method, params, options);
+    } catch (error) {
+      // To the daemon, a PI_SSH_* variable is a flag too.
+      error.message = error.message.replace(/^the (\w+) flag/, (_, name) =>
+        this.#pi.getFlag(flagFor(name)) === undefined ? variableFor(name) : `--${flagFor(name)}`,
+      );
+      throw error;
+    }
+  }
+}

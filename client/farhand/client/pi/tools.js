@@ -1,0 +1,165 @@
+// pi's seven tools, with their own schemas and prompts, carried out by the daemon.
+
+import { delimiter, join } from "node:path";
+import {
+  createBashToolDefinition,
+  createEditToolDefinition,
+  createFindToolDefinition,
+  createGrepToolDefinition,
+  createLsToolDefinition,
+  createReadToolDefinition,
+  createWriteToolDefinition,
+  getAgentDir,
+} from "@earendil-works/pi-coding-agent";
+import { FarhandError } from "./daemon.js";
+import { numberedDiff, renderers } from "./rendering.js";
+
+const HOST = {
+  type: "string",
+  description: 'An SSH host, or "local" for the machine that pi runs on. Omit for the default.',
+};
+const CWD = { type: "string", description: "Directory to run in, on the host" };
+
+const text = (words) => [{ type: "text", text: words }];
+
+/** For each tool: pi's definition, the daemon's parameters, and what pi wants beside the text. */
+const TOOLS = {
+  read: {
+    native: createReadToolDefinition,
+    params: ({ path, offset, limit }) => ({ path, offset, limit }),
+    // A script that reads a whole file must get that file, with no notice after it.
+    extras: (result) => ({ structuredContent: result.truncated ? result.display : result.text }),
+  },
+  bash: {
+    native: createBashToolDefinition,
+    params: ({ command, cwd, timeout }) => ({ command, cwd, timeout, merge: true, progress: true }),
+    extras: (result) => ({
+      isError: result.exit_code !== 0,
+      structuredContent: {
+        output: result.stdout,
+        truncated: result.truncated,
+        ...(result.full_output_path && { full_output_path: result.full_output_path }),
+        exit_code: result.exit_code,
+        wall_time_seconds: Math.round(result.seconds * 10) / 10,
+      },
+    }),
+  },
+  edit: {
+    native: createEditToolDefinition,
+    params: ({ path, edits }) => ({
+      path,
+      edits: edits.map(({ oldText, newText }) => ({ old_text: oldText, new_text: newText })),
+    }),
+    details: ({ diff, first_changed_line }) => ({
+      diff: numberedDiff(diff),
+      patch: diff,
+      firstChangedLine: first_changed_line,
+    }),
+  },
+  write: {
+    native: createWriteToolDefinition,
+    params: ({ path, content }) => ({ path, content }),
+  },
+  find: {
+    native: createFindToolDefinition,
+    params: ({ pattern, path, limit }) => ({ pattern, path: path || null, limit }),
+    details: (result) => limits(result, "resultLimitReached"),
+  },
+  grep: {
+    native: createGrepToolDefinition,
+    params: ({ pattern, path, glob, ignoreCase, literal, context, limit }) => ({
+      pattern,
+      path: path || null,
+      glob: glob || null,
+      ignore_case: ignoreCase,
+      literal,
+      context,
+      limit,
+    }),
+    details: (result) => ({
+      ...limits(result, "matchLimitReached"),
+      linesTruncated: result.lines_truncated,
+    }),
+  },
+  ls: {
+    native: createLsToolDefinition,
+    params: ({ path, limit }) => ({ path: path || null, limit }),
+    details: (result) => limits(result, "entryLimitReached"),
+  },
+};
+
+function limits(result, countField) {
+  if (result.truncated_by === "limit") return { [countField]: result.count };
+  return result.truncated ? { truncation: { truncated: true, truncatedBy: "bytes" } } : {};
+}
+
+export function registerTools(pi, session) {
+  for (const [name, tool] of Object.entries(TOOLS)) {
+    const native = tool.native(process.cwd());
+    const added = name === "bash" ? { host: HOST, cwd: CWD } : { host: HOST };
+    const properties = { ...native.parameters.properties, ...added };
+    pi.registerTool({
+      ...native,
+      ...renderers(native, session),
+      parameters: { ...native.parameters, properties },
+      async execute(_id, args, signal, onUpdate, ctx) {
+        try {
+          return await execute(name, args, { pi, session, signal, onUpdate, ctx });
+        } catch (error) {
+          throw error instanceof FarhandError ? new Error(`${error.message} [${error.code}]`) : error;
+        }
+      },
+    });
+  }
+}
+
+async function execute(name, args, call) {
+  const { session, signal, onUpdate } = call;
+  const tool = TOOLS[name];
+  // pi lets unknown arguments by, and ignoring this one would change the wrong file.
+  if (args.cwd && name !== "bash") {
+    throw new FarhandError("invalid_request", `${name} takes no cwd; give the whole path`);
+  }
+  const defaultHost = await session.defaultHost();
+  const params = { ...tool.params(args), host: args.host ?? defaultHost, render: true };
+  let onData;
+  if (name === "bash") {
+    if (params.host === "local") Object.assign(params, localShell(params.command, call));
+    onData = ({ tail }) => onUpdate?.({ content: text(tail), details: undefined });
+    onUpdate?.({ content: [], details: undefined }); // which starts the row's timer
+  }
+  const result = await session.call(name, params, { signal, onData });
+  const outcome = result.image
+    ? await imageResult(result, call)
+    : { content: text(result.display), details: tool.details?.(result), ...tool.extras?.(result) };
+  return { ...outcome, details: { ...outcome.details, host: result.host } };
+}
+
+/** What pi gives its own commands. It describes this machine, so no other host gets it. */
+function localShell(command, { pi, ctx }) {
+  const prefix = pi.getSettings().shellCommandPrefix;
+  return {
+    command: prefix ? `${prefix}\n${command}` : command,
+    env: {
+      PATH: [join(getAgentDir(), "bin"), process.env.PATH].filter(Boolean).join(delimiter),
+      PI_SESSION_ID: ctx.sessionManager.getSessionId(),
+      PI_SESSION_FILE: ctx.sessionManager.getSessionFile() ?? "",
+      PI_PROVIDER: ctx.model?.provider ?? "",
+      PI_MODEL: ctx.model?.id ?? "",
+      PI_REASONING_LEVEL: ctx.thinkingLevel ?? "",
+    },
+  };
+}
+
+/** pi's own read, given the bytes, converts and scales them for the model in use. */
+function imageResult({ host, path, image }, { pi, signal, ctx }) {
+  const reader = createReadToolDefinition(ctx.cwd, {
+    autoResizeImages: pi.getSettings().images?.autoResize,
+    operations: {
+      access: async () => {},
+      detectImageMimeType: async () => image.mime_type,
+      readFile: async () => image.data,
+    },
+  });
+  return reader.execute("", { path: `${host}:${path}` }, signal, undefined, ctx);
+}
