@@ -169,6 +169,23 @@ def test_a_daemon_restart_replays_nothing_and_forgets_nothing(sandbox, box, pi):
     assert next_run.text.endswith("[stale]")
 
 
+def test_a_reload_keeps_what_was_read_and_a_new_session_does_not(box, pi):
+    (box.home / "notes").write_text("one\n")
+    (pi.directory / "extensions/again.js").write_text(
+        'export default (pi) => pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() });'
+    )
+    with pi.converse(*ON_BOX) as talk:
+        talk.run([call("read", path="notes")])
+        talk.send("prompt", message="/again")
+        talk.until("response")
+        assert not talk.run([call("write", path="notes", content="two\n")]).results[0].failed
+        talk.send("new_session")
+        talk.until("response")
+        [blind] = talk.run([call("write", path="notes", content="blind")]).results
+    assert blind.text.endswith("[stale]")
+    assert (box.home / "notes").read_text() == "two\n"
+
+
 def loading_with(pi, command):
     loader = pi.directory / "extensions/farhand.js"
     start = loader.read_text().partition("farhand(pi, ")[0]

@@ -97,7 +97,7 @@ def test_damaged_messages_decode_as_python_decodes_them():
         if values:
             unpacker = msgpack.Unpacker(unicode_errors="replace", strict_map_key=False)
             unpacker.feed(data)
-            assert values == as_doubles(list(unpacker)), data
+            assert repr(as_doubles(values)) == repr(as_doubles(list(unpacker))), data
             compared += 1
     assert compared > 1000
 
@@ -108,4 +108,4 @@ def as_doubles(value):
         return [as_doubles(item) for item in value]
     if isinstance(value, dict):
         return {key: as_doubles(item) for key, item in value.items()}
-    return float(value) if type(value) is int else value
+    return value + 0.0 if type(value) in (int, float) else value

@@ -67,9 +67,7 @@ def _encoded(image: Image.Image, *, lossless: bool) -> tuple[bytes, str]:
         return data, "image/png"
     opaque = Image.new("RGB", image.size, "white")
     opaque.paste(image, mask=image if image.mode == "RGBA" else None)
-    data = _saved(opaque, "JPEG", quality=80)
-    # At the lower quality even pure noise fits.
-    return data if _fits(data) else _saved(opaque, "JPEG", quality=40), "image/jpeg"
+    return _saved(opaque, "JPEG", quality=75), "image/jpeg"  # at which even pure noise fits
 
 
 def _saved(image: Image.Image, form: str, **options: int) -> bytes:

@@ -84,9 +84,7 @@ function guidance({ defaults, problem }) {
     "A result ends with a [notice] that names the host. It is not file content.",
   ];
   if (host !== "local") {
-    lines.push(
-      'The cwd, skills and documentation named in this prompt are on host "local", not the default.',
-    );
+    lines.push('The cwd, skills and documentation that this prompt names are on host "local".');
   }
   return lines.join("\n");
 }

@@ -40,10 +40,10 @@ export function renderers(native, session) {
       const place = name === "bash" ? [host, args?.cwd].filter(Boolean).join(":") : "";
       if (!host && !place) return inner;
       const heading = new Text(place && theme.fg("accent", harmless(place)), 0, 0);
+      const rows = (width) => [...heading.render(width), ...inner.render(width)];
       return {
         // The links would open a file of that name on this machine.
-        render: (width) =>
-          [...heading.render(width), ...inner.render(width)].map((row) => row.replace(HYPERLINK, "")),
+        render: (width) => rows(width).map((row) => row.replace(HYPERLINK, "")),
         invalidate: () => inner.invalidate(),
       };
     },

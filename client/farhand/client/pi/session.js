@@ -9,7 +9,7 @@ const SETTINGS = {
   cwd: "Working directory on the default host",
   connect_timeout: "Seconds to wait for an SSH connection",
 };
-// On the global object, since /reload evaluates this module again and the model's reads still count.
+// Global, since /reload evaluates this module again and the model's reads must still count.
 const RUN = (globalThis[Symbol.for("farhand.run")] ??= randomBytes(6).toString("hex"));
 
 const flagFor = (setting) => `ssh-${setting.replaceAll("_", "-")}`;

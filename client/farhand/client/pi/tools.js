@@ -106,7 +106,8 @@ export function registerTools(pi, session) {
         try {
           return await execute(name, args, { pi, session, signal, onUpdate, ctx });
         } catch (error) {
-          throw error instanceof FarhandError ? new Error(`${error.message} [${error.code}]`) : error;
+          if (!(error instanceof FarhandError)) throw error;
+          throw new Error(`${error.message} [${error.code}]`);
         }
       },
     });
