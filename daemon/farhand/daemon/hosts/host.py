@@ -11,7 +11,7 @@ import structlog
 import trio
 
 from farhand.daemon.hosts.bootstrap import Boot, NoWorker
-from farhand.daemon.hosts.link import Link
+from farhand.daemon.hosts.link import Link, LinkLost
 from farhand.daemon.hosts.login import CONNECT_SECONDS, Login, Visitor, auth_required
 from farhand.daemon.hosts.sudo import elevate
 from farhand.daemon.pipes import ProcessPipe
@@ -77,9 +77,9 @@ class Host:
         if link := self.current_link():
             return link
         if self._login is None or not self._login.joinable:
-            configured = self.resolved.get("connecttimeout") if self.resolved else ""
-            fallback = float(configured) if configured.isdigit() else 0
-            self._login = Login(self.name, visitor.connect_timeout or fallback or CONNECT_SECONDS)
+            # ssh's own timeout does not cover the login and the worker's start, as this one does.
+            of_ssh = (self.resolved and self.resolved.connect_timeout) or 0
+            self._login = Login(self.name, visitor.connect_timeout or CONNECT_SECONDS + of_ssh)
             self._services.tasks.start_soon(self._login.run, partial(self._connect, visitor))
         return await self._login.join(visitor)
 
@@ -95,8 +95,9 @@ class Host:
                     raise FarhandError("unreachable", message) from reason
                 link = await self._by_system_ssh(self.resolved, visitor, login)
                 link.reason = str(reason)
-                if link.reason.startswith("asyncssh"):
+                if isinstance(reason, choice.Incompatible):
                     self._asyncssh_failed = link.reason  # spare the server a failed login each time
+        link.pipe.errors = b""  # a banner is no reason for a later loss
         self._link, self.phases, self._widening = link, login.phases, False
         self._adopt(
             link, link, login_env=bool(self.resolved) and self.options.login_env is not False
@@ -126,7 +127,7 @@ class Host:
         login.passed("known_hosts")
         from farhand.daemon.ssh import direct  # slow to import, and `local` does without
 
-        connection = await direct.connect(plan, self._services.config.dead_after)
+        connection = await direct.connect(plan)
         login.passed("login")
         try:
             link = await self._start_on(connection)
@@ -149,9 +150,13 @@ class Host:
 
     async def _by_system_ssh(self, resolved: Resolved, visitor: Visitor, login: Login) -> Link:
         boot, services = Boot(self.options.python), self._services
-        with services.prompts.relayed(visitor.env, login.answer) as env:
-            command = f"exec {boot.command}"
-            pipe = system.start(resolved, command, env, services.config.dead_after, services.tasks)
+
+        async def answer(question: str, style: str) -> str | None:
+            preamble, pipe.errors = pipe.last_words(), b""
+            return await login.answer(question, style, preamble)
+
+        with services.prompts.relayed(visitor.env, answer) as env:
+            pipe = system.start(resolved, f"exec {boot.command}", env, services.tasks)
             try:
                 link = await boot.finish(pipe, services.tasks)
             except NoWorker as error:
@@ -216,10 +221,10 @@ class Host:
             return link
         self._elevating[owner] = trio.Event()
         try:
-            first = await self.link(visitor)
-            link = await elevate(
-                self.name, first, self.options.python, visitor, self._services.tasks
-            )
+            try:
+                first, link = await self._elevate(visitor)
+            except LinkLost:  # nothing has run yet
+                first, link = await self._elevate(visitor)
         finally:
             self._elevating.pop(owner).set()
         if not link.prompted and (shared := self._privilege(_SHARED)):
@@ -230,15 +235,24 @@ class Host:
         self._adopt(link, first, login_env=False, sudo=True)
         if link.prompted:
             self._services.tasks.start_soon(self._expire, link)
+        elif not first.prompted:
+            # It is retired when it falls silent, and its silence is that of the link beneath.
+            link.pipe.on_end.append(lambda: first.retire() if link.retired else None)
         self._services.on_link(self.account(sudo=True), link)
         return link
+
+    async def _elevate(self, visitor: Visitor) -> tuple[Link, Link]:
+        first = await self.link(visitor)
+        return first, await elevate(self.name, first, self.options.python, visitor, self.tasks)
 
     def _privilege(self, owner: str) -> Link | None:
         link = self._elevated.get(owner)
         return link if link is not None and link.usable else None
 
     async def _expire(self, link: Link) -> None:
-        await trio.sleep(self._services.config.sudo_timeout)
+        with trio.move_on_after(self._services.config.sudo_timeout) as waiting:
+            link.pipe.on_end.append(waiting.cancel)
+            await trio.sleep_forever()
         link.retire()
 
     def share_privilege(self, owner: str) -> None:

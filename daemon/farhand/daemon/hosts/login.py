@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
+from farhand.daemon import logs
 from farhand.daemon.hosts.link import Link
 from farhand.daemon.pipes import Wakeup
 from farhand.daemon.ssh.prompts import is_host_key_question, is_secret
@@ -14,6 +15,7 @@ from farhand.protocol.errors import FarhandError
 # Takes the host, the question, and whether its answer is secret (None if it wants no answer).
 Ask = Callable[[str, str, bool | None], Awaitable[str | None]]
 CONNECT_SECONDS = 10.0
+_APPROVAL_SECONDS = 60  # to touch a security key, or to accept a push to a phone
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,8 @@ class Login:
                 self._finish(await connect(self))
         except FarhandError as error:
             self._finish(error)
+        except Exception as error:  # it would end the daemon, and with it every other host
+            self._finish(FarhandError("internal", f"a fault in farhand: {logs.where(error)}"))
         finally:
             reason = f"no connection within {self._seconds:g} s (see FARHAND_CONNECT_TIMEOUT)"
             self._finish(FarhandError("unreachable", reason))
@@ -95,25 +99,39 @@ class Login:
             return auth_required(self.host, "its host key is not known yet")
         return auth_required(self.host, f"the login asks {question.strip()[-200:]!r}")
 
-    async def answer(self, question: str, style: str) -> str | None:
-        ask = next((visitor.ask for visitor in self._visitors if visitor.ask), None)
+    async def answer(self, question: str, style: str, preamble: str) -> str | None:
+        """`preamble` is what ssh has printed since its last question, such as a banner."""
+        askers = [visitor.ask for visitor in self._visitors if visitor.ask]
+        text = f"{preamble}\n{question}" if preamble else question
         if style == "none":  # such as "touch your security key"
             self.prompted = True
-            return await ask(self.host, question, None) if ask else None
-        if ask is None and question.startswith("Enter passphrase"):
+            self._await_approval()
+            return await askers[0](self.host, text, None) if askers else None
+        if not askers and question.startswith("Enter passphrase"):
             self.skipped_key = True
             return None  # ssh goes on to its next key
-        answer = None
-        if ask is not None:
-            self._question, self._scope.deadline = question, math.inf
-            self._news.ring()
-            answer = await ask(self.host, question, is_secret(question, style))
+        self._question, self._scope.deadline = question, math.inf
+        self._news.ring()
+        answer = await self._ask_in_turn(text, secret=is_secret(question, style))
         if answer is None:
             # To decline would have ssh try an empty password, which counts towards a lock-out.
             self.give_up(self._cannot_ask(question))
             await trio.sleep(1)
             return None
         self.prompted = self.prompted or is_secret(question, style)
-        # A second factor can be a push to a phone, which asks nothing more here.
-        self._question, self._scope.deadline = None, trio.current_time() + max(self._seconds, 60)
+        self._question = None
+        self._await_approval()
         return answer
+
+    async def _ask_in_turn(self, text: str, *, secret: bool) -> str | None:
+        """One person's Ctrl-C passes the question to the next, if another is waiting."""
+        asked: set[Visitor] = set()
+        while visitor := next((v for v in self._visitors if v not in asked), None):
+            asked.add(visitor)
+            if visitor.ask and (answer := await visitor.ask(self.host, text, secret)) is not None:
+                return answer
+        return None
+
+    def _await_approval(self) -> None:
+        self._seconds = max(self._seconds, _APPROVAL_SECONDS)
+        self._scope.deadline = trio.current_time() + self._seconds

@@ -1,7 +1,7 @@
 """Deciding whether asyncssh would do exactly what ssh does for a host."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -12,6 +12,7 @@ from farhand.daemon.ssh.config import Resolved, account_home, resolve, run_progr
 _CARRIED = """
     host user hostname port hostkeyalias identityfile identitiesonly identityagent
     userknownhostsfile globalknownhostsfile sendenv setenv connecttimeout controlpath
+    kexalgorithms ciphers macs
 """
 _IRRELEVANT = """
     stricthostkeychecking hashknownhosts updatehostkeys visualhostkey fingerprinthash
@@ -19,7 +20,7 @@ _IRRELEVANT = """
     controlmaster controlpersist gssapiauthentication passwordauthentication addkeystoagent
     kbdinteractiveauthentication numberofpasswordprompts requesttty remotecommand escapechar
     localcommand permitlocalcommand localforward remoteforward dynamicforward
-    exitonforwardfailure clearallforwardings
+    exitonforwardfailure clearallforwardings ignoreunknown
 """
 _HARMLESS = frozenset((_CARRIED + _IRRELEVANT).split())
 _SHORTEST_RSA_KEY_CHARACTERS = 204  # 1024 bits in base64: ssh refuses less
@@ -28,6 +29,10 @@ _builtin: list[Resolved] = []
 
 class NeedsSystemSsh(Exception):
     """Its text is the reason."""
+
+
+class Incompatible(NeedsSystemSsh):
+    """asyncssh reached the server and could not log in, so it need not try again."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ async def plan(resolved: Resolved, env: Mapping[str, str]) -> Plan:
     for key in sorted(resolved.options.keys() | defaults.keys()):
         if key not in _HARMLESS and resolved.options.get(key) != defaults.get(key):
             raise NeedsSystemSsh(f"its ssh config sets {key}")
+    if resolved.get("checkhostip") == "yes":  # the default before OpenSSH 8.5
+        raise NeedsSystemSsh("ssh checks its address too (CheckHostIP)")
     if os.path.exists(resolved.get("controlpath")):
         raise NeedsSystemSsh("it has a live ControlMaster")
     files = _identity_files(resolved)
@@ -89,20 +96,23 @@ async def _host_keys(resolved: Resolved, env: Mapping[str, str]) -> list[str]:
     """ssh-keygen does the matching, so hashes, patterns and bad lines mean what they do to ssh."""
     name, port = resolved.get("hostname"), resolved.get("port")
     name = resolved.get("hostkeyalias") or (name if port == "22" else f"[{name}]:{port}")
-    keys = []
-    for (
-        text
-    ) in f"{resolved.get('userknownhostsfile')} {resolved.get('globalknownhostsfile')}".split():
+    files = f"{resolved.get('userknownhostsfile')} {resolved.get('globalknownhostsfile')}"
+    keys: list[str] = []
+    for text in files.split():
         if text != "none" and os.path.isfile(path := _path(text)):
             found = await run_program(["ssh-keygen", "-F", name, "-f", path], env)
-            for line in found.stdout.decode(errors="replace").splitlines():
-                words = line.split()
-                if line.lstrip().startswith("@"):
-                    raise NeedsSystemSsh(f"known_hosts has {words[0]} for it")
-                if len(words) >= 3 and not line.startswith("#"):
-                    if words[1] == "ssh-rsa" and len(words[2]) < _SHORTEST_RSA_KEY_CHARACTERS:
-                        raise NeedsSystemSsh("its host key is very short")
-                    keys.append(f"{words[1]} {words[2]}")
+            keys += _plain_keys(found.stdout.decode(errors="replace"))
     if not keys:
-        raise NeedsSystemSsh("its host key is not known yet")
+        raise NeedsSystemSsh("its host key was not in known_hosts")
     return keys
+
+
+def _plain_keys(known_hosts: str) -> Iterator[str]:
+    for words in map(str.split, known_hosts.split("\n")):
+        if len(words) < 3 or words[0].startswith("#"):
+            continue
+        if words[0].startswith("@"):
+            raise NeedsSystemSsh(f"known_hosts has {words[0]} for it")
+        if words[1] == "ssh-rsa" and len(words[2]) < _SHORTEST_RSA_KEY_CHARACTERS:
+            raise NeedsSystemSsh("its host key is very short")
+        yield f"{words[1]} {words[2]}"

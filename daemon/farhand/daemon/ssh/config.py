@@ -5,6 +5,7 @@ import os
 import pwd
 import re
 import shlex
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -44,9 +45,16 @@ async def run_program(
             capture_stderr=True,
             check=False,
             start_new_session=True,
+            deliver_cancel=_kill_group,
         )
     except OSError as error:
         raise missing_program(argv[0], error) from error
+
+
+async def _kill_group(process: trio.Process) -> None:
+    """With its children, such as the command of a `Match exec`."""
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def missing_program(name: str, error: OSError) -> FarhandError:
@@ -63,6 +71,11 @@ class Resolved:
 
     def get(self, key: str, default: str = "") -> str:
         return self.options.get(key, (default,))[0]
+
+    @property
+    def connect_timeout(self) -> float | None:
+        seconds = self.get("connecttimeout")
+        return float(seconds) or None if seconds.isdigit() else None
 
     @property
     def proxy(self) -> str:

@@ -19,21 +19,23 @@ from asyncssh.mac import get_mac_algs
 from asyncssh.public_key import get_public_key_algs
 
 from farhand.daemon.pipes import Pipe
-from farhand.daemon.ssh.choice import NeedsSystemSsh, Plan
+from farhand.daemon.ssh.choice import Incompatible, NeedsSystemSsh, Plan
 
 T = TypeVar("T")
 
 # The link paces itself, so the channel's own window only has to stay out of the way.
 _WINDOW_BYTES = 64 << 20
 _MAX_PACKET_BYTES = 1 << 17
-_KEEPALIVES = 3
 
 
 async def _bridged(function: Callable[[], Awaitable[T]]) -> T:
     try:
         result: T = await trio_asyncio.aio_as_trio(function)()
-    except (asyncssh.Error, OSError, ValueError) as error:
-        raise NeedsSystemSsh(f"asyncssh could not connect: {error}") from error
+    except (asyncssh.ConnectionLost, OSError, ValueError) as error:
+        reason = str(error) or type(error).__name__
+        raise NeedsSystemSsh(f"asyncssh could not connect: {reason}") from error
+    except asyncssh.Error as error:
+        raise Incompatible(f"asyncssh could not log in: {error}") from error
     return result
 
 
@@ -97,10 +99,10 @@ class Connection:
         asyncio.get_event_loop().call_later(1, self._connection.abort)
 
 
-async def connect(plan: Plan, dead_after: float) -> Connection:
+async def connect(plan: Plan) -> Connection:
     """Raises NeedsSystemSsh on any failure: ssh may succeed, and if not it words the reason."""
     identities = await trio.to_thread.run_sync(_load_identities, plan.identity_files)
-    return Connection(await _bridged(partial(_connect, plan, identities, dead_after)), plan.env)
+    return Connection(await _bridged(partial(_connect, plan, identities)), plan.env)
 
 
 def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
@@ -118,7 +120,7 @@ def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
 
 
 async def _connect(
-    plan: Plan, identities: dict[bytes, asyncssh.SSHKey | None], dead_after: float
+    plan: Plan, identities: dict[bytes, asyncssh.SSHKey | None]
 ) -> asyncssh.SSHClientConnection:
     agent = asyncssh.SSHAgentClient(plan.agent) if plan.agent else None
     try:
@@ -145,8 +147,7 @@ async def _connect(
             gss_host=None,
             x509_trusted_certs=None,
             compression_algs=None,
-            keepalive_interval=dead_after / (_KEEPALIVES + 1),
-            keepalive_count_max=_KEEPALIVES,
+            connect_timeout=plan.resolved.connect_timeout,
             **_algorithms(plan),
         )
     finally:

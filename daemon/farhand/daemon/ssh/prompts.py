@@ -53,7 +53,8 @@ class Prompts:
 
 
 def is_host_key_question(text: str) -> bool:
-    return "(yes/no" in text or "Please type 'yes'" in text
+    # ssh puts "(user@host)" before a question that the server worded.
+    return not text.startswith("(") and ("(yes/no" in text or "Please type 'yes'" in text)
 
 
 def is_secret(text: str, style: str) -> bool:

@@ -18,19 +18,15 @@ _OVERRIDES = {
     "sessiontype": "default",
     "stdinnull": "no",
     "forkafterauthentication": "no",
+    "loglevel": "INFO",  # less hides the reason for a failure, and more buries it
 }
-_HOST_KEY = re.compile(r"Host key verification failed|IDENTIFICATION HAS CHANGED|(?i:revoked)")
+_HOST_KEY = re.compile(r"Host key verification failed|IDENTIFICATION HAS CHANGED")
 _AUTHENTICATION = re.compile(r"Permission denied \(|Too many authentication failures")
 
 
-def start(
-    resolved: Resolved, command: str, env: Mapping[str, str], dead_after: float, tasks: trio.Nursery
-) -> Pipe:
+def start(resolved: Resolved, command: str, env: Mapping[str, str], tasks: trio.Nursery) -> Pipe:
     # Only options that this ssh printed: an older one would refuse the others.
     options = {key: value for key, value in _OVERRIDES.items() if key in resolved.options}
-    options |= {"serveraliveinterval": str(max(1, int(dead_after / 4))), "serveralivecountmax": "3"}
-    if resolved.get("loglevel").upper() != "INFO":
-        options["loglevel"] = "ERROR"
     argv = [*ssh_argv(resolved.config_path), "-T", *(f"-o{k}={v}" for k, v in options.items())]
     try:
         return ProcessPipe([*argv, "--", resolved.name, command], tasks, env=env, kill=True)

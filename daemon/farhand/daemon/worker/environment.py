@@ -18,8 +18,6 @@ def learn_environment(machine: Machine, *, login: bool) -> None:
     try:
         if login:
             _ask_login_shell(machine)
-    except OSError as error:
-        machine.environment_problem = f"{error.filename}: {error.strerror}"
     finally:
         machine.environment_ready.set()
 
@@ -39,11 +37,17 @@ def _ask_login_shell(machine: Machine) -> None:
         # Many start-up files set PATH only for interactive shells; some then start another shell.
         attempts = [([shell, "-l", *extra, "-c", script], b"") for extra in (["-i"], [])]
     for argv, stdin in attempts:
-        _, stdout, _ = machine.run(
-            argv, seconds=_PROFILE_SECONDS, cwd=machine.system.login_directory, stdin=stdin
-        )
+        try:
+            _, stdout, _ = machine.run(
+                argv, seconds=_PROFILE_SECONDS, cwd=machine.system.login_directory, stdin=stdin
+            )
+        except OSError as error:
+            machine.environment_problem = f"{error.filename}: {error.strerror}"
+            continue
         pairs = [item.partition("=") for item in os.fsdecode(stdout).split(mark)[1:-1]]
         if pairs:
             machine.environment = {k: v for k, _, v in pairs if k and k not in _OF_THAT_SHELL}
             return
-    machine.environment_problem = f"{shell} exited before its start-up files were through"
+    machine.environment_problem = (
+        machine.environment_problem or f"{shell} exited before its start-up files were through"
+    )
