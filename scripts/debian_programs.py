@@ -22,6 +22,7 @@ PACKAGES = {
     "fish": "fish",
     "git": "git",
     "hyperfine": "hyperfine",
+    "make": "make",
     "mount": "mount",
     "neovim": "nvim",
     "openssh-client": "ssh",

@@ -12,6 +12,8 @@ from farhand.protocol import codec, rendezvous
 from farhand.protocol.errors import FarhandError
 
 _FIRST_PASSED_FD = 3
+_RECEIVE_BYTES = 1 << 20
+_CLIENT_SECONDS = 0.5
 
 
 def _is_activated() -> bool:
@@ -72,10 +74,19 @@ def explaining_failure() -> Iterator[None]:
 
 
 def _turn_away(listener: socket.socket, error: FarhandError) -> None:
-    last_words = codec.encode(codec.REPLY, None, error.to_wire(), None)
     listener.setblocking(False)
     with suppress(OSError):  # which ends the loop when nobody is left
         while True:
             with listener.accept()[0] as client, suppress(OSError):
                 if rendezvous.peer_uid(client) == os.getuid():
-                    client.sendall(last_words)
+                    client.settimeout(_CLIENT_SECONDS)
+                    for request_id in _request_ids(client) or [None]:
+                        client.sendall(codec.encode(codec.REPLY, request_id, error.to_wire(), None))
+
+
+def _request_ids(client: socket.socket) -> list[int | None]:
+    """Of what the client has sent so far. Any msgpack-rpc library shows a reply to one of those."""
+    with suppress(TimeoutError, FarhandError):
+        messages = codec.Decoder().feed(client.recv(_RECEIVE_BYTES))
+        return [message[1] for message in messages if message[0] == codec.REQUEST]
+    return []
