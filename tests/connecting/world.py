@@ -1,0 +1,78 @@
+"""The servers, keys, agents and known_hosts files that the ssh configurations are made from."""
+
+import shutil
+
+from tests.support.agent import Agent
+from tests.support.ports import reserve_port
+from tests.support.programs import program
+from tests.support.sshd import make_key
+
+
+def build(sandbox):
+    """Returns the values for `{names}` in a configuration. Files lie in `{d}`."""
+    d = sandbox.new_directory("world")
+    keys = {name: make_key(d / name) for name in ("key", "wrong", "certified", "ca", "host")}
+    keys["host_ecdsa"] = make_key(d / "host_ecdsa", kind="ecdsa")
+    keys["ecdsa"] = make_key(d / "ecdsa", kind="ecdsa")
+    keys["rsa"] = make_key(d / "rsa", kind="rsa")
+    (d / "authorized").write_text("".join(f"{keys[name]}\n" for name in ("key", "ecdsa", "rsa")))
+    main, other = (_server(sandbox, d, name) for name in ("main", "other"))
+    _vary_keys(sandbox, d, main.user)
+    return keys | {
+        "d": d,
+        "user": main.user,
+        "port": main.port,
+        "other_port": other.port,
+        "closed_port": sandbox.own(reserve_port()).getsockname()[1],
+        "at": f"[127.0.0.1]:{main.port}",
+        "nc": f"{program('busybox')} nc",
+    }
+
+
+def _server(sandbox, d, name):
+    def keygen(*arguments):
+        sandbox.execute(program("ssh-keygen"), "-q", *arguments, check=True)
+
+    keygen("-s", d / "ca", "-I", "host", "-h", "-n", "127.0.0.1", d / "host.pub")
+    options = [
+        f"HostKey {d}/host",
+        f"HostKey {d}/host_ecdsa",
+        f"HostCertificate {d}/host-cert.pub",
+        f"AuthorizedKeysFile {d}/authorized",
+        f"TrustedUserCAKeys {d}/ca.pub",
+        "MaxAuthTries 2",
+        "AcceptEnv SENT",
+        "AddressFamily any",
+    ]
+    if name == "main":
+        options.append("KexAlgorithms curve25519-sha256")  # ssh's first choice is far slower
+    env = {"SERVER": name}
+    sshd = sandbox.add_host(name, sshd_options=options, sshd_env=env).sshd
+    sshd.stop()
+    sshd.config.write_text(sshd.config.read_text() + "ListenAddress ::1\n")
+    sshd.start()
+    return sshd
+
+
+def _vary_keys(sandbox, d, user):
+    def keygen(*arguments):
+        sandbox.execute(program("ssh-keygen"), "-q", *arguments, check=True)
+
+    def copy(source, name, *suffixes):
+        for suffix in suffixes:
+            shutil.copy(d / f"{source}{suffix}", d / f"{name}{suffix}")
+
+    keygen("-s", d / "ca", "-I", "user", "-n", user, d / "certified.pub")
+    copy("certified", "bare", "", ".pub")
+    copy("key", "encrypted", "", ".pub")
+    keygen("-p", "-a", "1", "-N", "a passphrase", "-f", d / "encrypted")
+    copy("key", "public_only", ".pub")
+    copy("key", "with space", "")
+    copy("key", "exposed", "")
+    (d / "exposed").chmod(0o644)
+    decoys = [d / f"decoy{number}" for number in range(7)]
+    for decoy in decoys:
+        make_key(decoy)
+    sandbox.own(Agent(d / "agent", [d / "key"]))
+    sandbox.own(Agent(d / "crowded_agent", [*decoys, d / "key"]))
+    sandbox.own(Agent(d / "certified_agent", [d / "bare"]))
