@@ -32,6 +32,11 @@ def is_alive(pid):
     return _parent(pid) is not None
 
 
+def resident_megabytes(pid, *, peak=False):
+    field = b"VmHWM:" if peak else b"VmRSS:"
+    return int(_read(pid, "status").partition(field)[2].split()[0]) / 1024
+
+
 def marked_processes(variable, value, roots=()):
     """{pid: command line} of the marked processes, the `roots`, and their descendants."""
     marker = os.fsencode(f"{variable}={value}")

@@ -136,6 +136,8 @@ class Host:
             raise
         login.passed("worker")
         link.pipe.on_end.append(connection.close)
+        if not link.greeting.native:  # the link's own ping cannot reach its sh while that is busy
+            connection.close_if_silent_for(self._services.config.dead_after)
         link.transport, link.reason = "asyncssh", "all its settings map exactly"
         self._connection = connection
         return link
@@ -156,7 +158,8 @@ class Host:
             return await login.answer(question, style, preamble)
 
         with services.prompts.relayed(visitor.env, answer) as env:
-            pipe = system.start(resolved, f"exec {boot.command}", env, services.tasks)
+            command, dead_after = f"exec {boot.command}", services.config.dead_after
+            pipe = system.start(resolved, command, env, dead_after, services.tasks)
             try:
                 link = await boot.finish(pipe, services.tasks)
             except NoWorker as error:

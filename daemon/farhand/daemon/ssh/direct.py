@@ -93,6 +93,9 @@ class Connection:
         )
         return pipe
 
+    def close_if_silent_for(self, seconds: float) -> None:
+        self._connection.set_keepalive(interval=seconds / 4, count_max=3)
+
     def close(self) -> None:
         self._connection.close()
         # close() waits until all is sent, which on a silent link is never.

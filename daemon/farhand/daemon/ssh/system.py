@@ -1,5 +1,6 @@
 """The system's own ssh as a pipe."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -24,9 +25,13 @@ _HOST_KEY = re.compile(r"Host key verification failed|IDENTIFICATION HAS CHANGED
 _AUTHENTICATION = re.compile(r"Permission denied \(|Too many authentication failures")
 
 
-def start(resolved: Resolved, command: str, env: Mapping[str, str], tasks: trio.Nursery) -> Pipe:
+def start(
+    resolved: Resolved, command: str, env: Mapping[str, str], dead_after: float, tasks: trio.Nursery
+) -> Pipe:
     # Only options that this ssh printed: an older one would refuse the others.
     options = {key: value for key, value in _OVERRIDES.items() if key in resolved.options}
+    # The link's own ping cannot reach a host that has only sh while that sh is busy.
+    options |= {"serveraliveinterval": str(math.ceil(dead_after / 4)), "serveralivecountmax": "3"}
     argv = [*ssh_argv(resolved.config_path), "-T", *(f"-o{k}={v}" for k, v in options.items())]
     try:
         return ProcessPipe([*argv, "--", resolved.name, command], tasks, env=env, kill=True)

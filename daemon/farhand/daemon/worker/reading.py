@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import sys
 from contextlib import contextmanager, suppress
 
 from farhand.protocol.errors import FarhandError
@@ -11,7 +13,7 @@ from .limits import MAX_WHOLE_FILE_BYTES
 from .paths import described, locate, look_up
 from .text.images import SNIFF_BYTES, image_type
 from .text.paging import line_range, page
-from .versions import snapshot, version_of_bytes
+from .versions import HASHED_BYTES, snapshot, version_of_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from .call import Call, Fields
     from .paths import Place
     from .system import File
+
+_ATTEMPTS = 5
 
 
 class Source:
@@ -61,19 +65,25 @@ def read(
 ) -> Fields:
     """`skip` is how many bytes of a stream arrived before its link was lost."""
     place = look_up(call, path)
-    try:
-        with open_source(call, place) as source:
-            if stream:
-                result = _stream(call, source, offset, limit, skip)
-            elif mime_type := image_type(source.read(0, SNIFF_BYTES)):
-                result = _image(place, source, mime_type)
-            else:
-                result = page(source.read, source.size, offset, limit, call.check)
-    except FileNotFoundError:
-        call.places.append(described(place.real, None))
-        raise
-    call.places.append(described(place.real, source.file.opened))
-    return {**result, "path": place.path, "version": source.version, "size": source.size}
+    attempts = 1 if stream else _ATTEMPTS
+    while True:
+        try:
+            with open_source(call, place) as source:
+                result = (
+                    _stream(call, source, offset, limit, skip)
+                    if stream
+                    else _page(call, source, offset, limit)
+                )
+        except FileNotFoundError:
+            call.places.append(described(place.real, None))
+            raise
+        except OSError as error:
+            attempts -= 1
+            if error.errno != errno.ESTALE or not attempts:  # over sh or NFS: replaced meanwhile
+                raise
+        else:
+            call.places.append(described(place.real, source.file.opened))
+            return {**result, "path": place.path, "version": source.version, "size": source.size}
 
 
 def _stream(call: Call, source: Source, offset: int, limit: int | None, skip: int) -> Fields:
@@ -88,9 +98,14 @@ def _stream(call: Call, source: Source, offset: int, limit: int | None, skip: in
         return {"truncated": end.value is not None, "next_offset": end.value}
 
 
-def _image(place: Place, source: Source, mime_type: str) -> Fields:
+def _page(call: Call, source: Source, offset: int, limit: int | None) -> Fields:
+    mime_type = image_type(source.read(0, SNIFF_BYTES))
+    if mime_type is None:
+        # Over sh, counting the lines that follow would mean fetching them.
+        costly = not call.system.native and source.size > HASHED_BYTES
+        return page(source.read, sys.maxsize if costly else source.size, offset, limit, call.check)
     if source.size > MAX_WHOLE_FILE_BYTES:
-        raise too_large(place.path, source.size, MAX_WHOLE_FILE_BYTES, "for an image; stream it")
+        raise too_large(source.file.path, source.size, MAX_WHOLE_FILE_BYTES, "for an image")
     image = {"mime_type": mime_type, "data": source.read(0, source.size)}
     return {"image": image, "truncated": False, "next_offset": None}
 

@@ -28,7 +28,7 @@ class Page:
         self, call: Call, field: str, limit: float | None, default: int, stream: bool
     ) -> None:
         self._call = call
-        self.labels: Fields = {}  # sent with each batch
+        self.labels: dict[str, Any] = {}  # sent with each batch
         self._field = field
         self.stream = stream
         if limit is None:

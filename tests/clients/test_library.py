@@ -1,0 +1,84 @@
+import sys
+from pathlib import Path
+
+import anyio
+import pytest
+
+from farhand.client import AsyncClient, Client, FarhandError
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def box(sandbox, monkeypatch):
+    """A host, with this process living in the sandbox as a user's script would."""
+    monkeypatch.setattr("os.environ", sandbox.environment())
+    monkeypatch.chdir(sandbox.home)
+    return sandbox.add_host("box")
+
+
+def test_the_blocking_client(box):
+    with Client("box") as client:
+        client.mkdir("d")
+        client.write(Path("d/f"), b"one \xff")
+        assert client.edit("d/f", [{"old_text": "one", "new_text": "two"}])["replacements"] == 1
+        client.rename("d/f", "d/g")
+        assert client.read_bytes("d/g") == b"two \xff"
+        assert client.read("d/g")["text"] == "two \ufffd"
+        assert client.grep("TWO", "d", ignore_case=True)["matches"][0]["path"] == "g"
+        assert client.find("g", cwd="d")["paths"] == ["g"]
+        assert client.copy("d/g", "d/h")["files"] == 1
+        client.remove("d/g")
+        assert [entry["name"] for entry in client.ls("d")["entries"]] == ["h"]
+        assert client.bash("cat; exit 3", stdin="in", host="local")["exit_code"] == 3
+        with pytest.raises(FarhandError) as error:
+            client.stat("d/g")
+    assert (error.value.code, error.value.details["host"]) == ("not_found", "box")
+
+
+def test_what_was_read_is_still_checked_after_a_daemon_restart(box, sandbox):
+    (box.home / "f").write_text("one")
+    with Client("box") as client:
+        client.read("f")
+        sandbox.kill_daemon()
+        (box.home / "f").write_text("theirs")
+        with pytest.raises(FarhandError, match="changed since"):
+            client.write("f", "mine")
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_the_async_client(box, sandbox, backend):
+    async def main():
+        async with AsyncClient("box") as client:
+            async with anyio.create_task_group() as tasks:  # Each waits for the other.
+                tasks.start_soon(client.bash, "touch a; until [ -e b ]; do sleep 0.01; done")
+                tasks.start_soon(client.bash, "touch b; until [ -e a ]; do sleep 0.01; done")
+            await client.write("f", bytes(5_000_000))
+            with anyio.CancelScope() as scope:
+                command = "echo begun; exec sleep 600"
+                await client.call(
+                    "bash", command=command, stream=True, on_data=lambda _: scope.cancel()
+                )
+            wait_until(lambda: "sleep 600" not in sandbox.processes().values())
+            sandbox.kill_daemon()
+            assert await client.read_bytes("f") == bytes(5_000_000)
+            await client.read("missing")
+
+    with pytest.raises(FarhandError, match="No such file"):
+        anyio.run(main, backend=backend)
+
+
+def test_types_reach_a_users_checker(sandbox):
+    (sandbox.home / "script.py").write_text(
+        "from farhand.client import AsyncClient, Client\n"
+        "size: int = Client().read('f', host='h')['size']\n"
+        "Client().read('f', ofset=1)\n"
+        "async def f() -> int:\n"
+        "    return (await AsyncClient().bash('x'))['stdout']\n"
+    )
+    report = sandbox.execute(
+        sys.executable, "-m", "mypy", "--strict", "script.py", timeout=200
+    ).stdout
+    assert [line.split(b":")[1] for line in report.splitlines() if b": error" in line] == [
+        b"3",
+        b"5",
+    ]

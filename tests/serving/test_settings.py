@@ -1,0 +1,70 @@
+import pytest
+
+from tests.support.wire import fails
+
+
+def directory_of(wire, **params):
+    return wire.call("bash", command="pwd", **params)["stdout"].strip()
+
+
+def test_each_source_outranks_the_next(sandbox):
+    host = sandbox.add_host("box")
+    other = sandbox.add_host("other", sshd=host.sshd)
+    call, flag, variable, file = (sandbox.new_directory() for _ in range(4))
+    config = sandbox.config_dir / "config.toml"
+    plain = sandbox.connect()
+    assert directory_of(plain) == str(sandbox.home)
+    config.write_text(f'host = "box"\n[hosts.box]\ncwd = "{file}"\n')
+    assert directory_of(plain) == str(file)
+    env = sandbox.environment({"FARHAND_CWD": variable})
+    assert directory_of(sandbox.connect(env=env)) == str(variable)
+    flagged = sandbox.connect(env=env, settings={"cwd": str(flag)})
+    assert directory_of(flagged) == str(flag)
+    assert directory_of(flagged, cwd=call) == str(call)
+    assert directory_of(flagged, host="other") == str(other.home)
+    assert host.sshd.logins() == 2
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("FARHAND_HOST", "a b"),
+        ("FARHAND_HOST", "web:22"),
+        ("FARHAND_CWD", "relative"),
+        ("FARHAND_CONNECT_TIMEOUT", "soon"),
+        ("FARHAND_CONNECT_TIMEOUT", "0"),
+    ],
+)
+def test_an_invalid_variable_blocks_every_tool_and_names_itself(shared_sandbox, variable, value):
+    wire = shared_sandbox.connect(env=shared_sandbox.environment({variable: value}))
+    for method, params in [("ls", {}), ("write", {"path": "f", "content": ""})]:
+        with fails("config") as error:
+            wire.call(method, host="local", **params)
+        assert variable in error.message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"hots = 'x'", "hots"),
+        (b"host = ", "end of document"),
+        (b"[hosts.a]\ntransport = 'telnet'", "transport"),
+        (b"[hosts.a]\npython = 'x; reboot'", "python"),
+        ("host = 'local'".encode("utf-16"), "UTF-8"),
+        (b"a = " + b"[" * 100_000, "nested"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_invalid_file_blocks_until_it_is_mended(shared_sandbox, content, cause):
+    config, wire = shared_sandbox.config_dir / "config.toml", shared_sandbox.connect()
+    config.write_bytes(content)
+    with fails("config") as error:
+        wire.call("ls")
+    assert (str(config) in error.message, cause in error.message) == (True, True)
+    config.write_bytes(b"\xef\xbb\xbf# saved on Windows\r\nconnect_timeout = 3\r\n")
+    assert wire.call("status")["defaults"]["connect_timeout"] == 3
+
+
+def test_the_first_clients_defaults_are_not_the_daemons(sandbox):
+    sandbox.run("status", env={"FARHAND_HOST": "elsewhere"}, check=True)
+    assert sandbox.connect(env=None).call("ls")["host"] == "local"

@@ -1,0 +1,78 @@
+"""Appended to the worker's source by `faulty_daemon`, to stop a mutation at a chosen step.
+
+A step is the moment before any primitive that changes something, the middle of any write, and the
+moment before the reply. `TRAP` and `VARIANTS` are defined ahead of this text.
+"""
+
+import errno
+import os
+import socket
+import threading
+
+from farhand.daemon.worker import mutation, native, target
+
+_current = threading.local()
+
+
+def _step(name):
+    if getattr(_current, "count", None) is None:
+        return
+    _current.count += 1
+    try:
+        os.unlink(f"{TRAP}/step-{_current.count}")  # noqa: F821
+    except FileNotFoundError:
+        return
+    with socket.socket(socket.AF_UNIX) as test:
+        test.connect(f"{TRAP}/socket")  # noqa: F821
+        test.sendall(f"{os.getpid()} {name}".encode())
+        test.recv(1)
+
+
+def _before(owner, name):
+    plain = getattr(owner, name)
+
+    def stepping(*args, **kwargs):
+        _step(name)
+        return plain(*args, **kwargs)
+
+    setattr(owner, name, stepping)
+
+
+def _write(self, offset, data, plain=native.NativeFile.write):
+    kind = "note" if "/notes/" in self.path else "undo" if "/undo/" in self.path else "data"
+    _step(f"write {kind}")
+    plain(self, offset, data[: len(data) // 2])
+    _step(f"mid-write {kind}")
+    plain(self, offset + len(data) // 2, data[len(data) // 2 :])
+
+
+def _enter(self):
+    _current.count = 0
+    return self
+
+
+def _exit(self, *error, plain=mutation.Mutation.__exit__):
+    try:
+        plain(self, *error)
+        if self.result is not None:
+            _step("reply")
+    finally:
+        _current.count = None
+
+
+def _refuse(*args, **kwargs):
+    raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
+
+
+for _name in ("create", "rename", "unlink", "symlink"):
+    _before(native.NativeSystem, _name)
+for _name in ("sync", "truncate", "imitate"):
+    _before(native.NativeFile, _name)
+native.NativeFile.write = _write
+mutation.Mutation.__enter__, mutation.Mutation.__exit__ = _enter, _exit
+
+if "unlocked" in VARIANTS:  # noqa: F821
+    native.NativeFile.try_lock = lambda self: True
+    target.Target.verify = lambda self: None
+if "no-chmod" in VARIANTS:  # noqa: F821
+    os.fchmod = os.fchown = os.chmod = os.chown = os.link = os.utime = _refuse
