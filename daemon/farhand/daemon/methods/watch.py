@@ -12,6 +12,8 @@ from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Part
 
+_RECONNECT_SECONDS = 2
+
 
 async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
     reported: list[Fields] = []
@@ -22,12 +24,19 @@ async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
             await exchange.emit(dict(checked(part, Part)))
 
     while True:
-        await _watch_until_policy_changes(exchange, request, report)
+        try:
+            await _watch_until_outdated(exchange, request, report)
+        except FarhandError as error:
+            # The route waits for a host whose link it saw break, but knows of no earlier link.
+            if error.code != "unreachable" or not reported:
+                raise
+            await trio.sleep(_RECONNECT_SECONDS)
 
 
-async def _watch_until_policy_changes(
+async def _watch_until_outdated(
     exchange: Exchange, request: requests.OnPath, report: OnPart
 ) -> None:
+    """Returns when the link is retired or the policy changes."""
     core = exchange.core
     route = await open_route(exchange, request, Access.READ)
     policy = core.policy.file.current()

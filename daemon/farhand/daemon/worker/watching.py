@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import time
 
-from .paths import TEMPORARY_PREFIX, locate
+from farhand.protocol.errors import FarhandError
+
+from .paths import TEMPORARY_PREFIX, anchored, locate
 from .reading import open_source
 from .system import kind_of
 from .versions import ABSENT, version_of_bytes
@@ -21,42 +24,82 @@ _POLL_SECONDS = 0.25
 # Timestamps are coarse, so for this long after a change another can leave them as they are.
 _UNSETTLED_SECONDS = 2.5
 _MAX_EXAMINED_ENTRIES = 2000
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def watch(call: Call, *, path: str) -> NoReturn:
-    seen: Stat | None = None
-    seen_at, reported = 0.0, None
+    observer = _Observer(call, path)
+    reported, failed = None, False
     while True:
-        call.seal_cache.clear()
-        place = locate(call, path)
         try:
-            found = call.system.stat(place.real)
-            if found != seen:
-                seen, seen_at = found, time.monotonic()
-            kind = kind_of(found.mode)
-            if kind == "directory" or time.monotonic() - seen_at < _UNSETTLED_SECONDS:
-                state: tuple[str | None, str] = (kind, _version(call, place, found))
-        except (FileNotFoundError, NotADirectoryError):
-            seen, state = None, (None, ABSENT)
-        if state != reported:
-            reported = state
-            call.emit({"path": place.path, "type": state[0], "version": state[1]})
+            kind, version = state = observer.look()
+        except (OSError, FarhandError) as error:
+            # It changed during the look, or is unreadable: an error only if it always was.
+            passing = isinstance(error, OSError) or error.code == "wrong_type"
+            if not passing or (failed and reported is None):
+                raise
+            failed = True
+        else:
+            if state != reported:
+                reported = state
+                call.emit({"path": anchored(call, path), "type": kind, "version": version})
         call.pause(_POLL_SECONDS)
 
 
-def _version(call: Call, place: Place, found: Stat) -> str:
-    if kind_of(found.mode) == "file":
-        with open_source(call, place) as source:
-            return source.version
-    if kind_of(found.mode) != "directory":
-        return version_of_bytes(repr(found).encode())
-    names = sorted(
-        name
-        for name, _ in call.system.entries(place.real)
-        if not name.startswith(TEMPORARY_PREFIX)
-        and not call.guard.hides(call, f"{place.path}/{name}", f"{place.real}/{name}")
-    )
-    examined = [f"{place.real}/{name}" for name in names[:_MAX_EXAMINED_ENTRIES]]
-    # A subdirectory's times would tell of changes further down, which may be denied.
-    stats = [s for s in call.system.stat_each(examined) if s and kind_of(s.mode) != "directory"]
-    return version_of_bytes(ascii((names, stats)).encode())
+class _Observer:
+    """Reads a file, or lists a directory, only while its metadata leave room for a change."""
+
+    def __init__(self, call: Call, path: str) -> None:
+        self._call = call
+        self._path = path
+        self._seen: Stat | None = None
+        self._seen_at = 0.0
+        self._settled = False
+        self._version = ABSENT
+        self._names: list[str] = []
+
+    def look(self) -> tuple[str | None, str]:
+        """The type and the version."""
+        self._call.seal_cache.clear()
+        try:
+            return self._look_at(locate(self._call, self._path))
+        except OSError as error:
+            self._seen = None
+            if error.errno not in _LEADS_NOWHERE:
+                raise
+            return None, ABSENT
+
+    def _look_at(self, place: Place) -> tuple[str, str]:
+        found = self._call.system.stat(place.real)
+        kind, now = kind_of(found.mode), time.monotonic()
+        if found != self._seen:
+            self._seen, self._seen_at, self._settled = found, now, False
+        if not self._settled:
+            self._read(place, found)
+            self._settled = now - self._seen_at > _UNSETTLED_SECONDS
+        return kind, self._of_entries(place) if kind == "directory" else self._version
+
+    def _read(self, place: Place, found: Stat) -> None:
+        call = self._call
+        if kind_of(found.mode) == "file":
+            with open_source(call, place) as source:
+                self._version = source.version
+        elif kind_of(found.mode) == "directory":
+            names = sorted(
+                name
+                for name, _ in call.system.entries(place.real)
+                if not name.startswith(TEMPORARY_PREFIX)
+                and not call.guard.hides(call, f"{place.path}/{name}", f"{place.real}/{name}")
+            )
+            self._names = names[:_MAX_EXAMINED_ENTRIES]
+            # For the entries that are not examined, the directory's time tells of a replacement.
+            rest = found.mtime_ns if len(names) > len(self._names) else None
+            self._version = version_of_bytes(ascii((names, rest)).encode())
+        else:
+            self._version = version_of_bytes(repr(found).encode())
+
+    def _of_entries(self, place: Place) -> str:
+        stats = self._call.system.stat_each([f"{place.real}/{name}" for name in self._names])
+        # A subdirectory's times would tell of changes further down, which may be denied.
+        kept = [stat for stat in stats if stat and kind_of(stat.mode) != "directory"]
+        return version_of_bytes(ascii((self._version, kept)).encode())
