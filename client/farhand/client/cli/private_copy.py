@@ -41,7 +41,8 @@ class PrivateCopy:
 
     @property
     def target(self) -> str:
-        return f"{self._where['host']}:{self._where['path']}"
+        path, cwd = self._where["path"], self._where["cwd"] or ""
+        return f"{self._where['host']}:{path if path.startswith('~/') else os.path.join(cwd, path)}"
 
     def stamp(self) -> Stamp | None:
         """Differs after each save. None while an editor has moved the file aside."""

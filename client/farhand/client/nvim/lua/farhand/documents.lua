@@ -1,0 +1,165 @@
+-- What is known of each farhand:// buffer, and the watch that keeps it up to date.
+--
+-- A document has `buf`, `name`, `host` and `path`, and these as they become known:
+--   version      of the file, as last read or saved; nil until it has been read
+--   theirs       a later version that the user has been told of, which :w! may overwrite
+--   unconfirmed  the bytes of saves that may or may not have landed, as a set
+--   entries      of a directory
+--   renamed      if the buffer got its name from :saveas or :file, and is not yet saved
+--   busy         while it is being read or saved; only one of those runs at a time
+local rpc = require("farhand.rpc")
+local url = require("farhand.url")
+local api = vim.api
+
+local M = {}
+
+local FIRST_RETRY_MS, LAST_RETRY_MS = 1000, 30000
+local PASSING_TROUBLE = { no_daemon = true, cancelled = true, unreachable = true, config = true }
+local documents = {}
+
+function M.get(buf)
+  return documents[buf]
+end
+
+function M.is_open(document)
+  return documents[document.buf] == document
+end
+
+--- Parameters for a call about the document.
+function M.params(document, more)
+  local params = { host = document.host, path = document.path, sudo = document.sudo }
+  return vim.tbl_extend("force", params, more or {})
+end
+
+--- A document that belongs to no buffer, or nil if `name` is no URL.
+function M.describe(name)
+  local place = url.parse(name)
+  return place and vim.tbl_extend("error", place, { name = name, unconfirmed = {} })
+end
+
+local function close(buf)
+  local document = documents[buf]
+  documents[buf] = nil
+  if document then
+    rpc.background:cancel(document.watch)
+    rpc.foreground:cancel(document.opening)
+  end
+end
+
+function M.attach(buf)
+  close(buf)
+  -- A host's text stays off this disk, and this machine's .editorconfig does not apply to it.
+  vim.bo[buf].swapfile, vim.bo[buf].undofile, vim.b[buf].editorconfig = false, false, false
+  local document = M.describe(api.nvim_buf_get_name(buf))
+  if document then
+    document.buf, document.sudo = buf, vim.b[buf].farhand_sudo and true
+    documents[buf] = document
+  end
+  return document
+end
+
+--- Refresh the buffer if the watch has news and nothing else is under way.
+local function catch_up(document)
+  if M.is_open(document) and document.news and not document.busy then
+    local version = document.news
+    document.news = nil
+    if version ~= document.version then
+      require("farhand.reading").refresh(document)
+    end
+  end
+end
+
+--- Start the watch unless it is running.
+function M.watch(document, retry_ms)
+  local wanted = M.is_open(document) and document.version
+  if not wanted or rpc.background:is_running(document.watch) then
+    return
+  end
+  retry_ms = retry_ms or FIRST_RETRY_MS
+  document.watch = rpc.background:call("watch", M.params(document), function(problem)
+    -- Anything else, such as a login that needs a password, waits until the user comes back.
+    if PASSING_TROUBLE[problem.code] then
+      vim.defer_fn(function()
+        M.watch(document, math.min(2 * retry_ms, LAST_RETRY_MS))
+      end, retry_ms)
+    end
+  end, function(change)
+    retry_ms, document.news = FIRST_RETRY_MS, change.version
+    catch_up(document)
+  end)
+end
+
+--- News could not be acted on. A watch tells it only once, so let a new one tell it again.
+function M.ask_again(document)
+  rpc.background:cancel(document.watch)
+end
+
+--- A read or a save has ended.
+function M.release(document)
+  document.busy = nil
+  M.watch(document)
+  vim.schedule(function()
+    catch_up(document)
+  end)
+end
+
+--- `done(problem, bytes, version)`. A missing file has no bytes, and the version `absent`.
+function M.fetch(connection, document, done)
+  return connection:gather("read", M.params(document), "data", function(problem, result)
+    if result then
+      document.path = result.path -- it may be another spelling of the one asked for
+      done(nil, table.concat(result.rows), result.version)
+    elseif problem.code == "not_found" then
+      done(nil, nil, "absent")
+    else
+      done(problem)
+    end
+  end)
+end
+
+--- The buffer now equals the file, so the undo tree's other states do not. Only a :write can
+--- tell it that; without one, `u` would lead to old text that counts as unmodified.
+function M.mark_unmodified(document)
+  document.marking = true
+  api.nvim_buf_call(document.buf, function()
+    vim.bo.modified = true
+    pcall(api.nvim_command, "silent write!")
+  end)
+  document.marking, vim.bo[document.buf].modified = nil, false
+end
+
+--- Run the user's autocommands, as Neovim would for a local file.
+function M.announce(document, event)
+  -- The gzip plugin would unpack the buffer, and then fail to pack it for the save.
+  if vim.fn.exists("#gzip#BufReadPost#*." .. (document.path:match("%.(%w+)$") or "")) == 0 then
+    api.nvim_buf_call(document.buf, function()
+      local modelines = event == "BufReadPost" and "" or "<nomodeline> "
+      if vim.fn.exists("#" .. event) == 1 then
+        vim.cmd("silent doautocmd " .. modelines .. event)
+      end
+    end)
+  end
+end
+
+local group = api.nvim_create_augroup("farhand_documents", {})
+api.nvim_create_autocmd({ "BufUnload", "BufFilePost" }, {
+  group = group,
+  callback = function(event)
+    local document = documents[event.buf]
+    local renamed = document and api.nvim_buf_get_name(event.buf) ~= document.name
+    if renamed or event.event == "BufUnload" then
+      close(event.buf)
+    end
+  end,
+})
+api.nvim_create_autocmd({ "BufEnter", "FocusGained" }, {
+  group = group,
+  pattern = url.SCHEME .. "*",
+  callback = function(event)
+    if documents[event.buf] then
+      M.watch(documents[event.buf])
+    end
+  end,
+})
+
+return M

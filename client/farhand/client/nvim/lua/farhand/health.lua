@@ -1,0 +1,51 @@
+-- :checkhealth farhand
+local rpc = require("farhand.rpc")
+local ui = require("farhand.ui")
+
+local M = {}
+
+local WAIT_MS = 10000
+
+-- Neovim 0.7 keeps these in another module, and until 0.10 under other names.
+local function report(kind, ...)
+  local health = vim.health or require("health")
+  return (health[kind] or health["report_" .. kind])(...)
+end
+
+local function ask_status()
+  local problem, status = { message = "the daemon does not answer" }, nil
+  local ended = false
+  rpc.background:call("status", {}, function(...)
+    ended, problem, status = true, ...
+  end)
+  ui.wait(function()
+    return ended
+  end, WAIT_MS)
+  return problem, status
+end
+
+function M.check()
+  report("start", "farhand")
+  local program = rpc.command()[1]
+  if vim.fn.executable(program) == 0 then
+    return report("error", "cannot run " .. program, { "Run `farhand setup nvim`" })
+  end
+  local installed = vim.trim(vim.fn.system(rpc.command("--version")))
+  report("ok", ("%s at %s"):format(installed, program))
+  local problem, status = ask_status()
+  if problem then
+    return report("error", problem.message, { "Run `farhand doctor`" })
+  end
+  report("ok", ("the daemon (pid %d) answers at %s"):format(status.pid, status.socket))
+  if installed ~= "farhand " .. status.version then
+    report("warn", "the daemon is version " .. status.version, { "Run `farhand daemon --stop`" })
+  end
+  if status.fences > 0 then
+    report("warn", "some files cannot be saved for now", { "Run `farhand fences`" })
+  end
+  for _, connection in ipairs(status.connections) do
+    report("info", ("connected to %s by %s"):format(connection.host, connection.transport))
+  end
+end
+
+return M

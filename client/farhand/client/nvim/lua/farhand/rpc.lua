@@ -1,0 +1,197 @@
+-- A connection to the daemon that never blocks, opened on first use and again when it is lost.
+local ui = require("farhand.ui")
+local uv = vim.uv or vim.loop
+
+local REQUEST, REPLY = 0, 1
+local START_MS = 20000
+local CLIENT = ("nvim-%d-%.0f"):format(uv.os_getpid(), uv.hrtime())
+
+local Connection = {}
+Connection.__index = Connection
+
+local M = {}
+
+function M.command(...)
+  return vim.list_extend(vim.deepcopy(vim.g.farhand_command or { "farhand" }), { ... })
+end
+
+local function failure(code, message)
+  return { code = code, message = message }
+end
+
+-- The command starts the daemon if need be, and knows the rules for where its socket is.
+local function find_socket(done)
+  local said = {}
+  local function keep(_, lines, stream)
+    said[stream] = table.concat(lines, "\n"):gsub("\n$", ""):gsub("^farhand: ", "")
+  end
+  local command = M.command("daemon", "--start")
+  local started, job = pcall(vim.fn.jobstart, command, {
+    stdin = "null",
+    stdout_buffered = true,
+    stderr_buffered = true,
+    on_stdout = keep,
+    on_stderr = keep,
+    on_exit = function(_, status)
+      said.ended = true
+      if status == 0 then
+        return done(nil, said.stdout or "")
+      end
+      done(failure("config", said.stderr ~= "" and said.stderr or "the daemon did not start"))
+    end,
+  })
+  if not started or job <= 0 then
+    return done(failure("config", ("cannot run %s; run `farhand setup nvim`"):format(command[1])))
+  end
+  vim.defer_fn(function()
+    if not said.ended then
+      vim.fn.jobstop(job)
+    end
+  end, START_MS)
+end
+
+local function without_nils(fields)
+  if type(fields) ~= "table" then
+    return nil
+  end
+  for key, value in pairs(fields) do
+    if value == vim.NIL then
+      fields[key] = nil
+    end
+  end
+  return fields
+end
+
+function Connection:_connect()
+  find_socket(function(problem, path)
+    local found = not problem and uv.fs_stat(path)
+    if not (found and found.type == "socket" and found.uid == uv.getuid()) then
+      return self:_fail(problem or failure("config", path .. " is not a socket of your own"))
+    end
+    local pipe = uv.new_pipe(false)
+    pipe:connect(
+      path,
+      vim.schedule_wrap(function(refusal)
+        if refusal then
+          pipe:close()
+          return self:_fail(failure("no_daemon", ("cannot reach %s: %s"):format(path, refusal)))
+        end
+        self:_adopt(pipe)
+      end)
+    )
+  end)
+end
+
+function Connection:_adopt(pipe)
+  local unpack_next = vim.mpack.Unpacker()
+  self.pipe = pipe
+  pipe:read_start(function(_, chunk)
+    if not chunk then
+      pipe:close()
+      return self:_fail(failure("no_daemon", "the daemon stopped"))
+    end
+    local position = 1
+    while position <= #chunk do
+      local message
+      message, position = unpack_next(chunk, position)
+      if message then
+        self:_receive(message)
+      end
+    end
+  end)
+  pipe:write(self.unsent)
+  self.unsent = nil
+end
+
+function Connection:_fail(problem)
+  local calls = self.calls
+  self.calls, self.pipe, self.unsent = {}, nil, nil
+  for _, call in pairs(calls) do
+    vim.schedule(function()
+      call.done(problem)
+    end)
+  end
+end
+
+-- This runs where the editor may not be touched, so all that follows from it is scheduled.
+function Connection:_receive(message)
+  if message[1] == REPLY then
+    local call = self.calls[message[2]]
+    self.calls[message[2]] = nil
+    return call and vim.schedule(function()
+      call.done(without_nils(message[3]), without_nils(message[4]))
+    end)
+  end
+  local fields = without_nils(message[3][1])
+  local call, pipe = self.calls[fields.id], self.pipe
+  vim.schedule(function()
+    if message[2] == "prompt" then
+      local text = ui.ask(fields)
+      -- Another daemon would have given the same number to another question.
+      if fields.prompt and self.pipe == pipe then
+        self:call("answer", { prompt = fields.prompt, text = text })
+      end
+    elseif call and call.on_data then
+      call.on_data(fields)
+    end
+  end)
+end
+
+function Connection:_greeting()
+  local env = vim.fn.environ()
+  env[""] = nil
+  return { kind = "nvim", client = CLIENT, prompts = self.prompts, env = env, cwd = uv.cwd() }
+end
+
+--- `done(problem, result)` is called once, and never before this returns. Returns the call's id.
+--- A problem's code is the daemon's, or `no_daemon`, which leaves a mutation's outcome unknown.
+function Connection:call(method, params, done, on_data)
+  local first = not (self.pipe or self.unsent)
+  if first then
+    self.unsent = {}
+    self:call("hello", self:_greeting())
+  end
+  self.last_id = self.last_id + 1
+  local id = self.last_id
+  self.calls[id] = { done = done or function() end, on_data = on_data }
+  local request = vim.mpack.encode({ REQUEST, id, method, { params } })
+  if self.pipe then
+    self.pipe:write(request)
+  else
+    table.insert(self.unsent, request)
+  end
+  if first then
+    self:_connect()
+  end
+  return id
+end
+
+function Connection:is_running(id)
+  return self.calls[id] ~= nil
+end
+
+function Connection:cancel(id)
+  if self:is_running(id) then
+    self:call("cancel", { id = id })
+  end
+end
+
+--- A streamed call, whose result gains `rows`: the `field` of every part, in one list.
+function Connection:gather(method, params, field, done)
+  local rows = {}
+  params = vim.tbl_extend("error", params, { stream = true })
+  return self:call(method, params, function(problem, result)
+    done(problem, result and vim.tbl_extend("force", result, { rows = rows }))
+  end, function(part)
+    vim.list_extend(rows, type(part[field]) == "table" and part[field] or { part[field] })
+  end)
+end
+
+local function new(prompts)
+  return setmetatable({ prompts = prompts, calls = {}, last_id = 0 }, Connection)
+end
+
+-- What the user did not ask for must not open a password prompt under their fingers.
+M.foreground, M.background = new(true), new(false)
+
+return M

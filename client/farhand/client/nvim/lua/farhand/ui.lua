@@ -1,0 +1,68 @@
+-- Messages, questions, and waiting without freezing.
+local uv = vim.uv or vim.loop
+
+local M = {}
+
+local GRACE_MS = 1000
+local answered_at = 0
+
+local function now()
+  return uv.hrtime() / 1e6
+end
+
+--- Text from a host, on one line and with no control characters.
+function M.tamed(text)
+  return (text:gsub("%c", function(character)
+    return ("^%c"):format(bit.bxor(character:byte(), 64))
+  end))
+end
+
+local function echo(text, highlight)
+  vim.api.nvim_echo({ { M.tamed(text), highlight } }, true, {})
+end
+
+--- Cut to fit, so that news never asks for Enter while the user is typing.
+function M.say(text, highlight)
+  text = M.tamed(text)
+  local excess = vim.fn.strchars(text) - math.max(vim.v.echospace, 20)
+  echo(excess > 0 and "<" .. vim.fn.strcharpart(text, excess + 1) or text, highlight or "None")
+end
+
+function M.fail(text)
+  echo("farhand: " .. text, "ErrorMsg")
+end
+
+--- The answer to a `prompt` notification, or nil to decline.
+function M.ask(question)
+  -- The host's name comes first, so that a host cannot pose as another.
+  local lines = vim.tbl_map(M.tamed, vim.split(question.text, "\r?\n"))
+  local text = ("[%s] %s"):format(question.host, table.concat(lines, "\n"))
+  if not question.prompt then
+    return echo(text, "WarningMsg")
+  end
+  vim.fn.inputsave()
+  local ask = question.secret and vim.fn.inputsecret or vim.fn.input
+  local asked, answer = pcall(ask, { prompt = text, cancelreturn = "\n" })
+  vim.fn.inputrestore()
+  vim.cmd("redraw")
+  answered_at = now()
+  return asked and answer ~= "\n" and answer or nil
+end
+
+--- Wait for `is_done()`: for a second, and then until a key is pressed or `limit_ms` is up.
+--- Time spent on a question does not count, and CTRL-C ends the wait at once.
+function M.wait(is_done, limit_ms)
+  local started = now()
+  while true do
+    local done, why = vim.wait(20, is_done, 1)
+    local waited = now() - math.max(started, answered_at)
+    if done or why == -2 or waited > (limit_ms or GRACE_MS) then
+      return done
+    end
+    if waited > GRACE_MS and select(2, pcall(vim.fn.getchar, 1)) ~= 0 then
+      return false
+    end
+  end
+end
+
+return M
