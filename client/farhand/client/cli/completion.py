@@ -60,7 +60,7 @@ def split_line(line: str) -> tuple[list[str], str]:
     for quote in "", "'", '"':
         try:
             # The dot makes a last word even where none has been begun.
-            words = shlex.split(line.replace("\\\n", "") + "." + quote)
+            words = shlex.split(f"{line}.{quote}")
         except ValueError:
             continue
         words[-1] = words[-1][:-1]
