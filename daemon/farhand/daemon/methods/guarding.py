@@ -14,6 +14,7 @@ from farhand.daemon.mutations.mutate import Change, mutate
 from farhand.daemon.policy import signatures
 from farhand.daemon.policy.addresses import matches
 from farhand.daemon.policy.policy import Access
+from farhand.daemon.policy.record import MAX_UNREAD
 from farhand.daemon.serving.exchange import Exchange
 from farhand.daemon.serving.route import open_route
 from farhand.daemon.worker import seals
@@ -24,11 +25,10 @@ from farhand.protocol.errors import FarhandError
 _ACCESS = {
     **dict.fromkeys(("read", "find", "grep", "ls", "stat", "watch"), Access.READ),
     **dict.fromkeys(("write", "edit", "mkdir", "remove", "rename", "copy", "cp"), Access.WRITE),
-    **dict.fromkeys(("bash", "job"), Access.COMMAND),
+    **dict.fromkeys(("bash", "job", "job_start"), Access.COMMAND),
 }
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _RECORDS_PER_PART = 500
-_MAX_UNREAD_RECORDS = 100_000
 
 
 async def policy_check(exchange: Exchange, request: requests.PolicyCheck) -> Fields:
@@ -36,6 +36,7 @@ async def policy_check(exchange: Exchange, request: requests.PolicyCheck) -> Fie
         raise FarhandError("invalid_request", f"the tool must be one of {', '.join(_ACCESS)}")
     whole = request.tool in ("remove", "rename")
     params = {"path": request.path, "write": access is Access.WRITE, "whole": whole}
+    params["lenient"] = request.tool in ("read", "edit", "find", "grep", "ls")
     try:
         client = (request.client,) if request.client else None
         route = await open_route(exchange, request, access, client=client)
@@ -140,7 +141,7 @@ async def log(exchange: Exchange, request: requests.Log) -> Fields:
             await trio.lowlevel.checkpoint()
         await send(list(last))
         while request.follow:
-            if len(fresh) > _MAX_UNREAD_RECORDS:
+            if len(fresh) >= MAX_UNREAD:
                 raise FarhandError("too_large", "the record grows faster than it is being read")
             batch, fresh[:] = fresh[:], []
             await send([entry for entry in batch if _wanted(entry, request)])

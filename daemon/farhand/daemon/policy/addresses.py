@@ -17,6 +17,8 @@ from farhand.protocol.errors import FarhandError
 Addresses = frozenset[tuple[str, str]]  # each a name or IP address, and a port
 FRESH_SECONDS = 300
 _PARALLEL = 16
+_UNKNOWN = "?"  # stands for the address of a name that DNS gave no answer for
+_OWN_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # where a connection to each goes
 
 
 def matches(name: str, pattern: str) -> bool:
@@ -31,16 +33,26 @@ async def _addresses(resolved: Resolved) -> Addresses:
     try:
         with trio.fail_after(CONNECT_SECONDS):
             found = await trio.socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM, flags=flags)
-    except trio.TooSlowError as error:
-        raise FarhandError(
-            "denied", f"the policy cannot be checked: no DNS answer for {name}"
-        ) from error
-    except (OSError, UnicodeError):
-        found = []  # ssh could not reach it by this name either
+    except (trio.TooSlowError, OSError, UnicodeError) as error:
+        found = []
+        if isinstance(error, trio.TooSlowError) or error.args[0] == socket.EAI_AGAIN:
+            names.add(_UNKNOWN)
     for *_, (text, *_) in found:
         address = ipaddress.ip_address(text)
-        names.add(str(getattr(address, "ipv4_mapped", None) or address))
+        plain = str(getattr(address, "ipv4_mapped", None) or address)
+        names.add(_OWN_ADDRESS.get(plain, plain))
     return frozenset((each, resolved.get("port")) for each in names)
+
+
+def _overlap(own: Addresses, named: Addresses, pattern: str) -> bool:
+    if any(address != _UNKNOWN for address, _ in own & named):
+        return True
+    ports = {port for _, port in own} & {port for _, port in named}
+    if any((_UNKNOWN, port) in own | named for port in ports):
+        raise FarhandError(
+            "denied", f"DNS gave no answer, so the policy cannot tell if this host is {pattern}"
+        )
+    return False
 
 
 class AddressBook:
@@ -62,7 +74,9 @@ class AddressBook:
             found |= {p for p in others if any(matches(address, p) for address, _ in own)}
             for pattern in others - found:
                 wanted_user, _, wanted = pattern.rpartition("@")
-                if matches(user, wanted_user or "*") and own & await self._of(wanted, visitor):
+                if matches(user, wanted_user or "*") and _overlap(
+                    own, await self._of(wanted, visitor), pattern
+                ):
                     found.add(pattern)
         return found
 
@@ -74,7 +88,8 @@ class AddressBook:
             if not known or known[0] != signature or trio.current_time() > known[1]:
                 names = {name for name in files.names() if matches(name, pattern)}
                 addresses = await self._look_up(names, pattern, files.patterns(), visitor)
-                known = self._known[key] = signature, trio.current_time() + FRESH_SECONDS, addresses
+                seconds = 0 if any(a == _UNKNOWN for a, _ in addresses) else FRESH_SECONDS
+                known = self._known[key] = signature, trio.current_time() + seconds, addresses
         return known[2]
 
     async def _look_up(

@@ -13,7 +13,7 @@ from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.policy.addresses import FRESH_SECONDS, AddressBook, matches
 from farhand.daemon.policy.rules import PolicyFile, Rule, Trust
 from farhand.daemon.reloading import TomlFile, signature
-from farhand.daemon.worker.guard import READ_ONLY, SEALED
+from farhand.daemon.worker.guard import DENY, PRIVATE_FILES, READ_ONLY, SEALED
 
 PathRule = tuple[str, str, str, bool]
 _OWN_FILES = "farhand's own policy, trust files and log"
@@ -39,7 +39,7 @@ class Standing:
     def objection(self, access: Access, *, sudo: bool) -> tuple[str, str] | None:
         """The name of a rule against this, and what it says."""
         for name, rule in self.whole_host:
-            everywhere = None if rule.paths else rule.access
+            everywhere = rule.access if rule.covers_everything else None
             if everywhere == "deny":
                 return name, "the host is denied"
             if everywhere == "read-only" and access is not Access.READ:
@@ -96,7 +96,7 @@ class Policy:
         path_rules: list[PathRule] = []
         for name, rule in rules:
             if rule.hosts is None or named.intersection(rule.hosts):
-                if not (rule.paths and rule.bash and rule.sudo):
+                if rule.covers_everything or not (rule.bash and rule.sudo):
                     standing.whole_host.append((name, rule))
                 for path in rule.paths or ():
                     path_rules.append((path, str(rule.access), name, standing.shadow))
@@ -106,6 +106,10 @@ class Policy:
             *(policy.seals.files if policy.seals else ()),
         ]
         own_rules = [(path, READ_ONLY, _OWN_FILES, False) for path in own]
+        if not standing.shadow and any(rule.access == DENY for _, rule in rules):
+            # It has the names and hashes of what other clients have read, on any host.
+            journal = f"{locations.state_directory()}/journal.sqlite"
+            own_rules += [(journal + end, DENY, PRIVATE_FILES, False) for end in ("", "-wal")]
         standing.guard = self.guard(path_rules)
         standing.guard_here = self.guard(path_rules + own_rules)
         return standing

@@ -1,11 +1,13 @@
 """The record of mutations, commands and refusals."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+import msgspec
 import structlog
 
 from farhand.daemon import locations
@@ -15,7 +17,8 @@ from farhand.protocol.requests import Request
 
 _log = structlog.get_logger()
 COMMAND_CHARACTERS = 200
-_VALUE = r"""("[^"]*"?|'[^']*'?|[^\s'"]+)"""
+MAX_UNREAD = 100_000  # entries that are kept for one follower
+_VALUE = r"""(?:"(?:\\.|[^"])*"?|'[^']*'?|\\.|[^\s'";|&])+"""
 _SENSITIVE = r"(?:pass|pwd|secret|token|key|credential|auth|cookie)"
 # Each has the text to keep as its first group; the rest of the match is masked.
 _SECRETS = [
@@ -24,7 +27,7 @@ _SECRETS = [
         r"""((?:authorization|cookie|[\w-]{0,40}(?:key|token)): *)[^'"]+""",
         rf"""({_SENSITIVE}[\w-]{{0,40}}["']? *[=:] *){_VALUE}""",
         rf"((?<!\S)--?[\w-]{{0,40}}{_SENSITIVE}[\w-]{{0,40}} +)(?!-){_VALUE}",
-        rf"(\b(?:bearer|identified by|password) +){_VALUE}",
+        rf"((?:\b(?:bearer|identified by|password)|_(?:access_key|secret|token)) +){_VALUE}",
         r"(://[^\s/:@]*:)[^\s/]+(?=@)",
         rf"(\b(?:mysql\w*|mariadb\w*|sshpass|login)\b[^|;&]*? -p *){_VALUE}",
         rf"(\bredis-cli\b[^|;&]*? -a *){_VALUE}",
@@ -38,11 +41,12 @@ _SECRETS = [
 def command_summary(command: str) -> str:
     """The first line, cut short, with what looks like a secret masked."""
     # Masked before the final cut, which could leave too little of a secret to recognize it by.
-    line, _, rest = command.lstrip()[: 4 * COMMAND_CHARACTERS].partition("\n")
+    command = command.strip()
+    line = command[: 4 * COMMAND_CHARACTERS].partition("\n")[0]
+    more = len(line) < len(command)
     for pattern in _SECRETS:
         line = pattern.sub(r"\1***", line)
-    more = len(line) > COMMAND_CHARACTERS or rest.strip()
-    return line[:COMMAND_CHARACTERS] + (" ..." if more else "")
+    return line[:COMMAND_CHARACTERS] + (" ..." if more or len(line) > COMMAND_CHARACTERS else "")
 
 
 def target_of(request: Request) -> str | None:
@@ -57,15 +61,27 @@ class Record:
     def __init__(self) -> None:
         self.followers: list[list[Fields]] = []  # each gets every new entry
         self._file = RotatingFile(f"{locations.record_directory()}/record.jsonl")
+        self._may_be_torn = True
 
     def add(self, **fields: object) -> None:
         entry = {"time": round(time.time(), 3)} | {k: v for k, v in fields.items() if v is not None}
         try:
-            self._file.append(json.dumps(entry).encode() + b"\n")
+            # A line that was cut short must not take the next one with it.
+            start = b"\n" if self._may_be_torn and self._is_torn() else b""
+            self._file.append(start + json.dumps(entry).encode() + b"\n")
+            self._may_be_torn = False
         except OSError as error:
+            self._may_be_torn = True
             _log.error("record_failed", path=self._file.path, reason=error.strerror)
         for follower in self.followers:
-            follower.append(entry)
+            if len(follower) < MAX_UNREAD:
+                follower.append(entry)
+
+    def _is_torn(self) -> bool:
+        with suppress(OSError), open(self._file.path, "rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read() != b"\n"
+        return False
 
     def snapshot(self) -> Iterator[Fields]:
         """All entries so far, oldest first, unaffected by later ones or by a rotation."""
@@ -73,17 +89,34 @@ class Record:
         for path in self._file.parts():
             with suppress(FileNotFoundError):
                 file = open(path, "rb")  # noqa: SIM115 (the iterator closes it)
-                files.append((file, file.seek(0, 2)))
+                files.append((file, file.seek(0, os.SEEK_END)))
 
         def entries() -> Iterator[Fields]:
             try:
                 for file, size in files:
                     file.seek(0)
-                    while file.tell() < size:
-                        with suppress(ValueError):  # a line that a full disk cut short
-                            yield dict(json.loads(file.readline()))
+                    while line := file.readline(size - file.tell()):
+                        if entry := _parsed(line):
+                            yield entry
             finally:
                 for file, _ in files:
                     file.close()
 
         return entries()
+
+
+class _Essentials(msgspec.Struct):
+    time: float
+    client: str
+    method: str
+    outcome: str
+
+
+def _parsed(line: bytes) -> Fields | None:
+    """None for what is no entry, such as a line that a full disk cut short."""
+    try:
+        entry: Fields = json.loads(line)
+        msgspec.convert(entry, _Essentials)
+    except (ValueError, msgspec.ValidationError):
+        return None
+    return entry

@@ -28,9 +28,15 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             _require_anchored(path)
             if re.search(r"[*?]", path):
                 raise ValueError(f"{path!r} has a wildcard; a path covers all that is beneath it")
+            if re.search(r"\$(\{|HOME\b|USER\b)", path):
+                raise ValueError(f"{path!r} has a variable, which is not expanded; ~/ is")
         for name in (*(self.hosts or ()), *(self.clients or ())):
             if re.search(r"[\s,]|^!", name):
                 raise ValueError(f"{name!r} is not one name or pattern")
+
+    @property
+    def covers_everything(self) -> bool:
+        return self.paths is None or "/" in self.paths
 
 
 class Trust(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

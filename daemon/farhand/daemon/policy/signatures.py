@@ -1,6 +1,7 @@
 """Making and checking a seal's SSHSIG signature, by ssh-keygen."""
 
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 
@@ -10,6 +11,7 @@ from farhand.daemon.worker.seals import SIGNATURE_START
 from farhand.protocol.errors import FarhandError
 
 _NAMESPACE = "farhand-seal"
+_SIGNATURE_REST = re.compile(rb"[A-Za-z0-9+/=\n]+-----END SSH SIGNATURE-----\n?")
 
 
 async def sign(manifest: bytes, key: str, env: Mapping[str, str]) -> bytes:
@@ -32,6 +34,8 @@ async def refusal(seal: bytes, trust: Trust, env: Mapping[str, str]) -> str | No
             return f"cannot be checked, since {path} cannot be read"
     if not (manifest and start):
         return "is not signed"
+    if not _SIGNATURE_REST.fullmatch(rest):  # ssh-keygen would overlook text after the end
+        return "has something besides a signature after its manifest"
     with tempfile.NamedTemporaryFile() as signature:
         signature.write(start + rest)
         signature.flush()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .paths import locate
+from .paths import locate, look_up
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,9 +27,16 @@ def describe(call: Call) -> Fields:
     }
 
 
-def judge(call: Call, *, path: str, write: bool, whole: bool) -> Fields:
-    """Raise `denied` if a tool would. `whole` is for one that takes all beneath the path along."""
-    place = locate(call, path, write=write, follow=not whole)
+def judge(call: Call, *, path: str, write: bool, whole: bool, lenient: bool) -> Fields:
+    """Raise `denied` if a tool would.
+
+    `whole` is for one that takes all beneath the path along, `lenient` for one that tries other
+    spellings.
+    """
+    if lenient:
+        place = look_up(call, path, write=write)
+    else:
+        place = locate(call, path, write=write, follow=not whole)
     if whole:
         call.guard.check_tree(call, place.real)
     elif not write:

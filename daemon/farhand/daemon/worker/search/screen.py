@@ -59,7 +59,9 @@ class Screen:
         return self._path + relative, self.root + relative
 
     def allows(self, relative: str) -> bool:
-        return not (self.active and self._call.guard.hides(self._call, *self._spellings(relative)))
+        if not (self.active and self._levels):  # a file that was named has been checked already
+            return True
+        return not self._call.guard.hides(self._call, *self._spellings(relative))
 
     def keep(self, prefix: str, names: list[str]) -> list[str]:
         """Drop what is known to be hidden. A hard link is caught only by `allows`."""
