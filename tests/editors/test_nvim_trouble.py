@@ -39,6 +39,19 @@ def test_a_silent_host_leaves_the_editor_usable(relay, nvim, file):
     assert nvim.lines == ["one"]
 
 
+def test_a_slow_host_fills_the_buffer_later_and_undo_still_works(sandbox, nvim, file):
+    relay = sandbox.add_host("slow", delay=0.1).relay
+    nvim.edit(url("slow", file))
+    assert (nvim.lines, "Waiting for slow" in nvim.messages) == (["one"], True)
+    nvim.lines = ["mine"]
+    relay.cut()
+    nvim.command("edit!")
+    wait_until(lambda: nvim.eval("&modifiable"), 30)
+    assert (nvim.lines, nvim.modified) == (["one"], False)
+    nvim.command("undo")
+    assert (nvim.lines, nvim.modified) == (["mine"], True)
+
+
 def test_a_failed_save_keeps_the_buffer_and_the_editor(relay, nvim, file):
     nvim.edit(url("box", file))
     nvim.lines = ["mine"]

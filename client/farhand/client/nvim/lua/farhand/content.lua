@@ -95,16 +95,21 @@ local function replace_lines(buf, new)
   api.nvim_buf_set_lines(buf, head, #old - tail, true, vim.list_slice(new, head + 1, #new - tail))
 end
 
---- Make `text` the buffer's unmodified content.
-function M.show(buf, text)
+--- Make `text` the buffer's unmodified content. A `reload` is an undo step of its own.
+function M.show(buf, text, reload)
   local options = vim.bo[buf]
   local levels, modifiable = api.nvim_buf_get_option(buf, "undolevels"), options.modifiable
+  options.modifiable = true
   api.nvim_buf_call(buf, function()
-    options.modifiable = true
-    -- Setting the option starts a new undo step. The first content is not a step at all.
-    options.undolevels = vim.b.farhand_shown and levels or -1
+    if reload then
+      options.undolevels = levels -- setting it ends the last step
+    elseif vim.fn.undotree().seq_last > 0 then
+      pcall(api.nvim_command, "undojoin") -- with the step in which :edit emptied the buffer
+    else
+      options.undolevels = -1
+    end
     replace_lines(buf, text.lines)
-    options.undolevels, vim.b.farhand_shown = levels, true
+    options.undolevels = levels
   end)
   for _, name in ipairs(FORMAT_OPTIONS) do
     if text[name] ~= nil and text[name] ~= options[name] then

@@ -102,7 +102,7 @@ local function reload(document, problem, bytes, version)
       ui.say(conflict.note(document, version), "WarningMsg")
     end
   else
-    content.show(document.buf, content.decode(bytes, document.arguments))
+    content.show(document.buf, content.decode(bytes, document.arguments), true)
     documents.mark_unmodified(document)
     document.version, document.theirs = version, nil
     ui.say(('"%s" reloaded'):format(document.name))
