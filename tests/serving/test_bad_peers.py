@@ -119,7 +119,8 @@ def send(kind, call, fields):
 out.write(f"{{sys.argv[-2]}}\\n".encode()); out.flush()
 while os.read(0, 1) != b"\\n": pass
 out.write(f"{{sys.argv[-2]}}-ready\\n".encode())
-send(RESULT, 0, dict(home="/", login_directory="/", machine="m", epoch=None, description="", native=True))
+facts = dict(home="/", login_directory="/", machine="m", epoch=None, description="", native=True)
+send(RESULT, 0, facts)
 decoder = Decoder()
 while data := os.read(0, 65536):
     for kind, call, fields, _ in decoder.feed(data):

@@ -28,6 +28,7 @@ HOSTS = ("one", "two", "local")
 RENAMED, LINKED = ("a", "b", "c"), ("x",)
 STEPS = 32  # More than any edit has.
 FAULTS = ("kill worker", "cut", "kill worker", "silence", "kill worker", "cut", "kill daemon")
+UNTOLD = ("outcome_unknown", "daemon killed")
 WHOLE = re.compile(r"BEGIN\n(?:t\d+\n)*END\n")
 
 
@@ -48,7 +49,7 @@ class History:
         ]
         counts = {name: Counter(text.split()) for name, text in self.contents.items()}
         for token, (name, outcome) in self.outcomes.items():
-            allowed = {"ok": (1,), "outcome_unknown": (0, 1)}.get(outcome, (0,))
+            allowed = (0, 1) if outcome in UNTOLD else (int(outcome == "ok"),)
             if counts[name][token] not in allowed:
                 found.append(f"{token} got {outcome}, and is in {name} {counts[name][token]} times")
         return found
@@ -88,7 +89,7 @@ class Run:
             for each in around:
                 each.result()
         with self._connect() as wire:
-            wait_until(lambda: not wire.call("fences")["fences"], 60)
+            wait_until(lambda: not (faults and wire.call("fences")["fences"]), 60)
             for host in HOSTS:  # The next contact clears up after a worker that was killed.
                 wire.call("disconnect", host=host)
                 wire.call("ls", host=host)
@@ -120,7 +121,7 @@ class Run:
             except WireError as error:
                 outcome = error.code
             except ConnectionError:
-                outcome = "outcome_unknown"
+                outcome = "daemon killed"
                 wire.close()
                 wire = self._connect()
             self.history.outcomes[f"t{number}"] = name, outcome

@@ -6,7 +6,7 @@ import shutil
 import signal
 import sqlite3
 import stat
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -50,7 +50,8 @@ class Scene:
             if worker.step == "reply":
                 return
 
-    def stop_at(self, wanted, **params):
+    @contextmanager
+    def stopped_at(self, wanted, **params):
         """A worker that is stopped at the step of that name, and the edit that it is making."""
         for call, worker in self.steps(lambda: self.grow(**params)):
             if worker.step == wanted:
@@ -78,24 +79,27 @@ def scene(sandbox):
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("fault", ["kill", "cut"])
 def test_the_caller_gets_the_true_answer_at_every_step(scene, in_place, fault):
-    previous, seen = None, []
-    for call, worker in scene.steps(
-        lambda: check(scene, previous) or scene.grow(in_place=in_place)
-    ):
+    calls, seen = [], []
+
+    def start():
+        if calls:
+            check(scene, calls[-1])
+        calls.append(scene.grow(in_place=in_place))
+        return calls[-1]
+
+    for _, worker in scene.steps(start):
         worker.kill() if fault == "kill" else scene.relay.cut()
-        previous = call
         seen.append(worker.step)
-    check(scene, previous)
+    check(scene, calls[-1])
     assert "mid-write data" in seen
     assert ("rename" in seen) != in_place
 
 
 def check(scene, call):
-    if call is not None:
-        assert "+start more END" in scene.wire.wait(call)["diff"]
-        assert scene.path.read_text() == NEW
-        wait_until(lambda: not scene.leftovers())
-        assert scene.fences() == []
+    assert "+start more END" in scene.wire.wait(call)["diff"]
+    assert scene.path.read_text() == NEW
+    wait_until(lambda: not scene.leftovers())
+    assert scene.fences() == []
 
 
 @pytest.mark.parametrize("method", ["remove", "rename", "upload", "create"])
@@ -153,7 +157,7 @@ def test_a_fence_stands_through_a_killed_daemon_and_lifts_by_itself(scene):
     (scene.dir / "other").write_text("x")
     os.link(scene.path, scene.dir / "hard")
     edit(scene.wire, "hard", "start", "begin")
-    for call, _ in scene.stop_at("reply", timeout=2):
+    with scene.stopped_at("reply", timeout=2) as (call, _):
         queued = scene.wire.send("write", path="f", content="queued")
         scene.relay.refuse()
         scene.relay.cut()
@@ -177,7 +181,7 @@ def test_a_fence_stands_through_a_killed_daemon_and_lifts_by_itself(scene):
 
 def test_a_fence_stands_while_the_old_worker_could_still_commit(scene):
     os.link(scene.path, scene.dir / "hard")
-    for call, _ in scene.stop_at("mid-write data", timeout=1.5):
+    with scene.stopped_at("mid-write data", timeout=1.5) as (call, _):
         scene.relay.silence()
         with fails("outcome_unknown"):
             scene.wire.wait(call)
@@ -213,7 +217,7 @@ def test_a_request_that_arrives_late_is_not_carried_out(scene):
 
 
 def test_a_torn_file_that_a_stranger_touched_is_fenced_with_its_undo_data(scene):
-    for call, worker in scene.stop_at("mid-write data", in_place=True):
+    with scene.stopped_at("mid-write data", in_place=True) as (call, worker):
         scene.relay.refuse()
         worker.kill()
         scene.path.write_text("a stranger's text")
@@ -234,7 +238,7 @@ def test_a_torn_file_that_a_stranger_touched_is_fenced_with_its_undo_data(scene)
 
 
 def test_missing_evidence_stays_unknown(scene):
-    for call, worker in scene.stop_at("rename"):
+    with scene.stopped_at("rename") as (call, worker):
         scene.relay.refuse()
         worker.kill()
         shutil.rmtree(scene.host.home / ".local/state/farhand")
@@ -280,13 +284,13 @@ def test_an_outsider_just_before_the_commit_is_noticed(scene, reader):
 
 
 def test_a_cancelled_mutation_under_way_reports_what_happened(scene):
-    for call, _ in scene.stop_at("rename"):
+    with scene.stopped_at("rename") as (call, _):
         scene.wire.call("cancel", id=call)
     check(scene, call)
 
 
 def test_a_stopping_daemon_lets_a_mutation_settle(scene):
-    for call, _ in scene.stop_at("rename"):
+    with scene.stopped_at("rename") as (call, _):
         scene.faults.daemon.terminate()
         wait_until(lambda: not scene.sandbox.socket.exists())
     assert scene.wire.wait(call)["replacements"] == 1

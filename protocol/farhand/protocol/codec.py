@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 REQUEST, REPLY, NOTIFICATION = 0, 1, 2
 MAX_MESSAGE_BYTES = 96 << 20
 _LENGTHS = {REQUEST: 4, REPLY: 4, NOTIFICATION: 3}
+# A reply with no id is about the connection itself.
+_SECOND_FIELDS = {REQUEST: (int,), REPLY: (int, type(None)), NOTIFICATION: (str,)}
 _FEED_BYTES = 1 << 20
 
 
@@ -86,7 +88,7 @@ def _checked(message: object) -> list[Any]:
         and message
         and type(message[0]) is int
         and _LENGTHS.get(message[0]) == len(message)
-        and type(message[1]) is (str if message[0] == NOTIFICATION else int)
+        and type(message[1]) in _SECOND_FIELDS[message[0]]
     ):
         return message
     raise FarhandError(

@@ -14,13 +14,19 @@ _MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
 _SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES = 0, 1, 76
 
 
+def _socket_directory() -> str:
+    """cron and some agents drop the variable, and must still find the same daemon."""
+    uid = os.getuid()
+    for runtime in (os.environ.get("XDG_RUNTIME_DIR", ""), f"/run/user/{uid}"):
+        # After `su`, the variable can still name the previous user's directory.
+        if os.path.isdir(runtime) and os.stat(runtime).st_uid == uid:
+            return f"{runtime}/farhand"
+    return f"/tmp/farhand-{uid}"
+
+
 def socket_path() -> str:
     if not (path := os.environ.get("FARHAND_SOCKET")):
-        runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-        # After `su`, the variable can still name the previous user's directory.
-        usable = os.path.isdir(runtime) and os.stat(runtime).st_uid == os.getuid()
-        directory = f"{runtime}/farhand" if usable else f"/tmp/farhand-{os.getuid()}"
-        path = f"{directory}/control.sock"
+        path = f"{_socket_directory()}/control.sock"
     path = os.path.abspath(path)
     if len(os.fsencode(path)) > _MAX_SOCKET_PATH_BYTES:
         raise FarhandError(
