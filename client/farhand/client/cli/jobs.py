@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import os
+
 from farhand.client.cli import output
-from farhand.client.cli.calling import ON_HOST, View, call, split_target
+from farhand.client.cli.calling import ON_HOST, View, call, chosen_host, is_many, split_target
 from farhand.client.cli.command import Arguments, Command, Option, UsageError
 from farhand.client.cli.contents import Bytes
 from farhand.client.cli.shell import ENV, command_params
+from farhand.client.connection import daemon_lost
+from farhand.protocol.errors import FarhandError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from farhand.client.connection import Fields
+
+_DAEMON_RESTARTS = 5
 
 
 class _Started(View):
@@ -28,9 +36,22 @@ class _Table(View):
 
 
 class _Log(Bytes):
+    """Keeps `params` fit to go on from where it has got to."""
+
+    def __init__(self, params: Fields) -> None:
+        super().__init__()
+        self._params = params
+
+    def data(self, part: Fields) -> None:
+        super().data(part)
+        self._params["offset"] = part["next_offset"]
+
     def result(self, result: Fields) -> None:
         if result["dropped"]:
-            self.warn(f"{result['dropped']:,} bytes of older output are no longer kept")
+            self.warn(
+                f"{result['dropped']:,} bytes of output are missing: "
+                "they were too old to keep, or the host's disk was full"
+            )
 
 
 class _Ended(View):
@@ -42,34 +63,45 @@ class _Ended(View):
         return 255 if result["exit_code"] is None else int(result["exit_code"]) % 256
 
 
-_ON_JOB: dict[str, tuple[str, type[View]]] = {
-    "logs": ("job_logs", _Log),
-    "wait": ("job_wait", _Ended),
-    "kill": ("job_kill", View),
-    "rm": ("job_remove", View),
-}
+def _start(arguments: Arguments) -> int:
+    params = command_params(arguments, arguments.words[1:])
+    # Named here, so that it has one name on many hosts.
+    params["job"] = arguments.text("name") or os.urandom(4).hex()
+    return call(arguments, "job_start", None, params, _Started)
+
+
+def _outlasting_daemon(
+    arguments: Arguments, method: str, host: str | None, params: Fields, view: Callable[[], View]
+) -> int:
+    """The daemon sees to lost links. Its own end is for the client to get over."""
+    resumable = not (arguments.flag("json") or is_many(chosen_host(arguments, host)))
+    for _ in range(_DAEMON_RESTARTS if resumable else 0):
+        try:
+            return call(arguments, method, host, params, view)
+        except FarhandError as error:
+            if error.message != daemon_lost(method).message:
+                raise
+    return call(arguments, method, host, params, view)
 
 
 def _run(arguments: Arguments) -> int:
     action = arguments.words[0] if arguments.words else ""
     if action == "start":
-        params = command_params(arguments, arguments.words[1:]) | {"job": arguments.text("name")}
-        return call(arguments, "job_start", None, params, _Started)
+        return _start(arguments)
     if action == "ls":
-        host = arguments.positional("ls", "HOST", defaults=[""])[1]
-        return call(arguments, "job_list", host.removesuffix(":") or None, {}, _Table)
-    if action not in _ON_JOB:
+        named = arguments.positional("ls", "HOST", defaults=[""])[1]
+        return call(arguments, "job_list", named.removesuffix(":") or None, {}, _Table)
+    if action not in ("logs", "wait", "kill", "rm"):
         raise UsageError("say what to do: start, ls, logs, wait, kill or rm")
-    host_of_job, job = split_target(arguments.positional(action, "JOB")[1])
-    params = {"job": job}
+    host, job = split_target(arguments.positional(action, "JOB")[1])
+    params: Fields = {"job": job}
+    if action == "wait":
+        return _outlasting_daemon(arguments, "job_wait", host, params, _Ended)
     if action == "logs":
-        params |= {
-            "stream": True,
-            "follow": arguments.flag("follow"),
-            "offset": arguments.integer("offset"),
-        }
-    method, view = _ON_JOB[action]
-    return call(arguments, method, host_of_job, params, view)
+        follow, offset = arguments.flag("follow"), arguments.integer("offset")
+        params |= {"stream": True, "follow": follow, "offset": offset}
+        return _outlasting_daemon(arguments, "job_logs", host, params, lambda: _Log(params))
+    return call(arguments, "job_kill" if action == "kill" else "job_remove", host, params)
 
 
 JOB = Command(

@@ -6,14 +6,17 @@ a host without Python:
     claim      a link to the command's hash: the name is taken
     command    the script
     pid        a link to the supervisor's pid, which leads the job's process group
-    log.N      output from byte N on
+    log.N      output from byte N on; what the disk refused is a gap before the next part
     exit       a link to the exit code
     closed     all output is in the log
+    killing    what is left of the group is to die with the supervisor
 """
 
 from __future__ import annotations
 
 import codecs
+import errno
+import math
 import os
 import time
 from contextlib import suppress
@@ -36,37 +39,41 @@ _LINGER_SECONDS = 0.5  # for the last output, where a background child keeps the
 _PIECE_BYTES = 1 << 18
 _COMMAND_BYTES = 1000
 
-# Making the pid link is the claim to run, so a start that is repeated runs nothing twice. The log
-# is cut into 8 MiB parts, of which eight are kept. dd copies what it gets at once, unbuffered.
+# Its arguments are the job's directory, the shell and the user's PATH; a variable here could
+# overwrite one of the user's. Making the pid link is the claim to run, so a start that is repeated
+# runs nothing twice. The log is cut into 8 MiB parts, of which eight are kept. dd and tee pass on
+# what they get at once, and tee goes on when its file fails, so that every byte is counted.
 _SUPERVISOR = """
-job=$1 shell=$2 user_path=$PATH
+set -- "$1" "$2" "$PATH"
 PATH=/usr/bin:/bin:$PATH
-ln -s $$ "$job/pid" || exit
 trap : TERM
+ln -s $$ "$1/pid" || exit
 {
     trap : TERM
-    PATH=$user_path "$shell" "$job/command" 2>&1
-    ln -s $? "$job/exit"
+    PATH=$3 "$2" "$1/command" 2>&1
+    ln -s $? "$1/exit"
 } | {
     trap '' TERM
-    cd "$job"
-    start=0 size=0
+    umask 077
+    cd "$1" || exit
+    start=0 total=0
     set --
-    while dd bs=65536 count=64 >>log.$start; now=$(($(wc -c <log.$start))); [ $now -gt $size ]; do
-        size=$now
-        [ $size -lt 8388608 ] && continue
-        set -- "$@" $start
-        start=$((start + size)) size=0
+    while got=$(dd bs=65536 count=64 | tee -a log.$start | wc -c); [ $got -gt 0 ]; do
+        total=$((total + got)) size=$(($(wc -c <log.$start) + 0))
+        [ $size -lt 8388608 ] && [ $((start + size)) -eq $total ] && continue
+        true >>log.$total
+        if [ $size -gt 0 ]; then set -- "$@" $start; else rm -f log.$start; fi
+        start=$total
         [ $# -gt 7 ] && rm -f log.$1 && shift
     done
-    cat >/dev/null
-    : >closed
+    true >closed
 }
-[ -e "$job/killing" ] && kill -KILL 0
+[ -h "$1/killing" ] && kill -KILL 0
 """
+_SUPERVISOR_NAME = "farhand-job"
 _DETACH = """
-PATH=$PATH:/usr/bin:/bin command -v setsid >/dev/null && own_session=setsid || set -m
-$own_session /bin/sh -c "$@" </dev/null >/dev/null 2>&1 &
+farhand_setsid=$(PATH=$PATH:/usr/bin:/bin; command -v setsid) || set -m
+${farhand_setsid:+"$farhand_setsid"} /bin/sh -c "$@" </dev/null >/dev/null 2>&1 &
 """
 
 
@@ -95,7 +102,8 @@ class Job:
                 return False
         else:
             command = self._machine.run(("/bin/ps", "-ww", "-o", "args=", "-p", pid), seconds=10)[1]
-        return os.fsencode(self.directory) in command
+        mark = os.fsencode(f" {_SUPERVISOR_NAME} {self.directory} ")
+        return mark in command.replace(b"\0", b" ")
 
     def signal(self, name: str) -> None:
         if self.is_supervised():
@@ -123,22 +131,24 @@ class Job:
         return sorted(int(name[4:]) for name in names if name.startswith("log."))
 
     def log_size(self) -> int:
-        parts = self.log_parts()
-        return (
-            parts[-1] + self._system.stat(f"{self.directory}/log.{parts[-1]}").size if parts else 0
-        )
+        while parts := self.log_parts():
+            if last := self._system.find(f"{self.directory}/log.{parts[-1]}"):
+                return parts[-1] + last.size
+        return 0
 
     def read_log(self, offset: int, size: int) -> tuple[int, bytes]:
-        """Bytes from `offset`, or from the oldest that is kept, and where they start."""
-        while parts := self.log_parts():
-            offset = max(offset, parts[0])
-            part = max(start for start in parts if start <= offset)
-            # The part can be rotated away between the listing and the read.
-            with suppress(FileNotFoundError), self._system.open(
-                f"{self.directory}/log.{part}"
-            ) as file:
-                return offset, file.read(offset - part, size)
-        return offset, b""
+        """The first unbroken bytes that are kept from `offset` on, and where they start."""
+        parts, data = self.log_parts(), b""
+        for part, following in zip(parts, [*parts[1:], math.inf]):
+            if not data:
+                offset = max(offset, part)
+            position = offset + len(data)
+            if part <= position < following and len(data) < size:
+                path = f"{self.directory}/log.{part}"
+                # The part can be rotated away between the listing and the read.
+                with suppress(FileNotFoundError), self._system.open(path) as file:
+                    data += file.read(position - part, size - len(data))
+        return offset, data
 
 
 def job_start(call: Call, *, job: str, command: str, env: dict[str, str], inherit: bool) -> Fields:
@@ -155,7 +165,7 @@ def job_start(call: Call, *, job: str, command: str, env: dict[str, str], inheri
         with system.create(f"{new.directory}/{os.urandom(4).hex()}", 0o600) as file:
             file.write(0, script)
         system.rename(file.path, f"{new.directory}/command")
-        argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, "farhand-job", new.directory)
+        argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, new.directory)
         machine.run(
             (*argv, where.shell),
             seconds=_START_SECONDS,
@@ -187,11 +197,13 @@ def job_logs(call: Call, *, job: str, offset: int, stream: bool, follow: bool) -
     if stream or follow:
         return _stream_log(call, found, offset, follow)
     _await_last_output(call, found, state)
+    size = found.log_size()
     start, data = found.read_log(offset, MAX_BYTES)
-    more = start + len(data) < found.log_size()
-    # A character cut in two is left for the next call.
+    more = start + len(data) < size
+    # A character cut in two is left for the next call, unless its other half will never come.
+    final = len(data) < MAX_BYTES if more else state["state"] != "running"
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(data, final=not more and state["state"] != "running")
+    text = decoder.decode(data, final)
     end = start + len(data) - len(decoder.getstate()[0])
     return {**state, "text": text, "next_offset": end, "dropped": start - offset, "truncated": more}
 
@@ -234,16 +246,25 @@ def job_wait(call: Call, *, job: str) -> Fields:
 def job_kill(call: Call, *, job: str) -> Fields:
     found = Job(call.machine, job)
     if found.describe()["state"] != "lost" and found.is_supervised():
-        with suppress(FileExistsError):
-            call.system.create(f"{found.directory}/killing", 0o600).close()
+        _note(call, "yes", f"{found.directory}/killing")
         for name in ("TERM", "KILL"):
             found.signal(name)
             deadline = time.monotonic() + _TERM_SECONDS
             while found.is_supervised() and time.monotonic() < deadline:
                 time.sleep(0.01)
-        with suppress(FileExistsError):
-            call.system.symlink("137", f"{found.directory}/exit")
+        if found.is_supervised():
+            raise FarhandError("busy", f"the job {job} has not died, even of SIGKILL")
+        _note(call, "137", f"{found.directory}/exit")
     return found.describe()
+
+
+def _note(call: Call, value: str, path: str) -> None:
+    """Unless it is there already. A job that has filled the disk must still be killed."""
+    try:
+        call.system.symlink(value, path)
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def job_remove(call: Call, *, job: str) -> Fields:

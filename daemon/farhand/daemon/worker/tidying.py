@@ -18,20 +18,34 @@ _JOB_SECONDS = 7 * _DAY_SECONDS
 def tidy(machine: Machine) -> None:
     if machine.state is None:
         return
-    system = machine.system
     discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
     discard(machine, *_expired_notes(machine))
     for pointer in _older_than(machine, "partial", _DAY_SECONDS):
-        partial = system.readlink(pointer)
-        found = system.find(partial, follow=False)
-        if found is None or _age(found.mtime_ns) > _DAY_SECONDS:
-            discard(machine, partial, pointer)
-    # A job's directory last changes when the job ends.
+        with suppress(OSError):
+            _expire_partial(machine, pointer)
     for directory in _older_than(machine, "jobs", _JOB_SECONDS):
-        from .jobs import Job
+        with suppress(OSError):
+            _expire_job(machine, directory)
 
-        if not Job(machine, directory.rpartition("/")[2]).is_supervised():
-            system.remove_tree(directory)
+
+def _expire_partial(machine: Machine, pointer: str) -> None:
+    partial = machine.system.readlink(pointer)
+    found = machine.system.find(partial, follow=False)
+    if found is None or _age(found.mtime_ns) > _DAY_SECONDS:
+        discard(machine, partial, pointer)
+
+
+def _expire_job(machine: Machine, directory: str) -> None:
+    """A job's directory last changes when its log is closed."""
+    from .jobs import Job
+
+    if Job(machine, directory.rpartition("/")[2]).is_supervised():
+        return
+    try:
+        # Nobody knows when a restart of the host ended a long job, so its week starts now.
+        machine.system.create(f"{directory}/closed", 0o600).close()
+    except FileExistsError:
+        machine.system.remove_tree(directory)
 
 
 def _expired_notes(machine: Machine) -> list[str]:
