@@ -16,6 +16,7 @@ from farhand.client.cli.calling import (
     split_target,
 )
 from farhand.client.cli.command import JSON, Arguments, Command, Option, UsageError
+from farhand.protocol.errors import FarhandError
 from farhand.protocol.rows import size_text
 
 TYPE_CHECKING = False
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from farhand.client.connection import Fields
 
 _BAR_AFTER_SECONDS = 0.3
+_ONE_SOURCES_TROUBLE = ("not_found", "permission_denied", "wrong_type")
 
 
 class _Progress(View):
@@ -64,10 +66,10 @@ class _Progress(View):
             self.warn("the policy left something out")
         if self._talkative:
             summary = f"{result['files']:,} copied ({size_text(result['bytes'])})"
-            resumed = f", {size_text(result['resumed_bytes'])} resumed" * bool(
-                result["resumed_bytes"]
-            )
-            self.err(f"{summary}, {result['unchanged']:,} unchanged{resumed}\n")
+            summary += f", {result['unchanged']:,} unchanged"
+            if result["resumed_bytes"]:
+                summary += f", {size_text(result['resumed_bytes'])} resumed"
+            self.err(f"{summary}\n")
 
     def status(self, result: Fields) -> int:
         return 1 if result["failed"] else 0
@@ -78,32 +80,43 @@ def _run(arguments: Arguments) -> int:
         arguments.positional("SOURCE", "DESTINATION")
     *sources, (to_host, to) = map(split_target, arguments.words)
     to_host = chosen_host(arguments, to_host) or "local"
+    _check_sources(sources)
     if len(sources) > 1:
         to = f"{to.rstrip('/')}/."  # which must then be a directory
-    talkative = os.isatty(output.STDERR) and not (arguments.flag("quiet") or arguments.flag("json"))
-    views: list[_Progress] = []
-
-    def make_view() -> View:
-        views.append(_Progress(talkative=talkative))
-        return views[-1]
-
     status = 0
     for host, path in sources:
-        if is_many(host):
-            raise UsageError("a copy has one source host")
-        params = {
-            "host": host or "local",
-            "path": path,
-            "to": to,
-            "recursive": arguments.flag("recursive"),
-        }
-        params["progress"] = talkative and not is_many(to_host)
         try:
-            status = max(status, call(arguments, "copy", to_host, params, make_view))
-        finally:
-            for view in views:
-                view.close()
+            ended = _copy(arguments, {"host": host or "local", "path": path, "to": to}, to_host)
+        except FarhandError as error:
+            if error.code not in _ONE_SOURCES_TROUBLE:
+                raise
+            output.report(error, as_json=arguments.flag("json"))
+            ended = CP.status_for(error)
+        status = max(status, ended)
     return status
+
+
+def _check_sources(sources: list[tuple[str | None, str]]) -> None:
+    names = set()
+    for host, path in sources:
+        if is_many(host):
+            raise UsageError("a source is on one host; only the destination may be on many")
+        name = os.path.basename(path.rstrip("/"))
+        if name in names and name != ".":
+            raise UsageError(f"two sources are named {name}, and one would overwrite the other")
+        names.add(name)
+
+
+def _copy(arguments: Arguments, params: Fields, to_host: str) -> int:
+    talkative = os.isatty(output.STDERR) and not (arguments.flag("quiet") or arguments.flag("json"))
+    params["recursive"] = arguments.flag("recursive")
+    if is_many(to_host):
+        return call(arguments, "copy", to_host, params, lambda: _Progress(talkative=talkative))
+    view = _Progress(talkative=talkative)
+    try:
+        return call(arguments, "copy", to_host, params | {"progress": talkative}, lambda: view)
+    finally:
+        view.close()
 
 
 CP = Command(

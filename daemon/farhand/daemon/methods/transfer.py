@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import TypeVar
 
 import msgspec
@@ -11,11 +12,12 @@ from farhand.daemon.hosts.link import Fields, LinkLost, checked
 from farhand.daemon.mutations.mutate import Change, mutate
 from farhand.daemon.mutations.upload import Upload, open_upload
 from farhand.daemon.serving.route import Route
-from farhand.daemon.worker.sending import BLOCK_BYTES
+from farhand.daemon.worker.sending import BLOCK_BYTES, DIGEST_BYTES
 from farhand.protocol.errors import FarhandError
 
 _RESUMABLE_BYTES = 2 * BLOCK_BYTES
 _RESUMES = 3
+_GROWTH_BYTES = 1 << 20  # beyond its listed size, which is zero for a file under /proc
 _PROGRESS_SECONDS = 0.1
 _MAX_FAILURES = 1000
 _STAMPS_PER_CALL = 2000
@@ -42,7 +44,7 @@ class _Piece(Problem):
 
 
 class _Digest(Problem):
-    blocks: list[str] = msgspec.field(default_factory=list)
+    blocks: bytes = b""
     version: str = ""
 
 
@@ -130,38 +132,35 @@ class Transfer:
 
     async def send_small(self, items: list[Item]) -> None:
         """All files, or all links."""
-        links = items[0].target is not None
-        contents: list[Fields] = [{"target": item.target} for item in items]
-        if not links:
-            paths = [_join(self.source_root, item.name) for item in items]
-            limit = 2 * max(item.size for item in items) + (1 << 16)
-            result = await self.source.call("fetch", {"paths": paths, "limit": limit})
-            pieces = _answers(result, _Piece, len(items))
-            for item, piece in zip(items, pieces, strict=True):
-                if piece.problem is not None:
-                    self.fail(item.name, piece.problem)
-            items = [item for item, piece in zip(items, pieces, strict=True) if not piece.problem]
-            contents = [
-                {"data": piece.data, "crc": piece.crc} for piece in pieces if not piece.problem
-            ]
-        if items:
-            await self._commit_small(items, contents, links)
+        if items[0].target is not None:
+            await self._commit_small([(item, {"target": item.target}) for item in items])
+        elif fetched := await self._fetch(items):
+            await self._commit_small(fetched)
 
-    async def _commit_small(self, items: list[Item], contents: list[Fields], links: bool) -> None:
-        files = [
-            self._described(item) | content for item, content in zip(items, contents, strict=True)
-        ]
-        params = {"files": files, "within": self.root}
-        change = Change("write_many", params, [file["path"] for file in files], follows=not links)
+    async def _fetch(self, items: list[Item]) -> list[tuple[Item, Fields]]:
+        paths = [_join(self.source_root, item.name) for item in items]
+        limit = max(item.size for item in items) + _GROWTH_BYTES
+        result = await self.source.call("fetch", {"paths": paths, "limit": limit})
+        fetched = []
+        for item, piece in zip(items, _answers(result, _Piece, len(items)), strict=True):
+            if piece.problem is None:
+                fetched.append((item, {"data": piece.data, "crc": piece.crc}))
+            else:
+                self.fail(item.name, piece.problem)
+        return fetched
+
+    async def _commit_small(self, batch: list[tuple[Item, Fields]]) -> None:
+        items = [item for item, _ in batch]
+        files = [self._described(item) | content for item, content in batch]
+        params, paths = {"files": files, "within": self.root}, [file["path"] for file in files]
+        change = Change("write_many", params, paths, follows=items[0].target is None)
         try:
             outcomes = _answers(await mutate(self.destination, change), Problem, len(items))
         except FarhandError as error:
-            if error.code != "fenced" or len(items) == 1:
+            if error.code != "fenced" or len(batch) == 1:
                 return self._fail_or_raise(items, error)
-            for item, content in zip(
-                items, contents, strict=True
-            ):  # to find the one that is fenced
-                await self._commit_small([item], [content], links)
+            for one in batch:  # to find the one that is fenced
+                await self._commit_small([one])
             return None
         for item, outcome in zip(items, outcomes, strict=True):
             if outcome.problem is None:
@@ -190,37 +189,17 @@ class Transfer:
             self._fail_or_raise([item], error)
 
     async def _stream(self, item: Item) -> None:
-        source_path, params = _join(self.source_root, item.name), self._described(item)
-        resumable = item.size >= _RESUMABLE_BYTES
+        params, resumable = self._described(item), item.size >= _RESUMABLE_BYTES
+        path = params["path"]
         async with open_upload(
-            self.destination, params["path"], mode=item.mode, resumable=resumable, within=self.root
+            self.destination, path, mode=item.mode, resumable=resumable, within=self.root
         ) as upload:
             upload.expect(item.size)
-
-            async def on_part(part: Fields) -> None:
-                piece = checked(part, _Piece)
-                if upload.size + len(piece.data) > 2 * item.size:  # a host could go on for ever
-                    raise FarhandError("busy", f"{source_path} grew while it was being copied")
-                await upload.send(piece.data, piece.crc)
-                await self._advance(len(piece.data))
-
             try:
-                version = await self._resume(upload, source_path, item.size)
-                pour = {"path": source_path, "start": upload.size}
-                poured = await self.source.call("pour", pour, on_part, may_retry=lambda: False)
-                if poured.get("size") != upload.size or version not in (
-                    None,
-                    poured.get("version"),
-                ):
-                    raise FarhandError("busy", f"{source_path} changed while it was being copied")
-                params |= {
-                    "upload": await upload.complete(),
-                    "in_place": False,
-                    "within": self.root,
-                }
-                await mutate(
-                    self.destination, Change("write", params, [params["path"]], resendable=False)
-                )
+                await self._pour(item, upload)
+                params |= {"upload": await upload.complete(), "within": self.root}
+                change = Change("write", {**params, "in_place": False}, [path], resendable=False)
+                await mutate(self.destination, change)
             except FarhandError as error:
                 self._done -= upload.size
                 upload.worth_keeping = error.code in _FATAL
@@ -228,17 +207,31 @@ class Transfer:
         self._files += 1
         self._bytes += upload.size
 
+    async def _pour(self, item: Item, upload: Upload) -> None:
+        path = _join(self.source_root, item.name)
+        changed = FarhandError("busy", f"{path} changed while it was being copied; copy it again")
+
+        async def on_part(part: Fields) -> None:
+            piece = checked(part, _Piece)
+            if upload.size + len(piece.data) > 2 * item.size:  # a host could go on for ever
+                raise changed
+            await upload.send(piece.data, piece.crc)
+            await self._advance(len(piece.data))
+
+        version = await self._resume(upload, path, item.size)
+        params = {"path": path, "start": upload.size}
+        poured = await self.source.call("pour", params, on_part, may_retry=lambda: False)
+        if poured.get("size") != upload.size or version not in (None, poured.get("version")):
+            raise changed
+
     async def _resume(self, upload: Upload, source_path: str, size: int) -> str | None:
         """Keep the blocks of an earlier attempt that match the source, and say which version."""
         if not upload.staged.size:
             return None
         whole_blocks = min(upload.staged.size, size) // BLOCK_BYTES * BLOCK_BYTES
         (ours,), (theirs,) = await self._digests([(source_path, upload.staged.path)], whole_blocks)
-        agreed = 0
-        for one, other in zip(ours.blocks, theirs.blocks, strict=False):
-            if one != other:
-                break
-            agreed += BLOCK_BYTES
+        same = len(commonprefix([ours.blocks, theirs.blocks]))  # noqa: RUF071 (not paths)
+        agreed = min(same // DIGEST_BYTES * BLOCK_BYTES, whole_blocks)
         await upload.restart_at(agreed)
         self._resumed += agreed
         await self._advance(agreed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import time
 from contextlib import ExitStack, suppress
 from hashlib import sha256
 from zlib import crc32
@@ -39,11 +40,14 @@ def stage(
             pass  # what will refuse the commit should refuse the upload
     make_parents(call, place.real)
     with Mutation(call, {"name": name}) as holder, ExitStack() as stack:
-        file = _reopen_partial(call, place, stack) if resumable else None
-        if file is None:
+        file = partial = _open_partial(call, place, stack) if resumable else None
+        if file is None or not file.try_lock():
             mode = staging_mode(call, os.path.dirname(place.real), exists=bool(found), mode=mode)
             file = stack.enter_context(_create(holder, place, mode))
-        call.emit({"path": file.path, "id": identity_of(file.opened), "size": file.opened.size})
+            if partial is not None:
+                # Its holder is another copy, or a worker that has yet to learn of its link's death.
+                file.fill_from(partial)
+        call.emit({"path": file.path, "id": identity_of(file.opened), "size": file.stat().size})
         try:
             while not call.input:
                 call.pause(60)
@@ -65,7 +69,7 @@ def _create(holder: Mutation, place: Place, mode: int) -> File:
         return holder.system.create(holder.scratch(elsewhere), 0o600)
 
 
-def _reopen_partial(call: Call, place: Place, stack: ExitStack) -> File | None:
+def _open_partial(call: Call, place: Place, stack: ExitStack) -> File | None:
     """The file that an earlier copy to this place left, or a new one of that name."""
     system = call.system
     token = sha256(os.fsencode(place.real)).hexdigest()[:16]
@@ -82,7 +86,10 @@ def _reopen_partial(call: Call, place: Place, stack: ExitStack) -> File | None:
         file = stack.enter_context(system.open(path, write=True))
     except PermissionError:
         return None
-    return file if identity_of(file.opened) == identity_of(found) and file.try_lock() else None
+    if identity_of(file.opened) != identity_of(found):
+        return None
+    Draft(b"", mtime_ns=time.time_ns()).stamp(file)  # or `tidy` could take it for abandoned
+    return file
 
 
 def put(call: Call, *, upload: Fields, offset: int, data: bytes, crc: int | None) -> Fields:
@@ -117,7 +124,16 @@ def survey(
             found = call.system.find(source["real"])
             if found is not None and identity_of(found) == source["identity"]:
                 raise FarhandError("invalid_request", f"cannot copy {source['real']} into itself")
-    return {"root": root, "found": [attempt(_prepare, call, root, entry) for entry in entries]}
+    answers, refused = [], set()
+    for entry in entries:
+        call.check()
+        answer = {"problem": "its directory was not copied"}
+        if os.path.dirname(entry["name"]) not in refused:
+            answer = attempt(_prepare, call, root, entry)
+        if "problem" in answer:
+            refused.add(entry["name"])
+        answers.append(answer)
+    return {"root": root, "found": answers}
 
 
 def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
@@ -135,20 +151,27 @@ def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
 
 
 def _prepare(call: Call, root: str, entry: Fields) -> Fields:
+    """No link beneath `root` is followed, and no link can replace a directory.
+
+    So whatever links the source sends, what it sends next cannot be led through them.
+    """
     path = f"{root}/{entry['name']}".rstrip("/") or "/"
-    is_link = entry["type"] == "symlink"
-    real = confined(locate(call, path, write=True, follow=not is_link), root).real
+    real = confined(locate(call, path, write=True, follow=False), root).real
     found = call.system.find(real, follow=False)
-    if entry["type"] == "directory":
-        # Private until it is filled and given its own mode.
-        if found is None or kind_of(found.mode) != "directory":
-            call.system.make_directories(real, 0o700)
-        return {}
     if found is None:
+        if entry["type"] == "directory":
+            call.system.make_directories(real, 0o700)  # private until it is filled
         return {}
-    if is_link:
-        return {"target": call.system.readlink(real)} if kind_of(found.mode) == "symlink" else {}
-    return {"size": found.size, "mtime_ns": found.mtime_ns, "mode": stat.S_IMODE(found.mode)}
+    kind = kind_of(found.mode)
+    if kind != entry["type"] and (kind, entry["type"]) != ("file", "symlink"):
+        there = "special file" if kind == "other" else kind
+        raise FarhandError("wrong_type", f"{real} is a {there}, not a {entry['type']}")
+    if kind == "symlink":
+        return {"target": call.system.readlink(real)}
+    mode = stat.S_IMODE(found.mode)
+    if kind == "directory" and found.uid == call.system.uid and not mode & stat.S_IWUSR:
+        _stamp_directory(call, real, mode | stat.S_IRWXU, None)  # until it is filled
+    return {"size": found.size, "mtime_ns": found.mtime_ns, "mode": mode}
 
 
 def write_many(call: Call, *, terms: Fields, files: list[Fields], within: str) -> Fields:
@@ -187,10 +210,18 @@ def _link(mutation: Mutation, real: str, target: str) -> None:
 
 
 def stamp_directories(call: Call, *, directories: list[Fields], within: str) -> Fields:
+    """As with `cp -a`, one that was there before takes the source's mode too."""
+    home = call.system.resolve(call.machine.home)
+
     def one(entry: Fields) -> Fields:
         real = confined(locate(call, entry["path"], write=True), within).real
-        with call.system.open_directory(real) as directory:
-            Draft(b"", mode=entry["mode"], mtime_ns=entry["mtime_ns"]).stamp(directory)
+        # sshd refuses the keys of a user whose home others can write to.
+        _stamp_directory(call, real, None if real == home else entry["mode"], entry["mtime_ns"])
         return {}
 
     return {"files": [attempt(one, entry) for entry in directories]}
+
+
+def _stamp_directory(call: Call, real: str, mode: int | None, mtime_ns: int | None) -> None:
+    with call.system.open_directory(real) as directory:
+        Draft(b"", mode=mode, mtime_ns=mtime_ns).stamp(directory)

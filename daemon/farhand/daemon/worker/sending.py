@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from contextlib import suppress
 from hashlib import sha256
 from zlib import crc32
 
@@ -20,11 +21,14 @@ if TYPE_CHECKING:
 
     from .call import Call, Fields
     from .paths import Place
+    from .reading import Source
     from .system import Stat
 
 BLOCK_BYTES = 4 << 20  # the unit in which an interrupted copy resumes
+DIGEST_BYTES = 16
 _POUR_BYTES = 1 << 18
 _ENTRIES_PER_PART = 2000
+_HASH_BLOCK = f'{{ dd if="$0" bs={BLOCK_BYTES} skip="$1" count=1 || kill $$; }} | sha256sum'
 
 
 def attempt(action: Callable[..., Fields], *arguments: object) -> Fields:
@@ -104,6 +108,7 @@ def fetch(call: Call, *, paths: list[str], limit: int) -> Fields:
             if source.size > limit:
                 raise _changed(path)
             data = source.read(0, limit)
+            _require_unchanged(source, path)
         return {"data": data, "crc": crc32(data)}
 
     return {"files": [attempt(one, path) for path in paths]}
@@ -115,23 +120,39 @@ def pour(call: Call, *, path: str, start: int) -> Fields:
         for offset in range(start, source.size, _POUR_BYTES):
             data = source.read(offset, min(_POUR_BYTES, source.size - offset))
             call.emit({"data": data, "crc": crc32(data)})
-        if source.changed():
-            raise _changed(path)
+        _require_unchanged(source, path)
     return {"size": source.size, "version": source.version}
 
 
 def digests(call: Call, *, paths: list[str], size: int | None = None) -> Fields:
-    """For each file, a hash of each block within its first `size` bytes."""
+    """For each file, the hashes of the blocks within its first `size` bytes, end to end."""
 
     def one(path: str) -> Fields:
         with open_source(call, locate(call, path)) as source:
-            blocks = []
-            for offset in range(0, source.size if size is None else size, BLOCK_BYTES):
-                call.check()
-                blocks.append(sha256(source.read(offset, BLOCK_BYTES)).hexdigest()[:32])
-        return {"blocks": blocks, "version": source.version}
+            end = source.size if size is None else size
+            blocks = [_digest(call, source, offset) for offset in range(0, end, BLOCK_BYTES)]
+        return {"blocks": b"".join(blocks), "version": source.version}
 
     return {"files": [attempt(one, path) for path in paths]}
+
+
+def _digest(call: Call, source: Source, offset: int) -> bytes:
+    call.check()
+    if not call.system.native and source.size > BLOCK_BYTES:
+        # A read would bring the block over the link, which is what its hash is there to spare.
+        argv = ("/bin/sh", "-c", _HASH_BLOCK, source.file.path, str(offset // BLOCK_BYTES))
+        status, answer, _ = call.machine.run(argv, seconds=120, check=call.check)
+        with suppress(ValueError):
+            if status == 0 and len(answer) > 64:
+                return bytes.fromhex(answer[:64].decode())[:DIGEST_BYTES]
+    return sha256(source.read(offset, BLOCK_BYTES)).digest()[:DIGEST_BYTES]
+
+
+def _require_unchanged(source: Source, path: str) -> None:
+    """A small file is read at one go, but a writer can still get in halfway."""
+    before, now = source.file.opened, source.file.stat()
+    if (before.size, before.mtime_ns) != (now.size, now.mtime_ns) or source.changed():
+        raise _changed(path)
 
 
 def _changed(path: str) -> FarhandError:
