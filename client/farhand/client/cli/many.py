@@ -42,8 +42,9 @@ class _Hosts:
 
     def receive(self, part: Fields) -> None:
         if "hosts" in part:
+            width = max(map(len, part["hosts"]))
             for host in part["hosts"]:
-                self._add(host, max(map(len, part["hosts"])))
+                self._add(host, width)
         elif "result" in part or "error" in part:
             self._finish(part["host"], part.get("result"), part.get("error"))
         else:

@@ -33,6 +33,15 @@ def expand(exchange: Exchange, text: str) -> list[str]:
     return list(hosts)
 
 
+def _has_failed(method: str, outcome: Fields | FarhandError) -> bool:
+    if isinstance(outcome, FarhandError):
+        return True
+    # The other job methods report an exit code too, but it is not theirs.
+    if method in ("bash", "job_wait"):
+        return bool(outcome["exit_code"] != 0)
+    return bool(outcome.get("failed"))
+
+
 async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> Fields:
     hosts, failed = expand(exchange, request.hosts), set()
     field = "to_host" if request.method == "copy" else "host"
@@ -50,7 +59,7 @@ async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> 
             outcome = await perform(
                 Exchange(exchange.core, exchange.caller, request.method, one, emit, exchange.ask)
             )
-        if isinstance(outcome, FarhandError) or outcome.get("exit_code") or outcome.get("failed"):
+        if _has_failed(request.method, outcome):
             failed.add(host)
         await emit(
             {"error": outcome.to_wire()}
