@@ -1,5 +1,6 @@
 """The policy file, and rules for hosts and clients."""
 
+import re
 import socket
 from pathlib import Path
 from types import SimpleNamespace
@@ -227,3 +228,13 @@ def test_policy_check_explains_a_verdict_and_is_no_attempt(box):
     assert verdict["allowed"]
     assert denial["name"] in verdict["reason"]
     assert records(box.sandbox) == before
+
+
+@pytest.mark.parametrize("page", ["policy.md", "how-to/guard-an-agent.md"])
+def test_the_documented_policies_load(world, page):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    examples = re.findall(r"```toml\n(.*?)```", text, re.S)
+    assert len(examples) == 2
+    for example in examples:
+        (world.config_dir / "policy.toml").write_text(example)
+        assert world.connect().call("policy_check", tool="read", path="/")["allowed"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from .paths import locate, look_up
 
 TYPE_CHECKING = False
@@ -40,8 +42,7 @@ def judge(call: Call, *, path: str, write: bool, whole: bool, lenient: bool) -> 
     if whole:
         call.guard.check_tree(call, place.real)
     elif not write:
-        try:
+        call.guard.prepare_walk(call, place.real)
+        with suppress(IsADirectoryError):
             call.guard.sealed_content(call, place.path, place.real)
-        except IsADirectoryError:
-            call.guard.prepare_walk(call, place.real)
     return {"path": place.real}

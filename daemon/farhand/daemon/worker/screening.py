@@ -66,7 +66,7 @@ def _names(text: str, path: str) -> bool:
 
 def _uses(text: str, cwd: str, home: str) -> Iterator[tuple[str, int]]:
     """Each word as a path, with what its command might do to it."""
-    for simple_command in _SIMPLE_COMMAND.finditer(text):
+    for simple_command in islice(_SIMPLE_COMMAND.finditer(text), _MAX_WORDS):
         start = _PREAMBLE.match(simple_command[0]).end()  # type: ignore[union-attr]
         before, words = (
             [match.groups() for match in islice(_WORD.finditer(part), _MAX_WORDS)]

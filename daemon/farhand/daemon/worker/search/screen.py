@@ -11,8 +11,8 @@ from ..guard import DENY, SEALED
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..call import Call
-    from ..guard import Rule
     from ..paths import Place
+    from ..rule_index import Rule
 
 
 class Screen:
