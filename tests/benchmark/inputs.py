@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 import sysconfig
+from fnmatch import fnmatch
 from pathlib import Path
 
 LINE_BYTES = 100
@@ -74,4 +75,5 @@ def matching_lines(files, pattern):
 
 
 def matching_paths(files):
-    return {str(file) for file in files if file.match(GLOB)}
+    """A glob with no capital ignores case, in farhand as in fd."""
+    return {str(file) for file in files if fnmatch(file.name.lower(), GLOB)}

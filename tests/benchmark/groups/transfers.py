@@ -66,10 +66,13 @@ def _large_file(bench, direction):
     }
     for link in LINKS:
         copy = partial(_copy, bench, host=bench.host(link), direction=direction)
-        scp = fastest({name: copy(command, source=trial) for name, command in settings.items()}, 1)
+        # The cipher shows only on a large file, and only on loopback.
+        sample = large if link == NEAR else trial
+        scp = fastest({name: copy(line, source=sample) for name, line in settings.items()}, 1)
         contestants = {scp: copy(settings[scp], source=large)}
         for transport in TRANSPORTS:
             ours = partial(copy, [FARHAND, "cp"], host=bench.host(link, transport))
+            bench.require_transport(bench.host(link, transport), transport)
             time_once(transport, ours(source=trial))
             contestants[transport] = ours(source=large)
         times = race(contestants, bench.rounds(3), warm_up=False)
