@@ -11,13 +11,12 @@ WEB = ["web1", "web2", "web3"]
 
 @pytest.fixture(scope="module")
 def fleet(shared_sandbox):
-    """A host of each remote kind, one that refuses connections, and one that says nothing."""
+    """A host of each remote kind, and one that refuses connections."""
     kinds = [{}, {"transport": "ssh"}, {"busybox": True}]
     hosts = {n: shared_sandbox.add_host(n, **kind) for n, kind in zip(WEB, kinds, strict=True)}
     for name, host in hosts.items():
         (host.home / "name").write_text(f"{name}\n")
     shared_sandbox.add_host("down", sshd=hosts["web1"].sshd, delay=0).relay.refuse()
-    shared_sandbox.add_host("mute", sshd=hosts["web1"].sshd, delay=0).relay.silence()
     return hosts
 
 
@@ -61,11 +60,16 @@ def test_json_is_one_record_for_each_host(run):
 
 
 def test_a_silent_host_delays_no_other(shared_sandbox, fleet):
+    relay = shared_sandbox.add_host("mute", sshd=fleet["web1"].sshd, delay=0).relay
+    relay.silence()
     process = shared_sandbox.popen("read", "--connect-timeout", "600", "mute,web*:name")
     lines = b"".join(process.stdout.readline() for _ in WEB)
     assert rows(lines) == [f"{name}: {name}" for name in WEB]
     assert process.poll() is None
-    process.kill()
+    relay.refuse()
+    relay.cut()
+    assert process.wait(30) == 255
+    assert b"1 of 4 hosts failed: mute (unreachable)" in process.stderr.read()
 
 
 def test_a_timeout_is_for_each_host(run):
