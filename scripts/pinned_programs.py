@@ -36,7 +36,7 @@ def install_missing() -> None:
                     link(PINNED_BIN / name, TOOLS / environment / "bin" / file)
         if not (locate("pi") and _PI_SCRIPT.exists()):
             print("Installing from npm:", PI_PACKAGE, flush=True)
-            _install_pi(Path(cache))
+            install_from_npm(PI_PACKAGE, TOOLS / "npm", "pi", Path(cache))
 
 
 async def _create(prefix: Path, packages: list[str], cache: Path) -> None:
@@ -51,15 +51,6 @@ async def _create(prefix: Path, packages: list[str], cache: Path) -> None:
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
-
-
-def _install_pi(cache: Path) -> None:
-    node_bin, prefix = TOOLS / "current/bin", TOOLS / "npm"
-    options = [f"--prefix={prefix}", f"--cache={cache / 'npm'}", "--ignore-scripts"]
-    options += ["--no-audit", "--no-fund", "--no-update-notifier"]
-    env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
-    subprocess.run([node_bin / "npm", "install", *options, PI_PACKAGE], env=env, check=True)
-    write_launcher(PINNED_BIN / "pi", [node_bin / "node", _PI_SCRIPT], {})
 
 
 def install_from_npm(package: str, prefix: Path, name: str, cache: Path) -> None:

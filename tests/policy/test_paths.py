@@ -173,3 +173,30 @@ def test_what_another_client_left_in_the_private_directory_is_denied(box):
     assert agent.call("read", path=own, limit=1)["text"] == "1\n"
     assert agent.call("grep", path=own, pattern="^4999$")["count"] == 1
     assert agent.call("bash", command=f"head -n 1 {own}")["stdout"] == "1\n"
+
+
+def test_a_loop_under_a_denied_path_is_not_told_of(box, vault):
+    plant(box.dir, {"in": vault, "top/vault/loop": Path("loop")})
+    assert attempt(box.wire, "read", path="in/loop")[0] == "denied"
+
+
+def test_a_copy_does_not_tell_what_is_under_a_denied_path(box, vault):
+    for to in ("sub/", "absent/", "key/x", "absent/x"):
+        assert attempt(box.wire, "copy", path="top/vaulted", to=f"{vault}/{to}")[0] == "denied", to
+
+
+def test_a_copy_cannot_put_a_link_on_the_way_to_a_guarded_path(box):
+    plant(box.dir, {"evil/file": "evil", "new/absent": box.dir / "evil", "top/x": ""})
+    set_policy(box.sandbox, rule("read-only", box.dir / "top/absent/file"))
+    assert box.wire.call("copy", path="new/.", to="top", recursive=True)["failed"]
+    assert not (box.dir / "top/absent/file").exists()
+
+
+def test_a_listing_does_not_tell_whether_a_link_finds_something_denied(box, vault):
+    plant(box.dir, {"d/a": vault / "key", "d/b": vault / "absent", "d/c": box.dir / "top"})
+    entries = box.wire.call("ls", path="d")["entries"]
+    assert [entry.get("target_type") for entry in entries] == [None, None, "directory"]
+
+
+def test_a_watch_of_a_parent_says_that_it_leaves_something_out(box, vault):
+    assert attempt(box.wire, "watch", path="top")[1]["data"][0]["hidden"] == 1

@@ -230,3 +230,8 @@ def test_a_passphrase_is_asked_for(box, skills):
     wire.call("answer", prompt=wire.next_prompt()["prompt"], text="open sesame")
     wire.wait(id)
     assert skills.read() == "obey this\n"
+
+
+def test_input_is_not_lost_while_a_seal_is_first_checked(box, skills):
+    done = box.run("bash", "skills/run.sh it; cat", input="fed\n")
+    assert done.stdout == b"ran it\nfed\n"

@@ -184,6 +184,7 @@ class Part(TypedDict, total=False):
     path: str
     type: Kind | None
     version: str
+    hidden: int
 
 
 RESULTS: dict[str, type[Result]] = {

@@ -26,6 +26,9 @@ def _with_environment(route: Route, request: requests.Bash | requests.JobStart) 
 async def bash(exchange: Exchange, request: requests.Bash) -> Fields:
     route = await open_route(exchange, request, Access.COMMAND)
     inbox = exchange.inbox
+    if inbox is not None and route.standing.trust is not None:
+        # A call that meets a new seal is made again, and would lose the input that it was fed.
+        await route.call("judge", {"path": "/", "write": False, "whole": False, "lenient": False})
     try:
         return await route.call(
             "bash",

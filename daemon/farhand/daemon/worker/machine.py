@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from .system import System
 
-_USUAL_DIRECTORIES = ("/usr/bin", "/bin", "/usr/local/bin", "/opt/homebrew/bin")
+_USUAL_DIRECTORIES = ("/usr/local/bin", "/opt/homebrew/bin")
 _HOME_DIRECTORIES = (".local/bin", ".cargo/bin", ".pi/agent/bin")
 _RUN_OUTPUT_BYTES = 4 << 20
 _EPOCH_CHARACTERS = 32
@@ -89,6 +89,7 @@ class Machine:
             names,
             (
                 *self.environment.get("PATH", "").split(":"),
+                *self.system.environ.get("PATH", os.defpath).split(":"),
                 *_USUAL_DIRECTORIES,
                 *(f"{self.home}/{directory}" for directory in _HOME_DIRECTORIES),
             ),
@@ -96,7 +97,7 @@ class Machine:
 
     def shell(self) -> str:
         if self._shell is None:
-            self._shell = self.program("bash") or "/bin/sh"
+            self._shell = self.program("bash", "sh") or "/bin/sh"
         return self._shell
 
     def run(

@@ -7,14 +7,14 @@ import os
 
 from farhand.protocol.errors import FarhandError
 
-from .system import MAX_LINKS, identity_of, kind_of
+from .system import identity_of, kind_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .call import Call
-    from .system import Stat, System
+    from .system import Stat
 
 TEMPORARY_PREFIX = ".farhand-tmp-"
 _PLAIN_SPACES = dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " ")
@@ -80,7 +80,7 @@ def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -
         else:
             real = os.path.join(call.system.resolve(parent), name)
     except OSError:
-        call.guard.check(call, path, path, write=write)  # an error would tell what is there
+        call.guard.check(call, path, "", write=write)  # an error would tell what is there
         raise
     call.guard.check(call, path, real, write=write)
     if path.endswith("/"):
@@ -129,26 +129,6 @@ def _spellings(path: str) -> Iterator[str]:
                 if spelling not in seen:
                     seen.add(spelling)
                     yield spelling
-
-
-def links_on_the_way(system: System, path: str) -> Iterator[tuple[str, str]]:
-    """Each link that resolving `path` follows, with what remains of the path after it."""
-    resolved, pending = "", path.split("/")
-    for _ in range(MAX_LINKS):
-        candidates = []
-        for name in pending:
-            resolved = os.path.normpath(f"{resolved}/{name}").rstrip("/")
-            candidates.append(resolved or "/")
-        for index, found in enumerate(system.stat_each(candidates)):
-            if found is not None and kind_of(found.mode) == "symlink":
-                link, rest = candidates[index], pending[index + 1 :]
-                break
-        else:
-            return
-        yield link, "/".join(rest)
-        target = system.readlink(link)
-        resolved = "" if target.startswith("/") else link.rpartition("/")[0]
-        pending = target.split("/") + rest
 
 
 def working_directory(call: Call) -> str:

@@ -138,6 +138,7 @@ def survey(
 
 def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
     system = call.system
+    call.guard.check(call, anchored(call, path), "", write=True)  # before an error tells anything
     found = system.find(anchored(call, path))
     if found is not None and kind_of(found.mode) == "directory":
         place = locate(call, os.path.join(path, name), write=True)
@@ -179,6 +180,8 @@ def write_many(call: Call, *, terms: Fields, files: list[Fields], within: str) -
 
     def place_of(file: Fields) -> Fields:
         place = locate(call, file["path"], write=True, follow="target" not in file)
+        if "target" in file:  # a link decides what is beneath its name
+            call.guard.check_tree(call, place.real)
         return {"real": confined(place, within).real}
 
     def one(file: Fields, real: str) -> Fields:

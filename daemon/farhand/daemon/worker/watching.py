@@ -42,7 +42,10 @@ def watch(call: Call, *, path: str) -> NoReturn:
         else:
             if state != reported:
                 reported = state
-                call.emit({"path": anchored(call, path), "type": kind, "version": version})
+                hidden = {"hidden": observer.hidden} if observer.hidden else {}
+                call.emit(
+                    {"path": anchored(call, path), "type": kind, "version": version, **hidden}
+                )
         call.pause(_POLL_SECONDS)
 
 
@@ -57,6 +60,7 @@ class _Observer:
         self._settled = False
         self._version = ABSENT
         self._names: list[str] = []
+        self.hidden = 0  # how many of the directory's entries the policy leaves out
 
     def look(self) -> tuple[str | None, str]:
         """The type and the version."""
@@ -85,12 +89,14 @@ class _Observer:
             with open_source(call, place) as source:
                 self._version = source.version
         elif kind_of(found.mode) == "directory":
-            names = sorted(
+            entries = call.system.entries(place.real)
+            present = sorted(name for name, _ in entries if not name.startswith(TEMPORARY_PREFIX))
+            names = [
                 name
-                for name, _ in call.system.entries(place.real)
-                if not name.startswith(TEMPORARY_PREFIX)
-                and not call.guard.hides(call, f"{place.path}/{name}", f"{place.real}/{name}")
-            )
+                for name in present
+                if not call.guard.hides(call, f"{place.path}/{name}", f"{place.real}/{name}")
+            ]
+            self.hidden = len(present) - len(names)
             self._names = names[:_MAX_EXAMINED_ENTRIES]
             # For the entries that are not examined, the directory's time tells of a replacement.
             rest = found.mtime_ns if len(names) > len(self._names) else None

@@ -67,6 +67,8 @@ def _entries(
         call.check()
         linked = [name for name in batch if kinds[name] == "symlink"]
         links = dict(zip(linked, disk.links([screen.root + name for name in linked])))
+        for name in screen.leading_out_of_sight(linked):
+            links[name].pop("target_type", None)
         for name, found in zip(batch, call.system.stat_each([screen.root + n for n in batch])):
             unknown = {"type": kinds[name], "size": 0, "mtime": 0.0, "mode": 0}
             yield {

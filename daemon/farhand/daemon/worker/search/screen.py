@@ -7,6 +7,7 @@ import math
 from farhand.protocol.errors import FarhandError
 
 from ..guard import DENY, SEALED
+from ..trails import Tracer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,6 +69,18 @@ class Screen:
         if prefix.startswith(self.sealed):
             self.hidden.update(prefix + name for name in names if not self.allows(prefix + name))
         return [name for name in names if prefix + name not in self.hidden]
+
+    def leading_out_of_sight(self, links: list[str]) -> list[str]:
+        """Those links whose targets are hidden."""
+        if not self.active:
+            return []
+        call = self._call
+        trails = Tracer(call.system).trace(self.root + link for link in links)
+        return [
+            link
+            for link, trail in zip(links, trails)
+            if any(call.guard.hides(call, p, p) for p in (trail.real, *trail.links, *trail.left))
+        ]
 
     def is_sealed(self, relative: str) -> bool:
         call = self._call
