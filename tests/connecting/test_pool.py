@@ -205,3 +205,14 @@ def test_a_server_that_is_not_ssh_is_unreachable(sandbox):
         with fails("unreachable") as failure:
             wire.wait(call)
     assert "kex_exchange_identification" in failure.message
+
+
+def test_a_login_that_is_cancelled_at_any_moment_leaves_nothing(sandbox):
+    sandbox.add_host("mute", delay=0).relay.silence()
+    wire = sandbox.connect(settings={"connect_timeout": "600"})
+    wire.call("ls", host="local")
+    tasks = wire.call("status")["tasks"]
+    for step in range(100):
+        with fails("timeout"):
+            wire.call("ls", host="mute", timeout=0.001 + step * 0.0003)
+    wait_until(lambda: wire.call("status")["tasks"] <= tasks)

@@ -4,6 +4,11 @@ from tests.search.hosts import Host, busybox_system
 from tests.support.programs import program
 
 
+@pytest.fixture(autouse=True)
+def programs_even_for_small_trees(monkeypatch):
+    monkeypatch.setattr("farhand.daemon.worker.search.tree.SMALL_TREE_ENTRIES", 0)
+
+
 @pytest.fixture(scope="package")
 def hosts(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")

@@ -8,6 +8,7 @@ import trio
 from farhand.daemon import locations
 from farhand.daemon.hosts.host import Services
 from farhand.daemon.hosts.link import Link
+from farhand.daemon.hosts.login import Gate
 from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.mutations.fences import Fences
 from farhand.daemon.mutations.journal import Journal
@@ -30,7 +31,7 @@ class Core:
         self.machine_id = NativeSystem().machine_id
         self.config_file = TomlFile(f"{locations.config_directory()}/config.toml", Config)
         self.prompts = Prompts(locations.state_directory(), socket_path)
-        self.pool = Pool(Services(tasks, self.prompts, Config()))
+        self.pool = Pool(Services(tasks, Gate(tasks), self.prompts, Config()))
         self.policy = Policy(self.pool)
         self.record = Record()
         self.journal = journal

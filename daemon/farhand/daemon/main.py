@@ -18,6 +18,7 @@ from farhand.daemon.hosts import bootstrap
 from farhand.daemon.mutations.journal import Journal
 from farhand.daemon.serving.session import Session
 from farhand.daemon.systemd import Systemd
+from farhand.daemon.worker.heap import keep_buffers_on_the_heap
 from farhand.protocol import VERSION, rendezvous
 from farhand.protocol.errors import FarhandError
 
@@ -33,6 +34,7 @@ def run(*, detached: bool = False) -> None:
 
     A `detached` daemon logs to a file, and closes stderr as soon as it is listening.
     """
+    keep_buffers_on_the_heap()
     systemd = Systemd()
     listener = systemd.listener
     path = listener.getsockname() if listener else rendezvous.socket_path()

@@ -38,7 +38,7 @@ class Duplex:
 
     def __init__(self, connection: socket.socket, tasks: trio.Nursery) -> None:
         connection.setblocking(False)
-        with suppress(OSError):
+        if connection.family == socket.AF_UNIX:  # TCP sizes its own buffers, and better
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _RECEIVE_BYTES)
         self.socket = connection
         self.backlog = 0  # bytes not yet sent

@@ -23,10 +23,12 @@ def signature(paths: Iterable[str]) -> Signature:
 
 
 def _stamp(path: str) -> object:
+    if not os.access(path, os.F_OK, follow_symlinks=False):  # most are missing; raising is slow
+        return None
     try:
         found = os.stat(path)
     except OSError as error:
-        return error.errno, os.path.islink(path)
+        return error.errno
     # A second change within one tick of the clock would leave the times as they are.
     recent = 0 <= (now := time.time_ns()) - found.st_ctime_ns < _CLOCK_TICK_NS
     return found.st_ino, found.st_size, now if recent else found.st_ctime_ns
@@ -65,7 +67,9 @@ class TomlFile(Generic[T]):
             return str(error)
 
     def _text(self) -> str:
-        if not os.path.lexists(self.path):
+        try:
+            os.lstat(self.path)  # a directory that cannot be searched must not pass for empty
+        except FileNotFoundError:
             return ""
         if not os.path.isfile(self.path):
             raise ValueError("it is not a regular file, or is a link that leads nowhere")

@@ -5,8 +5,6 @@ from tests.benchmark.timing import Contestant, fastest, race
 from tests.support.programs import program
 
 _SERVERS = 4
-# Every host's login shares this machine's cores, as it would not in a real fleet.
-_PATIENCE = {"FARHAND_CONNECT_TIMEOUT": 600}
 
 
 def fleet(bench):
@@ -24,9 +22,7 @@ def fleet(bench):
         command = [program("xargs"), f"-P{parallel}", "-I{}", *ssh]
         return Contestant(lambda: bench.output(*command, input="\n".join(names)), all_answered)
 
-    ours = Contestant(
-        lambda: bench.cli("bash", "-H", "web*", "echo ok", env=_PATIENCE), all_answered
-    )
+    ours = Contestant(lambda: bench.cli("bash", "-H", "web*", "echo ok"), all_answered)
     bench.wire.call("bash", host=servers[0].name, command="true")
     with_one = bench.daemon_memory()
 

@@ -12,7 +12,7 @@ import trio
 
 from farhand.daemon.hosts.bootstrap import Boot, NoWorker
 from farhand.daemon.hosts.link import Link, LinkLost
-from farhand.daemon.hosts.login import CONNECT_SECONDS, Login, Visitor, auth_required
+from farhand.daemon.hosts.login import CONNECT_SECONDS, Gate, Login, Visitor, auth_required
 from farhand.daemon.hosts.sudo import elevate
 from farhand.daemon.pipes import ProcessPipe
 from farhand.daemon.settings import LOCAL, Config, HostOptions
@@ -34,6 +34,7 @@ class Services:
     """What all hosts share."""
 
     tasks: trio.Nursery
+    gate: Gate
     prompts: Prompts
     config: Config  # as last loaded without error
     on_link: Callable[[str, Link], None] = lambda account, link: None
@@ -80,7 +81,9 @@ class Host:
             # ssh's own timeout does not cover the login and the worker's start, as this one does.
             of_ssh = (self.resolved and self.resolved.connect_timeout) or 0
             self._login = Login(self.name, visitor.connect_timeout or CONNECT_SECONDS + of_ssh)
-            self._services.tasks.start_soon(self._login.run, partial(self._connect, visitor))
+            self.tasks.start_soon(
+                self._login.run, partial(self._connect, visitor), self._services.gate
+            )
         return await self._login.join(visitor)
 
     async def _connect(self, visitor: Visitor, login: Login) -> Link:
@@ -107,7 +110,7 @@ class Host:
         return link
 
     async def _start_locally(self) -> Link:
-        boot, tasks = Boot(), self._services.tasks
+        boot, tasks = Boot(), self.tasks
         try:
             pipe = ProcessPipe(boot.local_argv, tasks, env=os.environ)
             link = await boot.finish(pipe, tasks)
@@ -127,7 +130,7 @@ class Host:
         login.passed("known_hosts")
         from farhand.daemon.ssh import direct  # slow to import, and `local` does without
 
-        connection = await direct.connect(plan)
+        connection = await direct.connect(plan, self.tasks)
         login.passed("login")
         try:
             link = await self._start_on(connection)
@@ -146,7 +149,7 @@ class Host:
         boot = Boot(self.options.python)
         pipe = await connection.run(f"exec {boot.command}")
         try:
-            return await boot.finish(pipe, self._services.tasks)
+            return await boot.finish(pipe, self.tasks)
         except NoWorker as error:
             raise system.failure(pipe) from error
 
@@ -180,7 +183,7 @@ class Host:
             login_env=login_env,
         )
         self.links.append(link)
-        self._services.tasks.start_soon(self._keep, link)
+        self.tasks.start_soon(self._keep, link)
 
     async def _keep(self, link: Link) -> None:
         services = self._services
@@ -200,7 +203,7 @@ class Host:
             and not (self.lanes or self._widening)
         ):
             self._widening = True
-            self._services.tasks.start_soon(self._open_lanes, link, self._connection)
+            self.tasks.start_soon(self._open_lanes, link, self._connection)
 
     async def _open_lanes(self, first: Link, connection: "Connection") -> None:
         async def open_lane() -> None:
@@ -237,7 +240,7 @@ class Host:
         self._elevated[owner if link.prompted else _SHARED] = link
         self._adopt(link, first, login_env=False, sudo=True)
         if link.prompted:
-            self._services.tasks.start_soon(self._expire, link)
+            self.tasks.start_soon(self._expire, link)
         elif not first.prompted:
             # It is retired when it falls silent, and its silence is that of the link beneath.
             link.pipe.on_end.append(lambda: first.retire() if link.retired else None)

@@ -15,6 +15,7 @@ from farhand.protocol.errors import FarhandError
 # Takes the host, the question, and whether its answer is secret (None if it wants no answer).
 Ask = Callable[[str, str, bool | None], Awaitable[str | None]]
 CONNECT_SECONDS = 10.0
+_LOGINS_STARTING, _STARTING_SECONDS = 20, 1
 _APPROVAL_SECONDS = 60  # to touch a security key, or to accept a push to a phone
 
 
@@ -34,6 +35,23 @@ def auth_required(host: str, what: str, *, sudo: bool = False) -> FarhandError:
     return FarhandError("auth_required", f"{what}; run `{command}` in a terminal", command=command)
 
 
+class Gate:
+    """Staggers a crowd of logins, which would otherwise use up their time competing for the CPU."""
+
+    def __init__(self, tasks: trio.Nursery) -> None:
+        self._tasks = tasks
+        self._places = trio.Semaphore(_LOGINS_STARTING)
+
+    async def enter(self, ended: trio.Event) -> None:
+        await self._places.acquire()
+        self._tasks.start_soon(self._leave, ended)
+
+    async def _leave(self, ended: trio.Event) -> None:
+        with trio.move_on_after(_STARTING_SECONDS):  # a dead host must not keep its place
+            await ended.wait()
+        self._places.release()
+
+
 class Login:
     def __init__(self, host: str, seconds: float) -> None:
         self.host = host
@@ -47,6 +65,7 @@ class Login:
         self._question: str | None = None
         self._outcome: Link | FarhandError | None = None
         self._news = Wakeup()
+        self._ended = trio.Event()
 
     @property
     def joinable(self) -> bool:
@@ -56,10 +75,12 @@ class Login:
         self.phases.append((phase, trio.current_time() - self._phase_start))
         self._phase_start = trio.current_time()
 
-    async def run(self, connect: Callable[["Login"], Awaitable[Link]]) -> None:
-        self._scope.deadline = trio.current_time() + self._seconds
+    async def run(self, connect: Callable[["Login"], Awaitable[Link]], gate: Gate) -> None:
         try:
             with self._scope:
+                await gate.enter(self._ended)
+                self._phase_start = trio.current_time()
+                self._scope.deadline = self._phase_start + self._seconds
                 self._finish(await connect(self))
         except FarhandError as error:
             self._finish(error)
@@ -72,6 +93,7 @@ class Login:
     def _finish(self, outcome: Link | FarhandError) -> None:
         if self._outcome is None:
             self._outcome = outcome
+            self._ended.set()
             self._news.ring()
 
     def give_up(self, error: FarhandError) -> None:

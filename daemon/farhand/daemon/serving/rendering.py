@@ -125,7 +125,7 @@ def _job_logs(result: Fields) -> Rendered:
     rest = "the rest" if result["truncated"] else "later output"
     notices = [_job_state(result), f"Use offset={result['next_offset']} for {rest}"]
     if result["dropped"]:
-        notices.append(f"{size_text(result['dropped'])} before this is no longer kept")
+        notices.append(f"{size_text(result['dropped'])} of output was not kept")
     return result["text"], notices
 
 

@@ -1,10 +1,11 @@
-"""The asyncssh transport. Only this module knows asyncssh and asyncio.
+"""The asyncssh transport. Only this module knows asyncssh.
 
 trio-asyncio runs asyncio's loop as a trio task, so callbacks here may touch trio's objects, and
 trio code may call asyncssh's plain functions.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,6 @@ from typing import Any, TypeVar
 
 import asyncssh
 import trio
-import trio_asyncio
 from asyncssh.encryption import get_encryption_algs
 from asyncssh.kex import get_kex_algs
 from asyncssh.mac import get_mac_algs
@@ -20,6 +20,7 @@ from asyncssh.public_key import get_public_key_algs
 
 from farhand.daemon.pipes import Pipe
 from farhand.daemon.ssh.choice import Incompatible, NeedsSystemSsh, Plan
+from farhand.daemon.ssh.tcp import Tcp, open_tcp
 
 T = TypeVar("T")
 
@@ -29,22 +30,34 @@ _MAX_PACKET_BYTES = 1 << 17
 
 
 async def _bridged(function: Callable[[], Awaitable[T]]) -> T:
+    """Run a coroutine of asyncssh's. Cancellation leaves it to end with its connection."""
+    task = asyncio.ensure_future(function())
+    done = trio.Event()
+    task.add_done_callback(lambda _: (task.cancelled() or task.exception(), done.set()))
+    await done.wait()
     try:
-        result: T = await trio_asyncio.aio_as_trio(function)()
+        return task.result()
     except (asyncssh.ConnectionLost, OSError, ValueError) as error:
-        reason = str(error) or type(error).__name__
-        raise NeedsSystemSsh(f"asyncssh could not connect: {reason}") from error
+        raise _not_connected(error) from error
     except asyncssh.Error as error:
         raise Incompatible(f"asyncssh could not log in: {error}") from error
-    return result
+
+
+def _not_connected(error: Exception) -> NeedsSystemSsh:
+    return NeedsSystemSsh(f"asyncssh could not connect: {str(error) or type(error).__name__}")
 
 
 class ChannelPipe(Pipe):
     channel: "asyncssh.SSHClientChannel[bytes] | None" = None
 
+    def __init__(self, tcp: Tcp) -> None:
+        super().__init__()
+        self._tcp = tcp
+
     def send(self, data: bytes) -> None:
         if self.channel is not None:
-            with suppress(OSError):  # it is closing, and the session will be told
+            # An OSError means that it is closing, and the session will be told.
+            with suppress(OSError), self._tcp.gathering():
                 self.channel.write(data)
 
     def _release(self) -> None:
@@ -73,12 +86,15 @@ class _Session(asyncssh.SSHClientSession[bytes]):
 class Connection:
     """One login, which can carry several channels."""
 
-    def __init__(self, connection: asyncssh.SSHClientConnection, env: dict[str, str]) -> None:
+    def __init__(
+        self, connection: asyncssh.SSHClientConnection, tcp: Tcp, env: dict[str, str]
+    ) -> None:
+        self._tcp = tcp
         self._connection = connection
         self._env = env
 
     async def run(self, command: str) -> ChannelPipe:
-        pipe = ChannelPipe()
+        pipe = ChannelPipe(self._tcp)
         pipe.channel, _ = await _bridged(
             partial(
                 self._connection.create_session,
@@ -98,14 +114,26 @@ class Connection:
 
     def close(self) -> None:
         self._connection.close()
-        # close() waits until all is sent, which on a silent link is never.
-        asyncio.get_event_loop().call_later(1, self._connection.abort)
 
 
-async def connect(plan: Plan) -> Connection:
+async def connect(plan: Plan, tasks: trio.Nursery) -> Connection:
     """Raises NeedsSystemSsh on any failure: ssh may succeed, and if not it words the reason."""
     identities = await trio.to_thread.run_sync(_load_identities, plan.identity_files)
-    return Connection(await _bridged(partial(_connect, plan, identities)), plan.env)
+    if not (plan.agent or any(identities.values())):
+        raise NeedsSystemSsh("no key is usable without a prompt")
+    resolved, tcp = plan.resolved, None
+    try:
+        with trio.fail_after(resolved.connect_timeout or math.inf):
+            tcp = await open_tcp(resolved.get("hostname"), int(resolved.get("port")), tasks)
+            return Connection(
+                await _bridged(partial(_connect, plan, identities, tcp)), tcp, plan.env
+            )
+    except BaseException as error:
+        if tcp is not None:
+            tcp.abort()
+        if isinstance(error, (OSError, ValueError, trio.TooSlowError)):
+            raise _not_connected(error) from error
+        raise
 
 
 def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
@@ -123,7 +151,7 @@ def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
 
 
 async def _connect(
-    plan: Plan, identities: dict[bytes, asyncssh.SSHKey | None]
+    plan: Plan, identities: dict[bytes, asyncssh.SSHKey | None], tcp: Tcp
 ) -> asyncssh.SSHClientConnection:
     agent = asyncssh.SSHAgentClient(plan.agent) if plan.agent else None
     try:
@@ -150,7 +178,7 @@ async def _connect(
             gss_host=None,
             x509_trusted_certs=None,
             compression_algs=None,
-            connect_timeout=plan.resolved.connect_timeout,
+            tunnel=tcp,
             **_algorithms(plan),
         )
     finally:

@@ -10,7 +10,6 @@ import time
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from queue import Empty, SimpleQueue
 
 from farhand.protocol.errors import FarhandError
 
@@ -18,7 +17,9 @@ from . import framing
 from .call import Call
 from .failures import translate
 from .guard import Guard
+from .heap import keep_buffers_on_the_heap
 from .machine import Machine
+from .threads import Pool, Readers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
     from .call import Fields
     from .system import System
+    from .threads import Job
 
 _TOOLS = {
     "bash": "bash",
@@ -54,7 +56,6 @@ _TOOLS = {
     **dict.fromkeys(("job_wait", "job_kill", "job_remove"), "jobs"),
 }
 _READ_BYTES = 1 << 20
-_IDLE_THREAD_SECONDS = 30
 _SETTLE_SECONDS = 60
 _ALIVE_SECONDS = 2
 # The daemon pings often. This much silence means that it has gone without a word.
@@ -62,40 +63,20 @@ _LEASE_SECONDS = 1800
 _TIDY_SECONDS = 600
 
 
-class _Threads:
-    """Runs each job at once, reusing idle threads: a call never waits for another to end."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._idle: list[None] = []  # one item per idle thread; pop and append are atomic
-
-    def run(self, job: Callable[[], None]) -> None:
-        try:
-            self._idle.pop()
-        except IndexError:
-            threading.Thread(target=self._work, daemon=True).start()
-        self._jobs.put(job)
-
-    def _work(self) -> None:
-        while True:
-            try:
-                self._jobs.get(timeout=_IDLE_THREAD_SECONDS)()
-                self._idle.append(None)
-            except Empty:
-                with suppress(IndexError):
-                    return self._idle.pop()
-
-
 class _Server:
-    def __init__(self, machine: Machine, output: int) -> None:
+    def __init__(self, machine: Machine, source: int, output: int) -> None:
+        self._ended = threading.Event()
+        self._source = source
+        self._decoder = framing.Decoder()
         self._machine = machine
         self._output = output
         self._output_lock = threading.Lock()
         self._calls: dict[int, Call] = {}
         self._guards = {0: Guard()}
         self._tools: dict[str, Callable[..., Fields]] = {}
-        self._threads = _Threads()
-        self._heard = time.monotonic()
+        self._threads = Pool()
+        self._readers = Readers(source, self._threads, self._read)
+        self._heard = self._spoken_for = time.monotonic()
 
     def send(self, kind: int, call_id: int, fields: Fields) -> int:
         frame = memoryview(framing.encode(kind, call_id, fields))
@@ -106,39 +87,62 @@ class _Server:
                 frame = frame[os.write(self._output, frame) :]
         return size
 
-    def listen(self, source: int) -> None:
-        decoder, spoken_for = framing.Decoder(), self._heard
-        while data := os.read(source, _READ_BYTES):
-            self._heard = time.monotonic()
-            frames = decoder.feed(data)
-            if frames:
-                spoken_for = self._heard
-            elif self._heard - spoken_for > _ALIVE_SECONDS:
-                # The daemon's pings are stuck behind one long frame on a slow link.
-                spoken_for = self._heard
-                self._threads.run(self._say_alive)
-            for kind, call_id, fields, _ in frames:
+    def listen(self) -> None:
+        """Returns when the link ends."""
+        self._readers.ensure_spare()
+        self._ended.wait()
+
+    def _read(self) -> Job | None:
+        """Take in what has arrived. The last call among it is left to this thread."""
+        try:
+            data = os.read(self._source, _READ_BYTES)
+            if not data:
+                raise EOFError
+            frames = self._decoder.feed(data)
+            self._note_life(bool(frames))
+            job = None
+            for index, (kind, call_id, fields, _) in enumerate(frames, 1):
                 if kind == framing.CALL:
-                    self._start(call_id, fields)
+                    job = self._start(call_id, fields, here=index == len(frames))
                 elif kind == framing.NOTICE:
                     self._notice(fields)
                 elif (call := self._calls.get(call_id)) is not None:
                     _steer(call, kind, fields)
+            return job
+        except BaseException:
+            self._ended.set()
+            raise SystemExit from None  # ends this thread, which keeps the turn
 
-    def _start(self, call_id: int, fields: Fields) -> None:
+    def _note_life(self, whole_frames: bool) -> None:
+        self._heard = time.monotonic()
+        if whole_frames:
+            self._spoken_for = self._heard
+        elif self._heard - self._spoken_for > _ALIVE_SECONDS:
+            # The daemon's pings are stuck behind one long frame on a slow link.
+            self._spoken_for = self._heard
+            self._threads.run(self._say_alive)
+
+    def _start(self, call_id: int, fields: Fields, *, here: bool) -> Job | None:
         call = self._calls[call_id] = Call(
             self._machine,
             self._guards[fields["guard"]],
             partial(self.send, framing.DATA, call_id),
-            lambda size: self._acknowledge(call_id, size),
+            partial(self._acknowledge, call_id),
             **fields["context"],
         )
+        if self._ended.is_set():
+            call.cancel()
+        job = partial(self._run, call_id, call, fields["tool"], fields["params"])
         try:
-            self._threads.run(partial(self._run, call_id, call, fields["tool"], fields["params"]))
+            if here:
+                self._readers.ensure_spare()
+                return job
+            self._threads.run(job)
         except RuntimeError:
             del self._calls[call_id]
             error = FarhandError("busy", "the host allows no more threads; try again later")
             self.send(framing.ERROR, call_id, error.to_wire())
+        return None
 
     def _say_alive(self) -> None:
         self.send(framing.ALIVE, 0, {})
@@ -195,6 +199,7 @@ class _Server:
 
     def stop(self) -> NoReturn:
         """Cancel every call, which kills commands, and let mutations reach their end."""
+        self._ended.set()
         deadline = time.monotonic() + _SETTLE_SECONDS
         for call in list(self._calls.values()):
             call.cancel()
@@ -224,6 +229,7 @@ def serve(system: System, *, token: str) -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     os.chdir("/")
+    keep_buffers_on_the_heap()
     sys.setswitchinterval(0.001)  # a busy search must not hold up a small read
 
     machine = Machine(system)
@@ -233,7 +239,7 @@ def serve(system: System, *, token: str) -> NoReturn:
 
         sweep(machine)
 
-    server = _Server(machine, output)
+    server = _Server(machine, source, output)
     os.write(output, f"{token}-ready\n".encode())
     greeting = {
         "home": system.home,
@@ -247,6 +253,6 @@ def serve(system: System, *, token: str) -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, _terminate)
     try:
-        server.listen(source)
+        server.listen()
     finally:
         server.stop()

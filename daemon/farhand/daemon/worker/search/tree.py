@@ -10,6 +10,7 @@ import os
 import re
 import stat
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from .screen import Screen
 
 MAX_SKIPPED = 20
+SMALL_TREE_ENTRIES = 400
+_DIRECTORY_COST = 8  # in entries
 _SIFT_DIRECTORIES = 256  # looked into at a time
 
 
@@ -66,7 +69,25 @@ class Tree:
         `hidden` does not depend on the pattern.
         """
         denies_rules = any(path.endswith(self.sources.file_names) for path in self._screen.hidden)
-        return not (self.sources.disputed or denies_rules or self._screen.sealed)
+        return not (
+            self.sources.disputed or denies_rules or self._screen.sealed or self._is_small()
+        )
+
+    def _is_small(self) -> bool:
+        """Whether a walk would be over before fd or rg had started."""
+        if not self._call.system.native:
+            return False
+        directories, room = [self.root], SMALL_TREE_ENTRIES
+        for directory in directories:
+            with suppress(OSError), os.scandir(directory) as entries:
+                for entry in entries:
+                    room -= 1
+                    if entry.name != ".git" and entry.is_dir(follow_symlinks=False):
+                        directories.append(entry.path)
+                        room -= _DIRECTORY_COST
+                    if room < 0:
+                        return False
+        return room > 0
 
     def exclusions(self) -> list[str]:
         """Globs for what fd and rg should stay out of."""
