@@ -120,7 +120,7 @@ def test_a_lost_acknowledgement_is_no_conflict(sandbox):
     relay, file = sandbox.add_host("box", delay=0).relay, sandbox.new_directory() / "file"
     session = Session(sandbox, f"box:{file}")
     session.copy.write_text("first")
-    wait_until(file.exists)
+    wait_until(lambda: " method=write " in sandbox.daemon_log())
     relay.drop_replies()
     session.copy.write_text("second")
     wait_until(lambda: file.read_text() == "second")

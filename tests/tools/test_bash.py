@@ -168,3 +168,9 @@ def test_a_cut_link_never_replays_a_command(sandbox):
     with fails("outcome_unknown"):
         wire.wait(call)
     assert wire.call("read", host="box", path="count")["text"] == "x\n"
+
+
+def test_start_up_files_run_at_login_and_not_for_each_command(sandbox):
+    host = sandbox.add_host("box")
+    (host.home / ".bashrc").write_text("echo chatter\n")
+    assert sandbox.connect().call("bash", host="box", command="echo x")["stdout"] == "x\n"

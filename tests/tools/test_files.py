@@ -257,3 +257,8 @@ def test_a_read_goes_on_after_a_silence_even_over_a_busy_sh(sandbox, transport):
     host.relay.silence()
     host.relay.restore()
     assert wire.call("read", host="box", path="f", timeout=40)["text"] == "x"
+
+
+def test_a_model_is_told_why_utf_16_looks_wrong(sandbox):
+    (sandbox.home / "f").write_text("hello\n", encoding="utf-16")
+    assert "UTF-16" in sandbox.connect().call("read", path="f", render=True)["display"]

@@ -228,3 +228,21 @@ def test_a_kernel_file_can_be_written(remote):
             assert remote.wire.call("read", path=path)["text"] == "900\n"
         finally:
             process.kill()
+
+
+@pytest.mark.root
+def test_a_path_into_a_container_never_means_the_file_outside_it(remote):
+    (remote.dir / "f").write_text("outside")
+    script = f"mount -t tmpfs none {remote.dir}; echo inside > {remote.dir}/f; echo; exec sleep 60"
+    with subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdout=subprocess.PIPE) as inner:
+        try:
+            inner.stdout.readline()
+            for name in ("f", "new/file"):
+                with fails("invalid_request"):
+                    path = f"/proc/{inner.pid}/root{remote.dir}/{name}"
+                    remote.wire.call("write", path=path, content="meant for the inside")
+        finally:
+            inner.kill()
+    assert os.listdir(remote.dir) == ["f"]
+    ours = f"/proc/{os.getpid()}/root{remote.dir}/f"
+    assert remote.wire.call("read", path=ours)["text"] == "outside"

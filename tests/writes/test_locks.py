@@ -149,3 +149,16 @@ def test_opposite_renames_do_not_deadlock(remote):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(shuttle, "ab", "ba"))
     assert set(os.listdir(remote.dir)) <= {"a", "b"}
+
+
+@pytest.mark.parametrize("remote", ["asyncssh"], indirect=True)
+def test_a_refused_mutation_does_not_let_a_later_one_overtake(remote):
+    wire = remote.wire
+    wire.call("disconnect")
+    for n in range(20):
+        calls = [wire.send("write", path="f", content=str(n))]
+        wire.send("write", path="f", content="never", timeout=1e-6)
+    for call in calls:
+        wire.wait(call)
+    wait_until(lambda: not remote.connect().call("status")["running"])
+    assert (remote.dir / "f").read_text() == "19"

@@ -60,7 +60,7 @@ class _Run:
         obvious = [(posixpath.normpath(p), None) for p in self._change.paths if p.startswith("/")]
         await self._core.fences.require_none(self._endpoint, obvious, self._typed)
         link = await self._route.link()
-        await self._exchange.take_turn()
+        await self._exchange.turn.take()
         claim = self._core.locks.claim()
         try:
             return await self._until_settled(claim, link)
@@ -74,7 +74,7 @@ class _Run:
             places = self._places(spelled)
             if (keys := _lock_keys(link.greeting.machine, spelled, places)) != claim.keys:
                 claim.want(keys)
-            self._exchange.pass_turn()
+            self._exchange.turn.pass_on()
             await claim.wait()
             await self._core.fences.require_none(self._endpoint, places, self._typed)
             if self._change.prepare is not None:

@@ -58,7 +58,7 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
         outcome = FarhandError("internal", f"a fault in farhand: {logs.where(error)}")
     finally:
         del core.running[exchange]
-        exchange.pass_turn()
+        exchange.turn.pass_on()
         if outcome is None:
             outcome = exchange.stop_error()
         if isinstance(outcome, FarhandError):

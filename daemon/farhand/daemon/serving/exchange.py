@@ -65,6 +65,28 @@ class Inbox:
             self._pieces.popleft()[1]()
 
 
+class Turn:
+    """Has mutations join the lock queues in the order sent, however their tasks are scheduled."""
+
+    def __init__(self, previous: "Turn | None") -> None:
+        while previous is not None and previous._passed:
+            previous = previous._previous
+        self._previous: Turn | None = previous
+        self._passed: bool = False
+        self._news = Wakeup()
+
+    async def take(self) -> None:
+        # One that fails early passes without having waited, so its own predecessor still counts.
+        while (previous := self._previous) is not None:
+            while not previous._passed:
+                await previous._news.wait()
+            self._previous = previous._previous
+
+    def pass_on(self) -> None:
+        self._passed = True
+        self._news.ring()
+
+
 class Exchange:
     def __init__(
         self, core: Core, caller: Caller, method: str, request: Request, emit: Emit, ask: Ask | None
@@ -82,9 +104,7 @@ class Exchange:
         self.endpoint: str | None = None
         self.would_block: set[str] = set()
         self.stopped_by: FarhandError | None = None
-        # Mutations take their place in the queue in the order sent, however tasks are scheduled.
-        self.predecessor: trio.Event | None = None
-        self.queued: trio.Event | None = None
+        self.turn = Turn(None)
 
     def stop(self, why: FarhandError | None = None) -> None:
         self.stopped_by = (
@@ -100,11 +120,3 @@ class Exchange:
         if trio.current_time() < self.scope.deadline:
             return FarhandError("cancelled", "the call was cancelled")
         return FarhandError("timeout", f"{self.method} timed out after {seconds:.4g} s")
-
-    async def take_turn(self) -> None:
-        if self.predecessor is not None and not self.predecessor.is_set():
-            await self.predecessor.wait()
-
-    def pass_turn(self) -> None:
-        if self.queued is not None:
-            self.queued.set()

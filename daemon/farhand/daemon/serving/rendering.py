@@ -66,6 +66,8 @@ def _read(result: Fields) -> Rendered:
         notices = [f"Lines {first}-{first + result.get('lines', 1) - 1}{total}{cap}"]
     else:
         notices = [] if result["size"] else ["Empty file"]
+    if result.get("text", "").startswith("\ufffd\ufffd") and "\0" in result["text"][:8]:
+        notices.append("The file seems to be UTF-16. Use bash: iconv -f utf-16")
     if result["next_offset"]:
         notices.append(f"Use offset={result['next_offset']} to continue")
     return result.get("text", ""), notices

@@ -16,7 +16,7 @@ from farhand.daemon.hosts.link import Fields
 from farhand.daemon.pipes import Duplex, Wakeup
 from farhand.daemon.serving.caller import Caller
 from farhand.daemon.serving.dispatch import perform, summarize
-from farhand.daemon.serving.exchange import Exchange
+from farhand.daemon.serving.exchange import Exchange, Turn
 from farhand.protocol import VERSION, codec, requests
 from farhand.protocol.errors import FarhandError
 
@@ -24,7 +24,7 @@ _log = structlog.get_logger()
 _MAX_VALUES = 200_000
 _MAX_RUNNING = 256
 _MAX_RUNNING_BYTES = 128 << 20
-_MAX_LASTING = 4096  # watches, which do not count as running
+_MAX_OPEN = 1024  # with watches, which do not count as running
 _UNFINISHED_SECONDS = 30
 _STREAM_BACKLOG_BYTES = 1 << 20
 _PAUSE_BACKLOG_BYTES = 8 << 20  # of unread replies, at which no more requests are taken
@@ -41,7 +41,7 @@ class Session:
         self._exchanges: dict[int, Exchange] = {}
         self._running = self._running_bytes = 0
         self._progress = Wakeup()
-        self._last_in_line: dict[str | None, trio.Event] = {}
+        self._last_in_line: dict[str, Turn] = {}
         self._mismatch: FarhandError | None = None
         self._prompt_ids = itertools.count(1)
         self._answers: dict[int, trio.MemorySendChannel[str | None]] = {}
@@ -175,16 +175,15 @@ class Session:
     def _start(self, request_id: int, method: str, request: requests.Request, size: int) -> None:
         if request_id in self._exchanges:
             raise FarhandError("invalid_request", f"the id {request_id} is still in use")
-        if len(self._exchanges) >= _MAX_LASTING:
-            raise FarhandError("too_large", f"a connection may have {_MAX_LASTING:,} open calls")
+        if len(self._exchanges) >= _MAX_OPEN:
+            raise FarhandError("too_large", f"a connection may have {_MAX_OPEN:,} open calls")
         ask = partial(self._ask, request_id) if self._caller.prompts else None
         exchange = Exchange(
             self._core, self._caller, method, request, partial(self._emit, request_id), ask
         )
         if isinstance(request, _ORDERED) and exchange.inbox is None:
             host = request.host or self._caller.defaults().host
-            exchange.predecessor = self._last_in_line.get(host)
-            exchange.queued = self._last_in_line[host] = trio.Event()
+            exchange.turn = self._last_in_line[host] = Turn(self._last_in_line.get(host))
         self._exchanges[request_id] = exchange
         self._running += method != "watch"
         self._running_bytes += size

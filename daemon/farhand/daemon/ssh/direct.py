@@ -9,7 +9,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import asyncssh
 import trio
@@ -178,7 +178,7 @@ async def _connect(
             gss_host=None,
             x509_trusted_certs=None,
             compression_algs=None,
-            tunnel=tcp,
+            tunnel=cast(Any, tcp),  # of a tunnel, only `create_connection` is used
             **_algorithms(plan),
         )
     finally:

@@ -6,7 +6,7 @@ each packet two system calls.
 
 import asyncio
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,8 +27,8 @@ class Tcp(asyncio.Transport):
         self._paused = False
         self._resumed = Wakeup()
 
-    async def create_connection(self, factory: Callable[[], Any], *_: object) -> tuple["Tcp", Any]:
-        protocol = factory()
+    async def create_connection(self, session_factory: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        protocol = session_factory()
         protocol.connection_made(self)
         self._tasks.start_soon(self._receive, protocol)
         return self, protocol
@@ -46,7 +46,8 @@ class Tcp(asyncio.Transport):
     @contextmanager
     def gathering(self) -> Iterator[None]:
         """Send all that is written in the block as one."""
-        self._gathered = pieces = []
+        pieces: list[bytes] = []
+        self._gathered = pieces
         try:
             yield
         finally:

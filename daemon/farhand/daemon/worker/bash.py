@@ -51,10 +51,11 @@ def bash(
 ) -> Fields:
     """`inherit` is off where `env` is the caller's whole environment."""
     where = Surroundings(call, command, env, inherit)
-    argv = [where.shell, "-c", command]
+    # Under sshd, Debian's bash would read ~/.bashrc again for every command.
+    argv = [where.shell, *(["--norc"] if where.shell.endswith("bash") else []), "-c", command]
     if len(command) > _PIECE_CHARACTERS:
         starts = range(0, len(command), _PIECE_CHARACTERS)
-        argv[2:] = [
+        argv[-1:] = [
             _JOIN_PIECES,
             where.shell,
             *(command[i : i + _PIECE_CHARACTERS] for i in starts),

@@ -41,7 +41,7 @@ def remove(call: Call, *, terms: Fields, path: str, recursive: bool) -> Fields:
             if kind_of(found.mode) != "directory":
                 call.system.unlink(place.real)
             elif recursive:
-                call.system.remove_tree(place.real, call.check)
+                call.system.remove_tree(place.real)
             else:
                 call.system.rmdir(place.real)
             mutation.result = result

@@ -223,6 +223,14 @@ class NativeSystem(System):
     def rmdir(self, path: str) -> None:
         os.rmdir(path)
 
+    def remove_tree(self, path: str) -> None:
+        from shutil import rmtree
+
+        try:
+            rmtree(path)  # which also resists a directory being swapped for a link meanwhile
+        except RecursionError:
+            raise OSError(errno.ELOOP, "Directories are nested too deeply", path) from None
+
     def spawn(
         self,
         argv: Sequence[str],

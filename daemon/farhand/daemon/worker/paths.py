@@ -83,11 +83,26 @@ def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -
         call.guard.check(call, path, "", write=write)  # an error would tell what is there
         raise
     call.guard.check(call, path, real, write=write)
+    if path.startswith("/proc/") and not real.startswith("/proc/"):
+        _require_same_file(
+            call, path if follow else parent, real if follow else os.path.dirname(real)
+        )
     if path.endswith("/"):
         found = call.system.find(real, follow=False)
         if found is not None and kind_of(found.mode) != "directory":
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
     return Place(path, real)
+
+
+def _require_same_file(call: Call, path: str, real: str) -> None:
+    """The text of a link such as /proc/PID/root is no guide to where the kernel follows it."""
+    while (meant := call.system.find(path)) is None:
+        path, real = os.path.dirname(path.rstrip("/")), os.path.dirname(real)
+    found = call.system.find(real)
+    if found is None or identity_of(found) != identity_of(meant):
+        raise FarhandError(
+            "invalid_request", f"{path} is in a container, or is a removed file; reach it with bash"
+        )
 
 
 def confined(place: Place, directory: str | None) -> Place:

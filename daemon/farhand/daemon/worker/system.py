@@ -9,7 +9,7 @@ from collections import namedtuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
     from typing import NamedTuple, TypeVar
 
     AnyFile = TypeVar("AnyFile", bound="File")
@@ -268,11 +268,10 @@ class System(ABC):
             if found is None or not stat.S_ISDIR(found.mode):
                 raise
 
-    def remove_tree(self, path: str, check: Callable[[], None] = lambda: None) -> None:
-        """Remove a directory and all beneath it, following no link. `check` may raise to stop."""
+    def remove_tree(self, path: str) -> None:
+        """Remove a directory and all beneath it, following no link."""
         directories = [path]
         for directory in directories:
-            check()
             for name, kind in self.entries(directory):
                 if kind == "directory":
                     directories.append(f"{directory}/{name}")

@@ -11,6 +11,7 @@ import re
 from farhand.protocol.errors import FarhandError
 
 from .characters import SPACES, in_any_case
+from .cursor import Cursor
 from .ranges import LAST, POSIX_CLASSES, complement, merged, pairs, without
 
 TYPE_CHECKING = False
@@ -77,11 +78,10 @@ def parse(pattern: str, *, literal: bool, ignore_case: bool) -> Choice:
     return parser.as_text() if literal else parser.as_regex()
 
 
-class _Parser:
+class _Parser(Cursor):
     def __init__(self, text: str, ignore_case: bool) -> None:
-        self._text = text
+        super().__init__(text)
         self._ignore_case = ignore_case
-        self._at = 0
 
     def as_text(self) -> Choice:
         return Choice([[self._literal(self._take()) for _ in self._text]])
@@ -96,16 +96,6 @@ class _Parser:
     def _error(self, reason: str) -> FarhandError:
         where = f"{self._text[:200]!r} at character {self._at}"
         return FarhandError("invalid_request", f"invalid pattern {where}: {reason}")
-
-    def _peek(self) -> str:
-        return self._text[self._at : self._at + 1]
-
-    def _take(self, missing: str = "") -> str:
-        char = self._peek()
-        if not char:
-            raise self._error(missing)
-        self._at += 1
-        return char
 
     def _accept(self, syntax: re.Pattern[str]) -> re.Match[str] | None:
         found = syntax.match(self._text, self._at)

@@ -7,6 +7,7 @@ from itertools import count
 
 from farhand.protocol.errors import FarhandError
 
+from .cursor import Cursor
 from .ranges import POSIX_CLASSES, class_body, spelled
 
 TYPE_CHECKING = False
@@ -53,11 +54,10 @@ def is_literal(tokens: Iterable[str]) -> bool:
     return all(len(token) == 1 for token in tokens)
 
 
-class _Parser:
+class _Parser(Cursor):
     def __init__(self, text: str, braces: bool) -> None:
-        self._text = text
+        super().__init__(text)
         self._braces = braces
-        self._at = 0
 
     def parse(self) -> list[list[str]]:
         if len(self._text) > MAX_CHARACTERS:
@@ -66,16 +66,6 @@ class _Parser:
 
     def _error(self, reason: str) -> FarhandError:
         return FarhandError("invalid_request", f"invalid glob {self._text[:200]!r}: {reason}")
-
-    def _peek(self) -> str:
-        return self._text[self._at : self._at + 1]
-
-    def _take(self, missing: str = "") -> str:
-        char = self._peek()
-        if not char:
-            raise self._error(missing)
-        self._at += 1
-        return char
 
     def _sequence(self, depth: int) -> list[list[str]]:
         expanded: list[list[str]] = [[]]
