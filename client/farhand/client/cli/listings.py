@@ -148,6 +148,8 @@ GREP = Command(
         Option("-F --fixed-strings", "take the pattern literally"),
         Option("-C --context N", "show N lines around each match"),
         Option("-g --glob GLOB", "search only files that match, or with ! those that do not"),
+        Option("-n --line-number", "changes nothing: line numbers are always shown"),
+        Option("-r --recursive", "changes nothing: a directory is always searched whole"),
         _LIMIT,
         *(Option("--cwd DIR", CWD.help) if option is CWD else option for option in ON_HOST),
     ),

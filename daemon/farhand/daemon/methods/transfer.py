@@ -1,5 +1,6 @@
 """Moving a copy's files: small ones in batches, large ones as resumable streams."""
 
+import posixpath
 from contextlib import suppress
 from dataclasses import dataclass
 from os.path import commonprefix
@@ -87,7 +88,12 @@ class Transfer:
             raise FarhandError(
                 "io_error", f"gave up after {_MAX_FAILURES:,} failures: {reason[:500]}"
             )
-        self._failed.append({"path": name[:4096] or ".", "reason": reason[:4096]})
+        self._failed.append(
+            {
+                "path": (name or posixpath.basename(self.source_root) or ".")[:4096],
+                "reason": reason[:4096],
+            }
+        )
 
     async def _advance(self, size: int) -> None:
         self._done += size

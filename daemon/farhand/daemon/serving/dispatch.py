@@ -114,7 +114,7 @@ def _record(exchange: Exchange, outcome: Fields | FarhandError) -> None:
         path=None if failed else fields.get("path", "")[:4096] or None,
         sudo=getattr(request, "sudo", None) or None,
         outcome="partial" if fields.get("failed") else code,
-        exit_code=fields.get("exit_code"),
+        exit_code=fields.get("exit_code") if exchange.method == "bash" else None,
         rule=str(fields["rule"])[:200] if "rule" in fields else None,
         would_block=sorted(exchange.would_block) or None,
         seconds=round(trio.current_time() - exchange.started, 3),
