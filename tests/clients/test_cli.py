@@ -93,6 +93,11 @@ def test_bytes_pass_exactly_and_uncapped(remote):
         (["edit", "f", "--old", "x"], 2, "pairs"),
         (["gerp"], 2, "farhand grep"),
         (["bash", "grep", "-H", "x", "f"], 255, "quotes"),
+        (["bash", "echo", "clean", "-n", "--", "dir"], 255, "quotes"),
+        (["bash", "echo", "checkout", "--", "file"], 255, "quotes"),
+        (["bash", "echo", "-n"], 255, "quotes"),
+        (["job", "start", "echo", "--", "file"], 2, "quotes"),
+        (["job", "wait", "missing"], 255, "no job"),
         (["bash", "-C", "/missing", "true"], 255, "/missing"),
         (["bash", "--timeout", "0.3", "sleep 60"], 124, "timed out"),
         (["ls", "down:"], 255, "refused"),
@@ -174,3 +179,24 @@ def test_a_run_imports_nothing_heavy(sandbox):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "msgpack" in imported
     assert not imported & {"trio", "typing", "re", "json", "socket", "msgspec", "subprocess"}
+
+
+def test_a_command_after_two_dashes_keeps_every_word(shared_sandbox):
+    done = shared_sandbox.run("bash", "-n", "--", "echo", "a", "-n", "--", "b", check=True)
+    assert done.stdout == b"a -n -- b\n"
+
+
+@pytest.mark.parametrize(
+    "line", ["bash 'echo out; sleep 0.2' >&-", "bash 'echo >&2; sleep 0.2' 2>&-"]
+)
+def test_output_for_a_closed_stream_does_not_go_to_the_daemon(shared_sandbox, line):
+    shared_sandbox.execute("sh", "-c", f"farhand {line}", check=True)
+
+
+@pytest.mark.parametrize("line", ["write kept", "bash -H local, --stdin 'cat > kept'", "mcp"])
+def test_a_closed_stdin_is_an_error_and_not_an_empty_file(shared_sandbox, line):
+    (shared_sandbox.home / "kept").write_text("text")
+    done = shared_sandbox.execute("sh", "-c", f"farhand {line} <&-")
+    assert done.returncode != 0
+    assert done.stderr.startswith(b"farhand: ")
+    assert (shared_sandbox.home / "kept").read_text() == "text"

@@ -8,7 +8,7 @@ from farhand.client.cli import output
 from farhand.client.cli.calling import ON_HOST, View, call, chosen_host, is_many, split_target
 from farhand.client.cli.command import Arguments, Command, Option, UsageError
 from farhand.client.cli.contents import Bytes
-from farhand.client.cli.shell import ENV, command_params
+from farhand.client.cli.shell import BASH, ENV, command_params
 from farhand.client.connection import daemon_lost
 from farhand.protocol.errors import FarhandError
 
@@ -84,6 +84,15 @@ def _outlasting_daemon(
     return call(arguments, method, host, params, view)
 
 
+def _wait(arguments: Arguments, host: str | None, params: Fields) -> int:
+    """As for bash, a failure of farhand's must not pass for the command's own status."""
+    try:
+        return _outlasting_daemon(arguments, "job_wait", host, params, _Ended)
+    except FarhandError as error:
+        output.report(error, as_json=arguments.flag("json"))
+        return BASH.status_for(error)
+
+
 def _run(arguments: Arguments) -> int:
     action = arguments.words[0] if arguments.words else ""
     if action == "start":
@@ -96,7 +105,7 @@ def _run(arguments: Arguments) -> int:
     host, job = split_target(arguments.positional(action, "JOB")[1])
     params: Fields = {"job": job}
     if action == "wait":
-        return _outlasting_daemon(arguments, "job_wait", host, params, _Ended)
+        return _wait(arguments, host, params)
     if action == "logs":
         follow, offset = arguments.flag("follow"), arguments.integer("offset")
         params |= {"stream": True, "follow": follow, "offset": offset}

@@ -68,7 +68,15 @@ def _run(argv: list[str]) -> int:
         return command.status_for(error)
 
 
+def _plug_closed_streams() -> None:
+    """Or the daemon's socket would take a stream's number, and be sent what a host prints."""
+    for stream in sys.stdin, sys.stdout, sys.stderr:
+        if stream is None:
+            os.open(os.devnull, os.O_WRONLY)  # so that reading fails, and is not an empty input
+
+
 def main() -> NoReturn:
+    _plug_closed_streams()
     # The daemon takes text as UTF-8 with any other bytes escaped, whatever the locale is here.
     argv = [os.fsencode(word).decode(errors="surrogateescape") for word in sys.argv[1:]]
     try:

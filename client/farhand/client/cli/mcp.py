@@ -1,5 +1,7 @@
 """farhand mcp."""
 
+import sys
+
 from farhand.client.cli.command import Arguments, Command, Option, UsageError
 
 OPTIONS = (
@@ -23,6 +25,8 @@ def allowed_hosts(arguments: Arguments) -> list[str] | None:
 
 def _run(arguments: Arguments) -> int:
     arguments.positional()
+    if None in (sys.stdin, sys.stdout):
+        raise UsageError("MCP is served on stdin and stdout, and one of them is closed")
     host, cwd, hosts = arguments.text("host"), arguments.text("cwd"), allowed_hosts(arguments)
     local = arguments.flag("local") or host == "local"
     from farhand.client.mcp.server import run  # the SDK takes half a second to import

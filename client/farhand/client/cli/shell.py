@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from farhand.client.cli.calling import ON_HOST, View, call, chosen_host, is_many
 from farhand.client.cli.command import Arguments, Command, Option, UsageError
@@ -18,13 +17,19 @@ ENV = Option("-e --env NAME=VALUE", "set a variable; repeatable")
 def command_params(arguments: Arguments, words: list[str]) -> Fields:
     if not words:
         raise UsageError("COMMAND is missing")
-    # Otherwise the -H in `farhand bash grep -H x file` would be taken for a host.
-    if len(words) > 1 and "--" not in arguments.argv:
-        raise UsageError("put the command in quotes, or after --")
+    if _may_have_lost_words(arguments.argv, words):
+        raise UsageError("put the command in quotes or after --, and farhand's own -n before it")
     pairs = [text.partition("=") for text in arguments.texts("env")]
     if not all(equals for _, equals, _ in pairs):
         raise UsageError("--env needs NAME=VALUE")
     return {"command": " ".join(words), "env": {name: value for name, _, value in pairs}}
+
+
+def _may_have_lost_words(argv: list[str], words: list[str]) -> bool:
+    """As the -H in `grep -H x file` and the -n in `make -n` would be, if taken for farhand's."""
+    if argv[-len(words) - 1 :] == ["--", *words]:
+        return False
+    return len(words) > 1 or "-n" in argv[argv.index(words[0]) :]
 
 
 class _Output(View):
@@ -39,7 +44,8 @@ class _Output(View):
 def _run(arguments: Arguments) -> int:
     params = command_params(arguments, arguments.words) | {"stream": True, "capture": False}
     if is_many(chosen_host(arguments)):
-        params["stdin"] = sys.stdin.buffer.read() if arguments.flag("stdin") else b""
+        with open(0, "rb", closefd=False) as stdin:
+            params["stdin"] = stdin.read() if arguments.flag("stdin") else b""
     elif not arguments.flag("no-stdin") and _is_open(0):
         return call(arguments, "bash", None, params | {"input": True}, _Output, input_fd=0)
     return call(arguments, "bash", None, params, _Output)
