@@ -67,6 +67,31 @@ def test_the_async_client(box, sandbox, backend):
         anyio.run(main, backend=backend)
 
 
+def test_a_call_from_on_data_is_refused_instead_of_hanging(box):
+    (box.home / "f").write_text("one")
+    with Client("box") as client:
+        with pytest.raises(RuntimeError, match="another client"):
+            client.call("watch", path="f", timeout=5, on_data=lambda _: client.read("f"))
+        assert client.read("f")["text"] == "one"
+
+    async def main():
+        async with AsyncClient("box") as client:
+            with anyio.fail_after(20):
+                with pytest.raises(RuntimeError, match="another client"):
+                    await client.call("watch", path="f", on_data=lambda _: client.read("f"))
+                assert (await client.read("f"))["text"] == "one"
+
+    anyio.run(main)
+
+
+def test_a_failure_in_on_data_ends_the_call(box, sandbox):
+    wire = sandbox.connect()
+    with Client("box") as client, Client("box") as other:
+        with pytest.raises(FarhandError, match="No such file"):
+            client.call("watch", path=".", on_data=lambda _: other.read("missing"))
+        wait_until(lambda: not wire.call("status")["running"])
+
+
 def test_types_reach_a_users_checker(sandbox):
     (sandbox.home / "script.py").write_text(
         "from farhand.client import AsyncClient, Client\n"

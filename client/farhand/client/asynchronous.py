@@ -13,7 +13,7 @@ import anyio.abc
 import anyio.to_thread
 
 from farhand.client.connection import RECEIVE_BYTES, connect, daemon_lost, encode_request
-from farhand.client.tools import Path, Tools, Where, library_greeting
+from farhand.client.tools import NESTED_CALL, Path, Tools, Where, library_greeting
 from farhand.protocol import codec
 from farhand.protocol.errors import FarhandError
 
@@ -39,6 +39,7 @@ class _Channel:
     def __init__(self, connection: socket.socket, tasks: anyio.abc.TaskGroup) -> None:
         self.calls: dict[int, _Call] = {}
         self.open = True
+        self.notifying: int | None = None  # the task that is inside an `on_data`
         self._socket = connection
         self._tasks = tasks
         self._unsent = bytearray()
@@ -95,11 +96,14 @@ class _Channel:
     async def _notified(self, fields: Fields) -> None:
         call = self.calls.get(fields.pop("id"))
         if call is not None and call.on_data is not None and call.outcome is None:
+            self.notifying = anyio.get_current_task().id
             try:
                 if inspect.isawaitable(pending := call.on_data(fields)):
                     await pending
             except Exception as error:
                 call.finish(error)  # the caller's own fault goes to the caller alone
+            finally:
+                self.notifying = None
 
 
 class AsyncClient(Tools):
@@ -139,6 +143,8 @@ class AsyncClient(Tools):
             raise RuntimeError("use an AsyncClient inside `async with`")
         known = self._channel
         if known is not None and known.open:
+            if known.notifying is not None and known.notifying == anyio.get_current_task().id:
+                raise RuntimeError(NESTED_CALL)
             with suppress(OSError):  # the daemon has gone, and never saw this request
                 known.send(request)
                 return known

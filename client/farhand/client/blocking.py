@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self, Unpack
 
 from farhand.client.connection import Connection
-from farhand.client.tools import Path, Tools, Where, library_greeting
+from farhand.client.tools import NESTED_CALL, Path, Tools, Where, library_greeting
 
 
 class Client(Tools):
@@ -27,6 +27,7 @@ class Client(Tools):
     ) -> None:
         self._connection = Connection(library_greeting(host, cwd, name, hello), path=socket_path)
         self._lock = threading.RLock()
+        self._calling = False
 
     def call(
         self,
@@ -38,7 +39,13 @@ class Client(Tools):
     ) -> dict[str, Any]:
         """Any method of the protocol. `on_data` gets its `data` notifications."""
         with self._lock:
-            return self._connection.call(method, params, on_data)
+            if self._calling:
+                raise RuntimeError(NESTED_CALL)
+            try:
+                self._calling = True
+                return self._connection.call(method, params, on_data)
+            finally:
+                self._calling = False
 
     def read_bytes(self, path: Path, **where: Unpack[Where]) -> bytes:
         parts: list[dict[str, Any]] = []

@@ -192,7 +192,11 @@ class Connection:
             if fields["prompt"] is not None:
                 self._request("answer", prompt=fields["prompt"], text=answer)
         elif method == "data" and fields.pop("id") == call_id and on_data is not None:
-            on_data(fields)
+            try:
+                on_data(fields)
+            except FarhandError:
+                self.close()  # it is not this call's reply, so the call would run on
+                raise
 
     def close(self) -> None:
         if self._socket is not None:

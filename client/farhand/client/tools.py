@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 Path = str | os.PathLike[str]
+NESTED_CALL = "replies wait while `on_data` runs, so make its calls through another client"
 
 
 class Where(TypedDict, total=False):
