@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tests.policy.support import rule, set_policy
+from tests.service.test_starting import OTHER_VERSION
 from tests.support.namespace import Account
 from tests.support.nvim import Nvim, NvimError, url
 from tests.support.waiting import wait_until
@@ -52,11 +54,13 @@ def test_a_slow_host_fills_the_buffer_later_and_undo_still_works(sandbox, nvim, 
     assert (nvim.lines, nvim.modified) == (["mine"], True)
 
 
-def test_a_failed_save_keeps_the_buffer_and_the_editor(relay, nvim, file):
+def test_a_failed_save_keeps_the_buffer_and_the_editor(sandbox, relay, nvim, file):
     nvim.edit(url("box", file))
     nvim.lines = ["mine"]
     relay.refuse()
     relay.cut()
+    # A save sent before the daemon has noticed would go on in the background instead.
+    wait_until(lambda: "disconnected host=box" in sandbox.daemon_log())
     with pytest.raises(NvimError, match="saved"):
         nvim.command("wq")
     assert (nvim.modified, file.read_text()) == (True, "one\n")
@@ -127,6 +131,31 @@ def test_says_why_the_daemon_cannot_be_had(nvim, file):
     nvim.wait_for_message("set FARHAND_SOCKET to a shorter one")
     nvim.command("let g:farhand_command = ['/no/such/farhand'] | edit")
     nvim.wait_for_message("cannot run /no/such/farhand")
+
+
+def test_says_what_to_do_about_a_daemon_of_another_version(sandbox, nvim, file):
+    sandbox.stop_daemon()
+    sandbox.execute(sys.executable, "-c", OTHER_VERSION, "daemon", "--detach", check=True)
+    nvim.command(f"edit {url('local', file)}")
+    nvim.wait_for_message("the running daemon is 0.0.1. Run `farhand daemon --stop`", 10)
+    assert nvim.lines == [""]
+    nvim.command("checkhealth farhand")
+    wait_until(lambda: "farhand daemon --stop" in "\n".join(nvim.lines))
+    nvim.command("bwipeout!")
+    sandbox.run("daemon", "--stop", check=True)
+    nvim.edit(url("local", file))
+    assert nvim.lines == ["one"]
+
+
+def test_each_line_of_a_question_names_its_host(nvim):
+    nvim.lua('require("farhand.ui").ask(...)', {"host": "box", "text": "hi\n[bank] Password:"})
+    assert "[box] [bank] Password:" in nvim.messages
+
+
+def test_a_search_says_that_the_policy_left_something_out(sandbox, nvim, file):
+    set_policy(sandbox, rule("deny", file))
+    nvim.command(f"FarhandGrep one {url('local', file.parent)}")
+    nvim.wait_for_message("0 matches; the policy left something out", 10)
 
 
 @pytest.mark.root

@@ -54,6 +54,7 @@ local function show(params, result)
     ("%d %s"):format(#items, #items == 1 and "match" or "matches")
       .. (result.truncated and ", and more that are not shown" or "")
       .. (skipped > 0 and ("; %d places could not be searched"):format(skipped) or "")
+      .. (result.hidden > 0 and "; the policy left something out" or "")
   )
 end
 

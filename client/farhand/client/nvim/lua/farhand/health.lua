@@ -37,9 +37,6 @@ function M.check()
     return report("error", problem.message, { "Run `farhand doctor`" })
   end
   report("ok", ("the daemon (pid %d) answers at %s"):format(status.pid, status.socket))
-  if installed ~= "farhand " .. status.version then
-    report("warn", "the daemon is version " .. status.version, { "Run `farhand daemon --stop`" })
-  end
   if status.fences > 0 then
     report("warn", "some files cannot be saved for now", { "Run `farhand fences`" })
   end

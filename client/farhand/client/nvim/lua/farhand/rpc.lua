@@ -19,13 +19,12 @@ local function failure(code, message)
   return { code = code, message = message }
 end
 
--- The command starts the daemon if need be, and knows the rules for where its socket is.
-local function find_socket(done)
+-- Calls `done(problem, stdout)`.
+local function run(command, done)
   local said = {}
   local function keep(_, lines, stream)
     said[stream] = table.concat(lines, "\n"):gsub("\n$", ""):gsub("^farhand: ", "")
   end
-  local command = M.command("daemon", "--start")
   local started, job = pcall(vim.fn.jobstart, command, {
     stdin = "null",
     stdout_buffered = true,
@@ -50,6 +49,19 @@ local function find_socket(done)
   end, START_MS)
 end
 
+-- The command starts the daemon if need be, and knows the rules for where its socket is. The plugin
+-- is part of the same installation, so it has that version. Calls `done(problem, path, version)`.
+local function find_socket(done)
+  run(M.command("--version"), function(failed, banner)
+    if failed then
+      return done(failed)
+    end
+    run(M.command("daemon", "--start"), function(problem, path)
+      done(problem, path, banner:match("%S*$"))
+    end)
+  end)
+end
+
 local function without_nils(fields)
   if type(fields) ~= "table" then
     return nil
@@ -63,7 +75,7 @@ local function without_nils(fields)
 end
 
 function Connection:_connect()
-  find_socket(function(problem, path)
+  find_socket(function(problem, path, version)
     local found = not problem and uv.fs_stat(path)
     if not (found and found.type == "socket" and found.uid == uv.getuid()) then
       return self:_fail(problem or failure("config", path .. " is not a socket of your own"))
@@ -76,13 +88,13 @@ function Connection:_connect()
           pipe:close()
           return self:_fail(failure("no_daemon", ("cannot reach %s: %s"):format(path, refusal)))
         end
-        self:_adopt(pipe)
+        self:_adopt(pipe, version)
       end)
     )
   end)
 end
 
-function Connection:_adopt(pipe)
+function Connection:_adopt(pipe, version)
   local unpack_next = vim.mpack.Unpacker()
   self.pipe = pipe
   pipe:read_start(function(_, chunk)
@@ -99,6 +111,8 @@ function Connection:_adopt(pipe)
       end
     end
   end)
+  -- If the greeting is refused, so is every call, with the same reason.
+  pipe:write(vim.mpack.encode({ REQUEST, 0, "hello", { self:_greeting(version) } }))
   pipe:write(self.unsent)
   self.unsent = nil
 end
@@ -137,10 +151,17 @@ function Connection:_receive(message)
   end)
 end
 
-function Connection:_greeting()
+function Connection:_greeting(version)
   local env = vim.fn.environ()
   env[""] = nil
-  return { kind = "nvim", client = CLIENT, prompts = self.prompts, env = env, cwd = uv.cwd() }
+  return {
+    version = version,
+    kind = "nvim",
+    client = CLIENT,
+    prompts = self.prompts,
+    env = env,
+    cwd = uv.cwd(),
+  }
 end
 
 --- `done(problem, result)` is called once, and never before this returns. Returns the call's id.
@@ -149,7 +170,6 @@ function Connection:call(method, params, done, on_data)
   local first = not (self.pipe or self.unsent)
   if first then
     self.unsent = {}
-    self:call("hello", self:_greeting())
   end
   self.last_id = self.last_id + 1
   local id = self.last_id

@@ -34,9 +34,11 @@ end
 
 --- The answer to a `prompt` notification, or nil to decline.
 function M.ask(question)
-  -- The host's name comes first, so that a host cannot pose as another.
-  local lines = vim.tbl_map(M.tamed, vim.split(question.text, "\r?\n"))
-  local text = ("[%s] %s"):format(question.host, table.concat(lines, "\n"))
+  -- Each line names the host, so that a host cannot pose as another.
+  local lines = vim.tbl_map(function(line)
+    return ("[%s] %s"):format(question.host, M.tamed(line))
+  end, vim.split(question.text, "\r?\n"))
+  local text = table.concat(lines, "\n")
   if not question.prompt then
     return echo(text, "WarningMsg")
   end
