@@ -3,10 +3,8 @@
 import os
 from pathlib import Path
 
-from farhand.client.cli import output
 from farhand.client.cli.command import Arguments, Option
 from farhand.client.setup import installed
-from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import xdg_directory
 
 OPTIONS: tuple[Option, ...] = ()
@@ -21,7 +19,7 @@ def _lua(text: str) -> str:
 
 
 def _loader() -> str:
-    return f"""{_MARK}local plugin = {_lua(str(PLUGIN))}
+    return f"""local plugin = {_lua(str(PLUGIN))}
 if vim.fn.isdirectory(plugin) == 1 then
   vim.g.farhand_command = vim.g.farhand_command or {{ {", ".join(map(_lua, installed.command()))} }}
   vim.o.runtimepath = vim.o.runtimepath .. "," .. vim.fn.escape(plugin, ",")
@@ -35,13 +33,6 @@ def run(arguments: Arguments) -> int:
     # Not a package under site/pack: plugin managers that reset 'packpath' would hide that.
     data = Path(xdg_directory("XDG_DATA_HOME", ".local/share"))
     file = data / (os.environ.get("NVIM_APPNAME") or "nvim") / "site/plugin/farhand.lua"
-    if file.exists() and not file.read_bytes().startswith(_MARK.encode()):
-        raise FarhandError("exists", f"{file} was not written by farhand; move it away first")
-    if arguments.flag("undo"):
-        output.line(f"Removed {file}" if file.exists() else "The plugin is not installed")
-        file.unlink(missing_ok=True)
-        return 0
-    with installed.local_client() as client:
-        client.call("write", path=str(file), content=_loader())
-    output.line(f"Wrote {file}\nTry: nvim farhand://HOST/etc/hosts, and :help farhand")
+    hint = "nvim farhand://HOST/etc/hosts, and :help farhand"
+    installed.set_loader(file, _MARK, _loader(), undo=arguments.flag("undo"), hint=hint)
     return 0
