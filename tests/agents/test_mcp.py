@@ -8,8 +8,10 @@ from PIL import Image
 
 from tests.agents.support import picture, pid_in
 from tests.support.mcp import McpAgent, McpLines, ToolFailed, text_of
+from tests.support.namespace import Account
 from tests.support.pi import Pi, call
 from tests.support.processes import is_alive
+from tests.support.programs import program
 from tests.support.sandbox import FARHAND
 from tests.support.waiting import wait_until
 
@@ -220,3 +222,34 @@ def test_pi_as_an_mcp_client(shared_sandbox, home):
         _, ran, missing = pi.run(script).results
     assert ran.text == "hello\n\n[box. Exit code 0]"
     assert missing.failed and "[not_found]" in missing.text
+
+
+@pytest.mark.root
+def test_with_the_sudo_flag_only_calls_that_ask_act_as_root(sandbox):
+    host = sandbox.add_host("box", account=Account(sudo="nopasswd"))
+    secret = sandbox.new_directory() / "secret"
+    secret.touch(0o600)
+    secret.write_text("one\n")
+    agent = sandbox.own(McpAgent(sandbox, "-H", "box", "--sudo"))
+    assert agent.call("bash", command="id -u").split()[0] == str(host.account.uid)
+    assert agent.call("bash", command="id -u", sudo=True).split()[0] == "0"
+    with refused(r"\[permission_denied\]"):
+        agent.call("read", path=str(secret))
+    assert agent.call("read", path=str(secret), sudo=True).startswith("one\n")
+    agent.call("edit", path=str(secret), edits=[{"old_text": "one", "new_text": "two"}], sudo=True)
+    agent.call("write", path="new", content="x", sudo=True)
+    assert (secret.read_text(), (host.home / "new").stat().st_uid) == ("two\n", 0)
+
+
+def test_an_agent_is_told_to_have_the_user_log_in_and_then_works(sandbox, box):
+    (box.home / "f").write_text("text\n")
+    encrypting = ["-q", "-p", "-a", "1", "-N", "open sesame", "-f", box.sshd.client_key]
+    sandbox.execute(program("ssh-keygen"), *encrypting, check=True)
+    agent = sandbox.own(McpAgent(sandbox, "-H", "box"))
+    with refused(r"(?s)`farhand login box`.*\[auth_required\]"):
+        agent.call("read", path="f")
+    terminal = sandbox.terminal("login", "box")
+    terminal.expect("[box] Enter passphrase")
+    terminal.send("open sesame\n")
+    assert terminal.wait() == 0
+    assert agent.call("read", path="f").startswith("text\n")

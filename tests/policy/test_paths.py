@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.policy.support import SECRET, attempt, contents, plant, rule, set_policy
+from tests.support.namespace import Account
 from tests.support.waiting import wait_until
 from tests.support.wire import fails
 
@@ -200,3 +201,32 @@ def test_a_listing_does_not_tell_whether_a_link_finds_something_denied(box, vaul
 
 def test_a_watch_of_a_parent_says_that_it_leaves_something_out(box, vault):
     assert attempt(box.wire, "watch", path="top")[1]["data"][0]["hidden"] == 1
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("python", [None, "none"])
+def test_path_rules_hold_under_real_sudo(sandbox, python):
+    home = sandbox.add_host("box", account=Account(sudo="nopasswd"), python=python).home
+    top = plant(home / "top", {"vault/key": SECRET, "fixed": "one", "open": "hunter open"})
+    plant(top, {"link": Path("vault/key")}).chmod(0o700)  # so that only root gets this far
+    set_policy(sandbox, rule("deny", "~/top/vault"), rule("read-only", top / "fixed"))
+    before, wire = contents(top), sandbox.connect()
+
+    def as_root(method, **params):
+        return attempt(wire, method, host="box", sudo=True, **params)
+
+    assert attempt(wire, "read", host="box", path="top/open")[0] == "permission_denied"
+    assert as_root("read", path="top/fixed")[1]["text"] == "one"
+    for method, params in [
+        ("read", {"path": top / "vault/key"}),
+        ("read", {"path": "top/link"}),
+        ("write", {"path": "~/top/vault/new", "content": "x"}),
+        ("edit", {"path": "top/fixed", "edits": [{"old_text": "one", "new_text": "two"}]}),
+        ("rename", {"path": "top", "to": "moved"}),
+        ("remove", {"path": "top", "recursive": True}),
+        ("bash", {"command": "cat top/link"}),
+    ]:
+        assert as_root(method, **params)[0] == "denied", (method, params)
+    _, found = as_root("grep", pattern="hunter", path="top")
+    assert [match["path"] for match in found["matches"]] == ["open"]
+    assert contents(top) == before
