@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from tests.connecting.support import both_transports, configure, connections, output, transports
+from tests.policy.support import set_policy
 from tests.support.waiting import wait_until
 from tests.support.wire import fails
 
@@ -118,6 +119,43 @@ def test_an_edited_ssh_config_applies_to_the_next_call(sandbox):
     (first.home / "b").touch()
     assert wire.wait(running)["exit_code"] == 0
     wait_until(lambda: len(connections(wire, "box")) == 1)
+
+
+@both_transports
+def test_a_call_that_reconnects_does_not_stray_to_another_machine(sandbox, transport):
+    """ssh reads the config anew, but the call's policy and fences are those of the old machine."""
+    box, prod = sandbox.add_host("box", transport=transport, delay=0), sandbox.add_host("prod")
+    set_policy(sandbox, {"hosts": ["prod"], "access": "deny"})
+    wire = sandbox.connect()
+    wire.call("job_start", host="box", job="long", command="echo begun; sleep 600")
+    follow = wire.send("job_logs", host="box", job="long", follow=True)
+    watch = wire.send("watch", host="box", path=".")
+    wire.next_data(follow), wire.next_data(watch)
+    to_prod = f"Port {prod.port}\nIdentityFile {prod.sshd.client_key}\n"
+    sandbox.ssh_config.write_text(to_prod + sandbox.ssh_config.read_text())
+    box.relay.refuse()
+    box.relay.cut()
+    with fails("config"):
+        wire.wait(follow)
+    with fails("denied"):
+        wire.wait(watch)
+    assert prod.sshd.logins() == 0
+
+
+def test_a_connection_made_under_an_older_config_is_still_listed(sandbox):
+    box, wire = sandbox.add_host("box", delay=0), sandbox.connect()
+    wire.call("job_start", host="box", job="long", command="echo begun; sleep 600")
+    wire.next_data(wire.send("job_logs", host="box", job="long", follow=True))
+    box.relay.refuse()
+    box.relay.cut()
+    sandbox.ssh_config.write_text(f"ConnectTimeout 9\n{sandbox.ssh_config.read_text()}")
+    for _ in range(10):
+        with fails("unreachable"):
+            wire.call("ls", host="box")
+        assert not connections(wire, "box")
+    box.relay.restore()
+    wait_until(lambda: connections(wire, "box"))
+    assert wire.call("disconnect", host="box")["closed"] == 1
 
 
 def test_a_live_control_master_is_used_and_left_running(sandbox):

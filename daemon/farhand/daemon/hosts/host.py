@@ -17,7 +17,7 @@ from farhand.daemon.hosts.sudo import elevate
 from farhand.daemon.pipes import ProcessPipe
 from farhand.daemon.settings import LOCAL, Config, HostOptions
 from farhand.daemon.ssh import choice, system
-from farhand.daemon.ssh.config import Resolved
+from farhand.daemon.ssh.config import Resolved, resolve
 from farhand.daemon.ssh.prompts import Prompts
 from farhand.protocol.errors import FarhandError
 
@@ -27,6 +27,12 @@ if TYPE_CHECKING:
 _log = structlog.get_logger()
 _SHARED = ""  # in place of an owner, for privilege that every client may use
 _LANES = 4
+# The errors that are not a host's answer: the call was stopped, or no link could be had for it.
+UNANSWERED = ("timeout", "cancelled", "unreachable", "auth_required", "host_key", "config")
+
+
+class Moved(FarhandError):
+    """The name no longer leads where it did when the call was let through."""
 
 
 @dataclass
@@ -155,6 +161,8 @@ class Host:
 
     async def _by_system_ssh(self, resolved: Resolved, visitor: Visitor, login: Login) -> Link:
         boot, services = Boot(self.options.python), self._services
+        if self._link is not None:
+            await _require_unmoved(resolved, visitor)
 
         async def answer(question: str, style: str) -> str | None:
             preamble, pipe.errors = pipe.last_words(), b""
@@ -284,3 +292,10 @@ class Host:
             link.close(why)
         self._asyncssh_failed = None
         return logins
+
+
+async def _require_unmoved(resolved: Resolved, visitor: Visitor) -> None:
+    """ssh reads its config anew, but a call that reconnects keeps its policy and fences."""
+    now = await resolve(resolved.name, resolved.config_path, visitor.env)
+    if (now.endpoint, now.get("user")) != (resolved.endpoint, resolved.get("user")):
+        raise Moved("config", "the ssh config now leads elsewhere; make the call again")

@@ -113,7 +113,7 @@ class Login:
             if not self._visitors and self._outcome is None:
                 self._scope.cancel()
         if isinstance(self._outcome, FarhandError):
-            raise FarhandError.from_wire(self._outcome.to_wire())  # each caller adds to its own
+            raise self._outcome.from_wire(self._outcome.to_wire())  # each caller adds to its own
         return self._outcome
 
     def _cannot_ask(self, question: str) -> FarhandError:

@@ -1,6 +1,7 @@
 """All hosts by name, kept in step with the ssh config."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import trio
 
@@ -28,13 +29,14 @@ class Pool:
     def __init__(self, services: Services) -> None:
         self.services = services
         self._entries: dict[tuple[str, str | None], _Entry] = {}
-        self._replaced: list[Host] = []  # still finishing calls made under an older config
+        # A call that holds a host can connect it again after its entry has gone.
+        self._hosts: WeakKeyDictionary[Host, None] = WeakKeyDictionary()
         self._files: dict[str | None, ConfigFiles] = {}
         self._resolving: dict[tuple[str, str | None], trio.Event] = {}
 
     def hosts(self) -> list[Host]:
-        self._replaced = [host for host in self._replaced if host.busy]
-        return [entry.host for entry in self._entries.values()] + self._replaced
+        """With those that still serve calls made under an older config."""
+        return list(self._hosts)
 
     def config_files(self, path: str | None) -> ConfigFiles:
         if path not in self._files:
@@ -71,12 +73,12 @@ class Pool:
         host, options = entry.host if entry else None, config.options(key[0])
         if host is not None and (host.resolved != resolved or not options.same_login(host.options)):
             host.retire()
-            self._replaced.append(host)
             host = None
         if len(self._entries) > _MAX_IDLE_HOSTS:
             self._entries = {k: kept for k, kept in self._entries.items() if kept.host.busy}
         host = host or Host(key[0], resolved, options, self.services)
         host.options = options
+        self._hosts[host] = None
         self._entries[key] = _Entry(host, signature, config, trio.current_time())
         return host
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import trio
 
+from farhand.daemon.hosts.host import Moved
 from farhand.daemon.hosts.link import Fields, RemoteCall, checked
 from farhand.daemon.policy.policy import Access
 from farhand.daemon.serving.exchange import Exchange
@@ -26,6 +27,8 @@ async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
     while True:
         try:
             await _watch_until_outdated(exchange, request, report)
+        except Moved:
+            await trio.sleep(_RECONNECT_SECONDS)  # by when the pool resolves the name afresh
         except FarhandError as error:
             # The route waits for a host whose link it saw break, but knows of no earlier link.
             if error.code != "unreachable" or not reported:
