@@ -1,10 +1,14 @@
 """What a copy keeps, skips and refuses."""
 
+import mmap
 import os
 import subprocess
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
+from farhand.daemon.worker.versions import HASHED_BYTES
 from tests.support.namespace import Account
 from tests.support.wire import fails
 from tests.transfers.support import MIB, copy, make, noise, picture, temporaries
@@ -181,3 +185,14 @@ def test_sudo_acts_at_the_remote_end_and_keeps_the_owner(sandbox):
     sandbox.run("cp", "--sudo", *words, check=True)
     assert picture(target) == picture(source)
     assert [(target / name).stat().st_uid for name in ("small", "large")] == [1, 0]
+
+
+def test_a_large_file_that_claims_to_be_empty_is_not_cut_short(remote):
+    source, to = Path(f"/proc/{os.getpid()}/smaps"), remote.dir / "copy"
+    with ExitStack() as mappings:
+        for _ in range(10_000):
+            mappings.enter_context(mmap.mmap(-1, 1))
+        assert len(source.read_bytes()) > HASHED_BYTES
+        result = copy(remote.wire, (remote.name, source), ("local", to))
+    assert not to.exists()
+    assert "than its size says" in result["failed"][0]["reason"]

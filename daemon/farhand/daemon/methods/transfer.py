@@ -9,11 +9,12 @@ from typing import TypeVar
 import msgspec
 import trio
 
+from farhand.daemon.hosts.host import UNANSWERED
 from farhand.daemon.hosts.link import Fields, LinkLost, checked
 from farhand.daemon.mutations.mutate import Change, mutate
 from farhand.daemon.mutations.upload import Upload, open_upload
 from farhand.daemon.serving.route import Route
-from farhand.daemon.worker.sending import BLOCK_BYTES, DIGEST_BYTES
+from farhand.daemon.worker.sending import BLOCK_BYTES, DIGEST_BYTES, changed_during_copy
 from farhand.protocol.errors import FarhandError
 
 _RESUMABLE_BYTES = 2 * BLOCK_BYTES
@@ -23,7 +24,7 @@ _PROGRESS_SECONDS = 0.1
 _MAX_FAILURES = 1000
 _STAMPS_PER_CALL = 2000
 # What ends the whole copy. Anything else is one file's trouble.
-_FATAL = ("unreachable", "timeout", "cancelled", "outcome_unknown", "auth_required", "host_key")
+_FATAL = (*UNANSWERED, "outcome_unknown")
 
 
 @dataclass
@@ -215,7 +216,7 @@ class Transfer:
 
     async def _pour(self, item: Item, upload: Upload) -> None:
         path = _join(self.source_root, item.name)
-        changed = FarhandError("busy", f"{path} changed while it was being copied; copy it again")
+        changed = changed_during_copy(path)
 
         async def on_part(part: Fields) -> None:
             piece = checked(part, _Piece)

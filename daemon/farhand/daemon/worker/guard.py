@@ -141,6 +141,13 @@ class Guard:
         # Another client's new content for a denied file is staged beside it.
         return self._denies and os.path.basename(real).startswith(TEMPORARY_PREFIX)
 
+    def visible(self, call: Call, path: str, real: str) -> tuple[list[str], int]:
+        """The names to show of a directory, in order, and how many the rules hide."""
+        entries = call.system.entries(real)
+        present = sorted(name for name, _ in entries if not name.startswith(TEMPORARY_PREFIX))
+        names = [n for n in present if not self.hides(call, f"{path}/{n}", f"{real}/{n}")]
+        return names, len(present) - len(names)
+
     def prepare_walk(self, call: Call, real: str) -> None:
         """Have the seals beneath a directory judged, before any part of a result is sent."""
         if self._has_seals:

@@ -11,7 +11,7 @@ from zlib import crc32
 from farhand.protocol.errors import FarhandError
 
 from .failures import translate
-from .paths import TEMPORARY_PREFIX, locate
+from .paths import locate
 from .reading import open_source
 from .system import identity_of, kind_of
 
@@ -71,17 +71,12 @@ def scan(call: Call, *, path: str, recursive: bool) -> Fields:
 
 
 def _list(call: Call, place: Place, directory: str) -> Fields:
-    names = [
-        os.path.join(directory, name)
-        for name, _ in sorted(call.system.entries(os.path.join(place.real, directory)))
-        if not name.startswith(TEMPORARY_PREFIX)
-    ]
-    shown = [
-        n for n in names if not call.guard.hides(call, f"{place.path}/{n}", f"{place.real}/{n}")
-    ]
+    below = directory and f"/{directory}"
+    names, hidden = call.guard.visible(call, place.path + below, place.real + below)
+    shown = [os.path.join(directory, name) for name in names]
     reals = [os.path.join(place.real, name) for name in shown]
     rows = [_row(call, *item) for item in zip(shown, reals, call.system.stat_each(reals))]
-    return {"rows": rows, "hidden": len(names) - len(shown)}
+    return {"rows": rows, "hidden": hidden}
 
 
 def _row(call: Call, name: str, real: str, found: Stat | None) -> Fields:
@@ -106,9 +101,11 @@ def fetch(call: Call, *, paths: list[str], limit: int) -> Fields:
         call.check()
         with open_source(call, locate(call, path)) as source:
             if source.size > limit:
-                raise _changed(path)
-            data = source.read(0, limit)
+                raise changed_during_copy(path)
+            data = source.read(0, limit + 1)
             _require_unchanged(source, path)
+        if len(data) > limit:  # as under /proc
+            raise FarhandError("too_large", f"{path} holds far more than its size says; read it")
         return {"data": data, "crc": crc32(data)}
 
     return {"files": [attempt(one, path) for path in paths]}
@@ -152,8 +149,8 @@ def _require_unchanged(source: Source, path: str) -> None:
     """A small file is read at one go, but a writer can still get in halfway."""
     before, now = source.file.opened, source.file.stat()
     if (before.size, before.mtime_ns) != (now.size, now.mtime_ns) or source.changed():
-        raise _changed(path)
+        raise changed_during_copy(path)
 
 
-def _changed(path: str) -> FarhandError:
+def changed_during_copy(path: str) -> FarhandError:
     return FarhandError("busy", f"{path} changed while it was being copied; copy it again")

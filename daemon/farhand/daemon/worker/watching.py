@@ -7,7 +7,7 @@ import time
 
 from farhand.protocol.errors import FarhandError
 
-from .paths import TEMPORARY_PREFIX, anchored, locate
+from .paths import anchored, locate
 from .reading import open_source
 from .system import kind_of
 from .versions import ABSENT, version_of_bytes
@@ -89,14 +89,7 @@ class _Observer:
             with open_source(call, place) as source:
                 self._version = source.version
         elif kind_of(found.mode) == "directory":
-            entries = call.system.entries(place.real)
-            present = sorted(name for name, _ in entries if not name.startswith(TEMPORARY_PREFIX))
-            names = [
-                name
-                for name in present
-                if not call.guard.hides(call, f"{place.path}/{name}", f"{place.real}/{name}")
-            ]
-            self.hidden = len(present) - len(names)
+            names, self.hidden = call.guard.visible(call, place.path, place.real)
             self._names = names[:_MAX_EXAMINED_ENTRIES]
             # For the entries that are not examined, the directory's time tells of a replacement.
             rest = found.mtime_ns if len(names) > len(self._names) else None
