@@ -112,3 +112,16 @@ def test_only_jobs_that_ended_over_a_week_ago_expire(sandbox, kind):
     wire.call("job_list")
     wait_until(lambda: not old.exists() and (lost / "closed").exists())
     assert {job["job"] for job in wire.call("job_list")["jobs"]} == {"lost", "running", "recent"}
+
+
+def test_a_start_may_have_run_though_the_next_login_is_refused(sandbox):
+    host, wire = sandbox.add_host("box", delay=0), sandbox.connect()
+    wire.call("job_list", host="box")
+    host.relay.drop_replies()
+    call = wire.send("job_start", host="box", command="touch ran")
+    wait_until((host.home / "ran").exists)
+    host.sshd.authorized_keys.write_text("")
+    host.relay.cut()
+    with fails("outcome_unknown") as failure:
+        wire.wait(call)
+    assert job_directory(host.home, failure.fields["job"]).is_dir()

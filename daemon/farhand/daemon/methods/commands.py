@@ -6,6 +6,7 @@ from functools import partial
 
 import trio
 
+from farhand.daemon.hosts.host import UNANSWERED
 from farhand.daemon.hosts.link import Fields, LinkLost, RemoteCall, checked
 from farhand.daemon.methods.files import Forwarder, own_params
 from farhand.daemon.policy.policy import Access
@@ -57,7 +58,7 @@ async def job_start(exchange: Exchange, request: requests.JobStart) -> Fields:
     try:
         return await route.call("job_start", params)  # the name makes a second start do nothing
     except FarhandError as error:
-        if route.sent and error.code in ("unreachable", "timeout", "cancelled"):
+        if route.sent and error.code in UNANSWERED:
             raise _perhaps_started(name) from error
         raise
     except trio.Cancelled:
