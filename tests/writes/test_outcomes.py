@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import resource
 import shutil
 import signal
 import sqlite3
@@ -62,6 +63,14 @@ class Scene:
     def grow(self, **params):
         self.path.write_text(OLD)
         return self.wire.send("edit", path="f", edits=GROW, **params)
+
+    def worker(self):
+        (pid,) = [
+            pid
+            for pid, command in self.sandbox.processes().items()
+            if command.startswith("python3") and "binascii" in command
+        ]
+        return pid
 
     def fences(self):
         return self.wire.call("fences")["fences"]
@@ -199,11 +208,7 @@ def test_a_fence_stands_while_the_old_worker_could_still_commit(scene):
 
 
 def test_a_request_that_arrives_late_is_not_carried_out(scene):
-    (worker,) = [
-        pid
-        for pid, command in scene.sandbox.processes().items()
-        if command.startswith("python3") and "binascii" in command
-    ]
+    worker = scene.worker()
     os.kill(worker, signal.SIGSTOP)
     try:
         call = scene.wire.send("edit", path="f", edits=GROW)
@@ -249,6 +254,21 @@ def test_missing_evidence_stays_unknown(scene):
     assert "notes were removed" in fence["reason"]
 
 
+def test_a_fault_in_settling_a_fence_does_not_end_the_daemon(scene):
+    with scene.stopped_at("reply", timeout=1) as (call, _):
+        scene.relay.refuse()
+        scene.relay.cut()
+        with fails("outcome_unknown"):
+            scene.wire.wait(call)
+    config = scene.sandbox.ssh_config.read_text()
+    scene.sandbox.ssh_config.write_text(f"Include ~a\0b\n{config}")
+    wait_until(lambda: "a fault in farhand" in scene.fences()[0]["reason"])
+    scene.sandbox.ssh_config.write_text(config)
+    scene.relay.restore()
+    wait_until(lambda: not scene.fences())
+    assert scene.path.read_text() == NEW
+
+
 def test_a_failure_before_sending_fences_nothing(scene):
     scene.wire.call("disconnect")
     scene.relay.refuse()
@@ -281,6 +301,39 @@ def test_an_outsider_just_before_the_commit_is_noticed(scene, reader):
         scene.wire.wait(call)
     assert scene.path.read_text() == ("outsider END" if reader else "outsider more END")
     assert scene.leftovers() == []
+
+
+def test_an_upload_killed_on_its_second_attempt_is_not_taken_for_landed(scene):
+    scene.faults.arm(1)
+    call = scene.wire.send("write", path="f", content=os.urandom(2_200_000))
+    attempts = 0
+    for step in itertools.count(2):
+        with scene.faults.stopped() as worker:
+            attempts += worker.step == "imitate"
+            if attempts == 2:
+                worker.kill()
+                break
+            if worker.step == "imitate":
+                scene.path.write_text("outsider")
+            scene.faults.arm(step)
+    with fails("unreachable"):
+        scene.wire.wait(call)
+    assert scene.path.read_text() == "outsider"
+    assert scene.leftovers() == []
+
+
+def test_a_change_is_reported_although_its_note_cannot_be_finished(scene):
+    with scene.stopped_at("rename") as (call, _):
+        resource.prlimit(scene.worker(), resource.RLIMIT_FSIZE, (0, 0))
+    check(scene, call)
+
+
+def test_a_failure_leaves_no_temporary_file_although_its_note_cannot_be_finished(scene):
+    with scene.stopped_at("mid-write data") as (call, _):
+        resource.prlimit(scene.worker(), resource.RLIMIT_FSIZE, (0, 0))
+    with fails("too_large"):
+        scene.wire.wait(call)
+    assert (scene.path.read_text(), scene.leftovers()) == (OLD, [])
 
 
 def test_a_cancelled_mutation_under_way_reports_what_happened(scene):

@@ -16,6 +16,7 @@ import msgspec
 import structlog
 import trio
 
+from farhand.daemon import logs
 from farhand.daemon.hosts.link import Fields, Link, checked
 from farhand.daemon.hosts.login import Visitor
 from farhand.daemon.hosts.pool import Pool
@@ -188,6 +189,9 @@ class Fences:
             fence.reason = error.message
             # Failed logins, repeated for ever, get an address banned.
             fence.hopeless = error.code in ("auth_required", "host_key", "permission_denied")
+            return
+        except Exception as error:  # it would end this daemon, and each that restored the fence
+            fence.reason = f"a fault in farhand: {logs.where(error)}"
             return
         fence.hopeless = verdict.outcome in ("torn", "unknown")
         fence.reason = verdict.reason[:1000] or fence.reason

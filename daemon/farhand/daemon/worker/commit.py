@@ -142,12 +142,14 @@ def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> bool:
 
 def _stage(mutation: Mutation, target: Target, draft: Draft, stack: ExitStack) -> File:
     directory = os.path.dirname(target.real)
-    path = mutation.scratch(temporary_name(target.real))
     if not isinstance(draft.content, bytes) and os.path.dirname(draft.content.path) == directory:
-        # Take the upload over: its disappearance must mean the commit, and nothing else.
-        mutation.system.rename(draft.content.path, path)
-        draft.content.path = path
+        # Take the upload over, once: its disappearance must mean the commit, and nothing else.
+        if not mutation.owns(draft.content.path):
+            path = mutation.scratch(temporary_name(target.real))
+            mutation.system.rename(draft.content.path, path)
+            draft.content.path = path
         return draft.content
+    path = mutation.scratch(temporary_name(target.real))
     mode = staging_mode(mutation.call, directory, exists=target.file is not None, mode=draft.mode)
     try:
         staged = mutation.system.create(path, mode)

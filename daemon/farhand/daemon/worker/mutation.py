@@ -69,6 +69,9 @@ class Mutation:
         self._scratch.append(path)
         return path
 
+    def owns(self, path: str) -> bool:
+        return path in self._scratch
+
     def consumed(self, path: str) -> None:
         """A temporary file has been renamed into place."""
         with suppress(ValueError):
@@ -105,9 +108,19 @@ class Mutation:
             if self._note is not None:
                 self._note.file.close()
 
+    def _note_outcome(self, note: Note) -> None:
+        """A note that takes no more must not change the answer, or keep temporary files."""
+        try:
+            note.add(outcome=UNDONE if self.result is None else LANDED, result=self.result)
+        except ConnectionError:
+            raise
+        except OSError:
+            if self.result is None:  # its intent, with the staged file gone, could pass for landed
+                discard(self.call.machine, note.path)
+
     def _finish(self, error: BaseException | None) -> None:
         if self._note is not None:
-            self._note.add(outcome=UNDONE if self.result is None else LANDED, result=self.result)
+            self._note_outcome(self._note)
         discard(self.call.machine, *self._scratch)
         try:
             for path in self._changed_directories:
