@@ -81,8 +81,10 @@ def lock_current(call: Call, file: File) -> bool:
     """Lock the file. False if it must be opened again, as when the last holder replaced it."""
     call.check()
     wait_for_lock([file], call.check)
-    if call.system.find(file.path, follow=False) != file.opened:
+    found, opened = call.system.find(file.path, follow=False), file.opened
+    if found is None or (identity_of(found), found.links) != (identity_of(opened), opened.links):
         return False
+    file.opened = found  # a log that keeps growing would be different at each opening
     machine = call.machine
     marker = inode_marker(machine, identity_of(file.opened))
     if machine.state is None or call.system.find(marker, follow=False) is None:
