@@ -262,3 +262,12 @@ def test_a_read_goes_on_after_a_silence_even_over_a_busy_sh(sandbox, transport):
 def test_a_model_is_told_why_utf_16_looks_wrong(sandbox):
     (sandbox.home / "f").write_text("hello\n", encoding="utf-16")
     assert "UTF-16" in sandbox.connect().call("read", path="f", render=True)["display"]
+
+
+def test_a_file_is_not_renamed_to_what_can_only_be_a_directory(remote):
+    (remote.dir / "f").write_text("x")
+    (remote.dir / "d").mkdir()
+    with fails("wrong_type"):
+        remote.wire.call("rename", path="f", to="archive/")
+    remote.wire.call("rename", path="d", to="archive/")
+    assert {p.name: p.is_dir() for p in remote.dir.iterdir()} == {"f": False, "archive": True}

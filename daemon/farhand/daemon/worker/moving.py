@@ -55,7 +55,12 @@ def rename(call: Call, *, terms: Fields, path: str, to: str, overwrite: bool) ->
     with Mutation(call, terms) as mutation:
         mutation.confirm([source.real, destination.real])
         with _files_locked(call, source.real, destination.real):
-            identity = identity_of(call.system.stat(source.real, follow=False))
+            found = call.system.stat(source.real, follow=False)
+            if destination.path.endswith("/") and kind_of(found.mode) != "directory":
+                raise FarhandError(
+                    "wrong_type", f"{path} is not a directory; give its whole new name, not {to}"
+                )
+            identity = identity_of(found)
             mutation.record(intent="unlink", path=source.real, identity=identity, result=result)
             with mutation.creating(destination.real):
                 existing = call.system.find(destination.real, follow=False)
