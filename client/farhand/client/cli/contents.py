@@ -43,15 +43,21 @@ def _commit_params(arguments: Arguments, path: str) -> Fields:
     }
 
 
+def content_from(fd: int, *, whole: bool = False) -> tuple[Fields, int | None]:
+    """A write's parameters, and `fd` if more is to be streamed, which costs more round trips."""
+    head = bytearray()
+    while whole or len(head) < _INLINE_BYTES:
+        if not (data := os.read(fd, _INLINE_BYTES)):
+            return {"content": head}, None
+        head += data
+    return {"content": head, "input": True}, fd
+
+
 def _write(arguments: Arguments) -> int:
     host, path = split_target(*arguments.positional("PATH"))
-    params, many = _commit_params(arguments, path), is_many(chosen_host(arguments, host))
-    head = bytearray()
-    while (many or len(head) < _INLINE_BYTES) and (data := os.read(0, _INLINE_BYTES)):
-        head += data
-    if not data:
-        return call(arguments, "write", host, params | {"content": head})
-    return call(arguments, "write", host, params | {"content": head, "input": True}, input_fd=0)
+    params = _commit_params(arguments, path)
+    content, rest = content_from(0, whole=is_many(chosen_host(arguments, host)))
+    return call(arguments, "write", host, params | content, input_fd=rest)
 
 
 class _Diff(View):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from farhand.client.cli.contents import content_from
 from farhand.client.connection import Connection
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import make_private_directory, xdg_directory
@@ -103,9 +104,10 @@ class PrivateCopy:
 
     def _send(self, connection: Connection, snapshot: IO[bytes], digest: bytes) -> None:
         os.lseek(snapshot.fileno(), 0, os.SEEK_SET)
-        params = self._where | {"content": b"", "input": True, "if_version": self._version}
+        content, rest = content_from(snapshot.fileno())
+        params = self._where | content | {"if_version": self._version}
         try:
-            result = connection.call("write", params, input_fd=snapshot.fileno())
+            result = connection.call("write", params, input_fd=rest)
         except FarhandError as error:
             if error.code == "outcome_unknown":
                 self._unconfirmed.add(digest)
