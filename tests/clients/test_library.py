@@ -25,7 +25,7 @@ def test_the_blocking_client(box):
         assert client.read_bytes("d/g") == b"two \xff"
         assert client.read("d/g")["text"] == "two \ufffd"
         assert client.grep("TWO", "d", ignore_case=True)["matches"][0]["path"] == "g"
-        assert client.find("g", cwd="d")["paths"] == ["g"]
+        assert client.find("g", cwd=Path("d"))["paths"] == ["g"]
         assert client.copy("d/g", "d/h")["files"] == 1
         client.remove("d/g")
         assert [entry["name"] for entry in client.ls("d")["entries"]] == ["h"]

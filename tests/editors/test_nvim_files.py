@@ -1,11 +1,12 @@
 """Opening and saving in a real Neovim."""
 
 import gzip
+import os
 import random
 
 import pytest
 
-from tests.support.nvim import NvimError, url
+from tests.support.nvim import Nvim, NvimError, url
 from tests.support.waiting import wait_until
 
 on_one_host = pytest.mark.parametrize("remote", ["asyncssh"], indirect=True)
@@ -202,3 +203,16 @@ def test_a_file_that_could_not_be_read_cannot_be_saved(nvim, remote):
     nvim.wait_for_message("farhand: ")
     with pytest.raises(NvimError, match="has not been read"):
         nvim.command("write!")
+
+
+def test_a_new_local_file_obeys_the_editors_umask(sandbox):
+    sandbox.start_daemon()
+    before = os.umask(0o077)
+    try:
+        nvim = sandbox.own(Nvim(sandbox))
+    finally:
+        os.umask(before)
+    nvim.edit(url("local", sandbox.home / "private"))
+    nvim.lines = ["text"]
+    nvim.save()
+    assert (sandbox.home / "private").stat().st_mode & 0o777 == 0o600

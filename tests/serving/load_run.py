@@ -14,6 +14,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ class Sample(NamedTuple):
     tasks: int
     descriptors: int
     processes: int
+    largest_worker_megabytes: float
 
 
 class Client:
@@ -120,11 +122,16 @@ class Run:
         self._pid = sandbox.daemon_pid()
 
     def sample(self):
+        processes, sizes = self.sandbox.processes(), [0]
+        for pid in (pid for pid, command in processes.items() if command.startswith("python3 -I")):
+            with suppress(IndexError):  # It has just ended.
+                sizes.append(resident_megabytes(pid))
         return Sample(
-            resident_megabytes(self._pid),
+            round(resident_megabytes(self._pid)),
             self._observer.call("status")["tasks"],
             len(os.listdir(f"/proc/{self._pid}/fd")),
-            len(self.sandbox.processes()),
+            len(processes),
+            round(max(sizes)),
         )
 
     def _connect_all(self):
@@ -150,7 +157,7 @@ class Run:
                 each.result()
         self._connect_all()
         wait_until(
-            lambda: all(a <= b for a, b in zip(self.sample()[1:], before[1:], strict=True)), 60
+            lambda: all(a <= b for a, b in zip(self.sample()[1:4], before[1:4], strict=True)), 60
         )
         return before, self.sample()
 

@@ -63,6 +63,8 @@ def test_a_message_that_is_never_finished_is_dropped(sandbox, daemon):
         ("read", {}, "path"),
         ("read", {"path": "f", "ofset": 1}, "ofset"),
         ("read", {"path": "f", "limit": 0}, "limit"),
+        ("job_logs", {"job": "j", "offset": 2**64 - 1}, "offset"),
+        ("log", {"limit": 2**64 - 1}, "limit"),
         ("read", {"path": "a\0b"}, "NUL"),
         ("write", {"path": "f"}, "content"),
         ("edit", {"path": "f", "edits": []}, "edits"),

@@ -6,5 +6,5 @@ def test_a_short_load_gives_right_answers_and_leaves_nothing(sandbox):
     before, after = run.run(clients=20, seconds=10)
     assert run.wrong() == []
     assert run.outcomes.count("right") > 50
-    assert after.megabytes < before.megabytes + 60
+    assert after.megabytes < before.megabytes + 25
     assert " fault " not in sandbox.daemon_log()

@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,15 @@ import anyio.abc
 import anyio.to_thread
 
 from farhand.client.connection import RECEIVE_BYTES, connect, daemon_lost, encode_request
-from farhand.client.tools import NESTED_CALL, Path, Tools, Where, library_greeting
+from farhand.client.tools import (
+    NESTED_CALL,
+    Path,
+    Tools,
+    Where,
+    library_greeting,
+    plain,
+    whole_file,
+)
 from farhand.protocol import codec
 from farhand.protocol.errors import FarhandError
 
@@ -116,13 +123,13 @@ class AsyncClient(Tools):
         self,
         host: str | None = None,
         *,
-        cwd: str | None = None,
+        cwd: Path | None = None,
         name: str | None = None,
-        socket_path: str | None = None,
+        socket_path: Path | None = None,
         **hello: object,
     ) -> None:
         self._hello = encode_request(0, "hello", library_greeting(host, cwd, name, hello))
-        self._socket_path = socket_path
+        self._socket_path = plain(socket_path)
         self._ids = itertools.count(1)
         self._channel: _Channel | None = None
         self._tasks: anyio.abc.TaskGroup | None = None
@@ -180,5 +187,5 @@ class AsyncClient(Tools):
 
     async def read_bytes(self, path: Path, **where: Unpack[Where]) -> bytes:
         parts: list[Fields] = []
-        await self.call("read", on_data=parts.append, path=os.fspath(path), stream=True, **where)
+        await self.call("read", on_data=parts.append, **whole_file(path, where))
         return b"".join(part["data"] for part in parts)

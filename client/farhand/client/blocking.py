@@ -1,12 +1,19 @@
 """The blocking client."""
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, Self, Unpack
 
 from farhand.client.connection import Connection
-from farhand.client.tools import NESTED_CALL, Path, Tools, Where, library_greeting
+from farhand.client.tools import (
+    NESTED_CALL,
+    Path,
+    Tools,
+    Where,
+    library_greeting,
+    plain,
+    whole_file,
+)
 
 
 class Client(Tools):
@@ -20,12 +27,14 @@ class Client(Tools):
         self,
         host: str | None = None,
         *,
-        cwd: str | None = None,
+        cwd: Path | None = None,
         name: str | None = None,
-        socket_path: str | None = None,
+        socket_path: Path | None = None,
         **hello: object,
     ) -> None:
-        self._connection = Connection(library_greeting(host, cwd, name, hello), path=socket_path)
+        self._connection = Connection(
+            library_greeting(host, cwd, name, hello), path=plain(socket_path)
+        )
         self._lock = threading.RLock()
         self._calling = False
 
@@ -49,7 +58,7 @@ class Client(Tools):
 
     def read_bytes(self, path: Path, **where: Unpack[Where]) -> bytes:
         parts: list[dict[str, Any]] = []
-        self.call("read", on_data=parts.append, path=os.fspath(path), stream=True, **where)
+        self.call("read", on_data=parts.append, **whole_file(path, where))
         return b"".join(part["data"] for part in parts)
 
     def close(self) -> None:

@@ -32,7 +32,7 @@ class Where(TypedDict, total=False):
     """What every tool takes."""
 
     host: str
-    cwd: str
+    cwd: Path
     timeout: float
     sudo: bool
 
@@ -43,12 +43,15 @@ class Edit(TypedDict):
     replace_all: NotRequired[bool]
 
 
+def plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 class _Request(Generic[R]):
     """Parameters, and for the type checker the result that they lead to."""
 
     def __init__(self, where: Where, **params: object) -> None:
-        plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in params.items()}
-        self.params = {**where, **plain}
+        self.params = {name: plain(value) for name, value in {**where, **params}.items()}
 
 
 class _Tool(Generic[P, R]):
@@ -197,8 +200,15 @@ class Tools:
 
 
 def library_greeting(
-    host: str | None, cwd: str | None, name: str | None, hello: Mapping[str, object]
+    host: str | None, cwd: Path | None, name: str | None, hello: Mapping[str, object]
 ) -> dict[str, Any]:
     # With a name, what the client has read is still checked after a reconnect.
     client = name or os.environ.get("FARHAND_CLIENT") or f"library-{os.urandom(6).hex()}"
-    return greeting("library", client=client, settings={"host": host, "cwd": cwd}) | dict(hello)
+    return greeting("library", client=client, settings={"host": host, "cwd": plain(cwd)}) | dict(
+        hello
+    )
+
+
+def whole_file(path: Path, where: Where) -> dict[str, Any]:
+    """The parameters of a `read` that streams all of a file."""
+    return _Request[None](where, path=path, stream=True).params

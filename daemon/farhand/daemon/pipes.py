@@ -19,6 +19,8 @@ _RECEIVE_BYTES = 1 << 20
 _KEPT_ERROR_BYTES = 4096
 _MAX_ERROR_BYTES = 8 << 20
 _EXIT_SECONDS = 70  # a worker may take a minute to let its mutations settle
+# One for all sockets: a large buffer for each small message would fragment the heap without end.
+_arrivals = memoryview(bytearray(_RECEIVE_BYTES))
 
 
 class Wakeup:
@@ -87,7 +89,7 @@ class Duplex:
         while self.socket.fileno() >= 0:
             try:
                 await trio.lowlevel.wait_readable(self.socket)
-                return self.socket.recv(_RECEIVE_BYTES)
+                return bytes(_arrivals[: self.socket.recv_into(_arrivals)])
             except BlockingIOError:
                 continue
             except (OSError, trio.ClosedResourceError):

@@ -16,7 +16,8 @@ Path = Annotated[str, Meta(min_length=1, max_length=MAX_PATH_CHARACTERS)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Pattern = Annotated[str, Meta(max_length=100_000)]
 Seconds = Annotated[float, Meta(gt=0, le=2_147_483.647)]
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=1, le=2**62)]
+Offset = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -94,7 +95,7 @@ class Bash(OnHost, frozen=True):
 
 class Read(OnHost, frozen=True):
     path: Path
-    offset: int = 1
+    offset: Offset = 1
     limit: Count | None = None
     stream: bool = False
 
@@ -187,7 +188,7 @@ class OnJob(OnHost, frozen=True):
 
 class JobLogs(OnHost, frozen=True):
     job: Name
-    offset: int = 0
+    offset: Offset = 0
     stream: bool = False
     follow: bool = False
 

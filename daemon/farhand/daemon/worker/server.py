@@ -67,6 +67,7 @@ class _Server:
     def __init__(self, machine: Machine, source: int, output: int) -> None:
         self._ended = threading.Event()
         self._source = source
+        self._arrivals = memoryview(bytearray(_READ_BYTES))  # a new one each time fragments memory
         self._decoder = framing.Decoder()
         self._machine = machine
         self._output = output
@@ -95,7 +96,7 @@ class _Server:
     def _read(self) -> Job | None:
         """Take in what has arrived. The last call among it is left to this thread."""
         try:
-            data = os.read(self._source, _READ_BYTES)
+            data = bytes(self._arrivals[: os.readv(self._source, [self._arrivals])])
             if not data:
                 raise EOFError
             frames = self._decoder.feed(data)

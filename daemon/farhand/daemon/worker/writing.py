@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from farhand.protocol.errors import FarhandError
 
@@ -117,7 +117,6 @@ def _set_kernel_file(mutation: Mutation, real: str, draft_for: Callable[[Target]
         reason = stderr.decode(errors="replace").strip().rpartition(": ")[2]
         code = "permission_denied" if "denied" in reason or "Read-only" in reason else "io_error"
         raise FarhandError(code, f"{real}: {reason}")
-    if file is not None:
-        with call.system.open(real) as again:  # the kernel spells the value its own way
-            result["version"] = Target(call, real, again).version
     mutation.result = result
+    with suppress(OSError), call.system.open(real) as again:  # the kernel spells values its own way
+        result["version"] = Target(call, real, again).version

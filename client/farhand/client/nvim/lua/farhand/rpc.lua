@@ -157,6 +157,7 @@ function Connection:_greeting(version)
   return {
     version = version,
     kind = "nvim",
+    umask = tonumber(vim.fn.system({ "sh", "-c", "umask" }), 8),
     client = CLIENT,
     prompts = self.prompts,
     env = env,
