@@ -5,7 +5,7 @@ import trio
 _MIN_WINDOW_BYTES = 256 << 10
 _FIRST_WINDOW_BYTES = 1 << 20
 _MAX_WINDOW_BYTES = 24 << 20
-_SLACK_SECONDS = 0.002  # the time that the two ends take, however near they are
+_SLACK_SECONDS = 0.0013  # the time that the two ends take, however near they are
 _MIN_SAMPLE_SECONDS = 0.01
 _GAIN = 2
 

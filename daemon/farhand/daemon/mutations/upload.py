@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from zlib import crc32
 
 import msgspec
+import trio
 
 from farhand.daemon.hosts.link import Fields, Link, RemoteCall, checked
 from farhand.daemon.serving.route import Route
@@ -59,6 +60,7 @@ class Upload:
         await self._settle(0)
 
     async def _put(self, data: bytes, crc: int | None) -> None:
+        await trio.lowlevel.checkpoint()  # lets other calls in between the pieces of a burst
         await self._settle(self._link.upload.window - len(data))
         self.expect(self.size)
         lanes = [] if self._route.sudo else [lane for lane in self._route.host.lanes if lane.usable]
