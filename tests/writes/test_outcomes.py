@@ -374,3 +374,14 @@ def test_the_journal_is_private_and_versioned(sandbox):
         assert database.execute("SELECT count(*) FROM pending").fetchone() == (0,)
         database.execute("PRAGMA user_version = 99")
     assert b"newer farhand" in sandbox.run("status").stderr
+
+
+def test_a_file_that_turns_into_a_link_midway_is_left_alone(scene):
+    (scene.dir / "other").write_text("END")
+    with scene.stopped_at("sync", timeout=20) as (call, _):
+        scene.path.unlink()
+        scene.path.symlink_to("other")
+    with fails("busy"):
+        scene.wire.wait(call)
+    assert (scene.path.is_symlink(), scene.path.read_text()) == (True, "END")
+    assert scene.leftovers() == []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import errno
 import fcntl
 import os
 import select
@@ -14,6 +15,7 @@ import time
 from contextlib import suppress
 
 from .system import Process
+from .threads import POOL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,7 +61,13 @@ class NativeProcess(Process):
         self._wake_lock = threading.Lock()
         self._woken, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
-        threading.Thread(target=self._await_exit, daemon=True).start()
+        try:
+            POOL.run(self._await_exit)
+        except RuntimeError:
+            self.kill()
+            self._child.wait()
+            self.close()
+            raise OSError(errno.EAGAIN, "The host allows no more threads") from None
 
     def _await_exit(self) -> None:
         self._child.wait()

@@ -19,7 +19,7 @@ from .failures import translate
 from .guard import Guard
 from .heap import keep_buffers_on_the_heap
 from .machine import Machine
-from .threads import Pool, Readers
+from .threads import POOL, Readers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class _Server:
         self._calls: dict[int, Call] = {}
         self._guards = {0: Guard()}
         self._tools: dict[str, Callable[..., Fields]] = {}
-        self._threads = Pool()
+        self._threads = POOL
         self._readers = Readers(source, self._threads, self._read)
         self._heard = self._spoken_for = time.monotonic()
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from farhand.protocol.errors import FarhandError
 
 from .notes import inode_marker, wait_for_lock
-from .system import identity_of
+from .system import identity_of, kind_of
 from .versions import ABSENT, snapshot
 
 TYPE_CHECKING = False
@@ -64,6 +64,9 @@ def open_target(call: Call, real: str) -> Iterator[Target]:
                     raise PermissionError(errno.EACCES, "The file is read-only", real)
                 yield Target(call, real, file, running=running)
                 return
+        found = call.system.find(real, follow=False)
+        if found is not None and kind_of(found.mode) == "symlink":
+            raise Changed  # it was a file when resolved, and what it leads to now is not locked
     yield Target(call, real, None)
 
 

@@ -41,6 +41,9 @@ class Pool:
                     return self._idle.pop()
 
 
+POOL = Pool()
+
+
 class Readers:
     """Threads take turns to read `fd`, and each runs the job that it has read itself.
 
