@@ -88,9 +88,10 @@ async def copy(exchange: Exchange, request: requests.Copy) -> Fields:
         async with trio.open_nursery() as nursery:
             tree = _Tree(transfer, request, nursery)
             scanned = await tree.scan()
-    except* FarhandError as group:
-        first = group.exceptions[0]
-        raise (first if isinstance(first, FarhandError) else group) from None
+    except ExceptionGroup as group:  # before Python 3.11.4, `except*` would wrap it again
+        if not all(isinstance(error, FarhandError) for error in group.exceptions):
+            raise
+        raise group.exceptions[0] from None
     await transfer.stamp(tree.directories)
     exchange.host = origin
     return {**transfer.summary(), "hidden": scanned.get("hidden"), "to_host": target}
