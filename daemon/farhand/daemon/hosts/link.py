@@ -143,7 +143,7 @@ class Link:
         self.retired = False
         self.why_closed = ""
         self.round_trip = math.inf  # the least seen
-        self.latency: float | None = None  # of the latest ping
+        self.pinged = False  # until then, `round_trip` may be only a guess
         self.download, self.upload = Pacer(), Pacer()
         self.heard = self.used = trio.current_time()
         self._tasks = tasks
@@ -222,8 +222,7 @@ class Link:
                     self.round_trip = min(self.round_trip, now - call.started)
         except framing.FrameError as error:
             self.close(f"the host broke the protocol: {error}")
-        if self.retired:
-            self.close_if_retired()
+        self.close_if_retired()
 
     def forget(self, name: str) -> None:
         """Have a mutation's note removed, soon and along with others."""
@@ -276,7 +275,7 @@ class Link:
                         return self.close(f"the host was silent for {dead_after:g} s")
                     with trio.move_on_at(deadline):
                         await ping.finished()
-                self.latency = trio.current_time() - ping.started
+                self.pinged = True
                 await trio.sleep(min(dead_after / 4, idle_after / 2, 60))
                 if self.calls:
                     self.used = trio.current_time()

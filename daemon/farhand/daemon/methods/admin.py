@@ -35,7 +35,7 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
                 "transport": link.transport,
                 "reason": link.reason,
                 "worker": link.greeting.description,
-                "latency_ms": None if link.latency is None else 1000 * link.round_trip,
+                "latency_ms": 1000 * link.round_trip if link.pinged else None,
                 "calls": link.calls,
             }
             for host in core.pool.hosts()
@@ -93,5 +93,5 @@ async def fences(exchange: Exchange, request: requests.Request) -> Fields:
 
 async def fence_clear(exchange: Exchange, request: requests.FenceClear) -> Fields:
     entry = await exchange.core.fences.clear(request.fence)
-    exchange.host, exchange.endpoint = entry.host, entry.endpoint
+    exchange.host = entry.host
     return {"fence": entry.name}

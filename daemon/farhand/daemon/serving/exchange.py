@@ -101,7 +101,6 @@ class Exchange:
         self.scope = trio.CancelScope()  # its deadline is the call's
         self.inbox: Inbox | None = Inbox() if getattr(request, "input", False) else None
         self.host: str | None = None  # the one that errors are about
-        self.endpoint: str | None = None
         self.would_block: set[str] = set()
         self.stopped_by: FarhandError | None = None
         self.turn = Turn(None)

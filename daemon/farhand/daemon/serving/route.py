@@ -204,7 +204,6 @@ async def open_route(
     exchange.host = name = chosen_host(exchange, request.host)
     caller.require_reach(name, sudo=request.sudo)
     host = await core.pool.host(name, visitor)
-    exchange.endpoint = host.endpoint
     standing = await core.policy.standing(host, client or caller.names, visitor)
     if objection := standing.objection(access, sudo=request.sudo):
         rule, reason = objection
