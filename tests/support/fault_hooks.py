@@ -9,7 +9,8 @@ import os
 import socket
 import threading
 
-from farhand.daemon.worker import mutation, native, target
+from farhand.worker.commit import mutation, target
+from farhand.worker.system import native
 
 _current = threading.local()
 

@@ -23,6 +23,13 @@ from tests.support.wire import Wire, WireError
 
 FARHAND = str(Path(sys.executable).with_name("farhand"))
 _MARKER = "TEST_SANDBOX"
+# A Python program that runs the command line under another version number.
+OTHER_VERSION = """
+import farhand.protocol
+farhand.protocol.VERSION = "0.0.1"
+from farhand.client.cli.main import main
+main()
+"""
 
 
 @dataclass

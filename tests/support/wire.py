@@ -125,3 +125,7 @@ class Wire:
                 self._prompts.append(fields)
             case _:
                 raise AssertionError(f"not in the protocol: {message!r:.200}")
+
+
+def edit(wire, path, old, new, **params):
+    return wire.call("edit", path=path, edits=[{"old_text": old, "new_text": new}], **params)

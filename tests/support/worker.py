@@ -1,9 +1,9 @@
 """Calls to the worker's tools in this process, with no daemon between."""
 
-from farhand.daemon.worker.call import Call
-from farhand.daemon.worker.guard import Guard
-from farhand.daemon.worker.machine import Machine
-from farhand.daemon.worker.native import NativeSystem
+from farhand.worker.calls.call import Call
+from farhand.worker.policy.guard import Guard
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.native import NativeSystem
 
 
 def make_call(cwd, *, system=None, machine=None, rules=(), emitted=None, timeout=None):

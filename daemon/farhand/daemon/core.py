@@ -13,16 +13,16 @@ from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.mutations.fences import Fences
 from farhand.daemon.mutations.journal import Journal
 from farhand.daemon.mutations.locks import LockTable
-from farhand.daemon.mutations.memory import Place
+from farhand.daemon.mutations.seen_versions import Place
 from farhand.daemon.policy.policy import Policy
 from farhand.daemon.policy.record import Record
 from farhand.daemon.reloading import TomlFile
 from farhand.daemon.settings import Config
-from farhand.daemon.ssh.prompts import Prompts
-from farhand.daemon.worker.native import NativeSystem
+from farhand.daemon.transports.ssh.prompts import Prompts
+from farhand.worker.system.native import NativeSystem
 
 if TYPE_CHECKING:
-    from farhand.daemon.serving.exchange import Exchange
+    from farhand.daemon.requests.exchange import Exchange
 
 
 class Core:

@@ -226,60 +226,17 @@ class Seal(OnHost, frozen=True):
     key: Path | None = None
 
 
-REQUESTS: dict[str, type[Request]] = {
-    "hello": Hello,
-    "cancel": Cancel,
-    "input": Input,
-    "answer": Answer,
-    "askpass": Askpass,
-    "status": Request,
-    "hosts": Request,
-    "shutdown": Request,
-    "bash": Bash,
-    "read": Read,
-    "write": Write,
-    "edit": Edit,
-    "find": Find,
-    "grep": Grep,
-    "ls": Listing,
-    "stat": OnPath,
-    "mkdir": OnPath,
-    "remove": Remove,
-    "rename": Rename,
-    "watch": OnPath,
-    "copy": Copy,
-    "each": Each,
-    "job_start": JobStart,
-    "job_list": OnHost,
-    "job_logs": JobLogs,
-    "job_wait": OnJob,
-    "job_kill": OnJob,
-    "job_remove": OnJob,
-    "login": Login,
-    "disconnect": OnHost,
-    "doctor": Doctor,
-    "fences": Request,
-    "fence_clear": FenceClear,
-    "log": Log,
-    "policy_check": PolicyCheck,
-    "seal": Seal,
-    "seal_check": OnPath,
-}
-
 _CONTENT_FIELDS = frozenset(("content", "stdin", "data", "old_text", "new_text"))
 _MAP_FIELDS = frozenset(("settings", "confine", "params"))
 _MAX_DEPTH = 4
 
 
-def parse(method: object, params: object) -> Request:
-    """Check a request's method and parameters; raise `invalid_request` with the cause."""
-    if not isinstance(method, str) or method not in REQUESTS:
-        name = method[:80] if isinstance(method, str) else type(method).__name__
-        raise FarhandError("invalid_request", f"unknown method {name!r}; `hello` lists them all")
+def parse(method: str, shape: type[Request], params: object) -> Request:
+    """Check a request's parameters; raise `invalid_request` with the cause."""
     try:
         if not isinstance(params, list) or len(params) > 1:
             raise ValueError("params must be an array that holds one map")
-        return msgspec.convert(_normalized(params[0] if params else {}, 0), REQUESTS[method])
+        return msgspec.convert(_normalized(params[0] if params else {}, 0), shape)
     except (ValueError, msgspec.ValidationError) as error:
         raise FarhandError("invalid_request", f"{method}: {str(error)[:300]}") from error
 

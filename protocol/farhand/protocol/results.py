@@ -1,8 +1,10 @@
 """What each method returns. Clients use these as types; the daemon holds hosts to them."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Kind = Literal["file", "directory", "symlink", "other"]
+# The result of a method that the daemon answers by itself. docs/protocol.md lists the fields.
+Report = dict[str, Any]
 
 
 class Result(TypedDict):
@@ -185,27 +187,3 @@ class Part(TypedDict, total=False):
     type: Kind | None
     version: str
     hidden: int
-
-
-RESULTS: dict[str, type[Result]] = {
-    "bash": BashResult,
-    "read": ReadResult,
-    "write": WriteResult,
-    "edit": EditResult,
-    "find": FindResult,
-    "grep": GrepResult,
-    "ls": LsResult,
-    "stat": StatResult,
-    "mkdir": PathResult,
-    "remove": PathResult,
-    "rename": PathResult,
-    "copy": CopyResult,
-    "job_start": JobResult,
-    "job_list": JobListResult,
-    "job_logs": JobLogsResult,
-    "job_wait": JobResult,
-    "job_kill": JobResult,
-    "job_remove": JobResult,
-    "seal": SealResult,
-    "seal_check": SealCheckResult,
-}

@@ -95,11 +95,13 @@ def _detach() -> int | None:
 def _serve(*, detached: bool) -> int:
     if detached and (status := _detach()) is not None:
         return status
-    from farhand.daemon import instance, systemd
+    from farhand.daemon import instance
+    from farhand.daemon.server import systemd
 
     try:
         with systemd.explaining_failure():
-            from farhand.daemon import main  # in here, as an installation can be broken too
+            # Imported in here, so that a broken installation is explained too.
+            from farhand.daemon.server import main
 
             main.run(detached=detached)
     except instance.AlreadyRunning:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import trio
 
-from farhand.daemon import worker
+from farhand import worker
 from farhand.daemon.hosts.link import Greeting, Link, LinkLost, checked
 from farhand.daemon.pipes import Duplex, Pipe, ProcessPipe
 from farhand.protocol import errors
@@ -43,7 +43,7 @@ class NoWorker(Exception):
 def sources() -> dict[str, str]:
     """The worker's modules by name."""
     root = Path(worker.__file__).parent
-    found = {f"farhand{package}.__init__": "" for package in ("", ".protocol", ".daemon")}
+    found = {f"farhand{package}.__init__": "" for package in ("", ".protocol")}
     found[errors.__name__] = Path(errors.__file__).read_text("utf-8")
     for path in sorted(root.rglob("*.py")):
         name = ".".join(path.relative_to(root).with_suffix("").parts)
@@ -55,7 +55,7 @@ def sources() -> dict[str, str]:
 def payload() -> bytes:
     """One line, which is a comment to sh, so it can be sent before its reader is known."""
     modules = sources()
-    program = f"{modules.pop(f'{worker.__name__}.loader')}\nload({modules!r})\n"
+    program = f"{modules.pop(f'{worker.__name__}.runtime.loader')}\nload({modules!r})\n"
     return b"#" + base64.b64encode(zlib.compress(program.encode())) + b"\n"
 
 
@@ -140,7 +140,7 @@ class Boot:
         bridge = Duplex(ours, tasks)
         shell.on_end.append(bridge.close)
         with theirs:
-            argv = [sys.executable, "-P", "-X", "utf8", "-m", "farhand.daemon.shell_worker"]
+            argv = [sys.executable, "-P", "-X", "utf8", "-m", "farhand.daemon.sh_host.main"]
             try:
                 pipe = ProcessPipe(
                     [*argv, self._token, str(theirs.fileno())], tasks, pass_fds=[theirs.fileno()]

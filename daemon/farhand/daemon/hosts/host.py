@@ -16,13 +16,14 @@ from farhand.daemon.hosts.login import CONNECT_SECONDS, Gate, Login, Visitor, au
 from farhand.daemon.hosts.sudo import elevate
 from farhand.daemon.pipes import ProcessPipe
 from farhand.daemon.settings import LOCAL, Config, HostOptions
-from farhand.daemon.ssh import choice, system
-from farhand.daemon.ssh.config import Resolved, resolve
-from farhand.daemon.ssh.prompts import Prompts
+from farhand.daemon.transports.ssh import by_openssh as system
+from farhand.daemon.transports.ssh import choice
+from farhand.daemon.transports.ssh.config import Resolved, resolve
+from farhand.daemon.transports.ssh.prompts import Prompts
 from farhand.protocol.errors import FarhandError
 
 if TYPE_CHECKING:
-    from farhand.daemon.ssh.direct import Connection
+    from farhand.daemon.transports.ssh.by_asyncssh import Connection
 
 _log = structlog.get_logger()
 _SHARED = ""  # in place of an owner, for privilege that every client may use
@@ -134,7 +135,7 @@ class Host:
             raise choice.NeedsSystemSsh(self._asyncssh_failed)
         plan = await choice.plan(resolved, visitor.env)
         login.passed("known_hosts")
-        from farhand.daemon.ssh import direct  # slow to import, and `local` does without
+        from farhand.daemon.transports.ssh import by_asyncssh as direct
 
         connection = await direct.connect(plan, self.tasks)
         login.passed("login")

@@ -11,8 +11,8 @@ import trio
 
 from farhand.daemon.hosts.pacing import Pacer
 from farhand.daemon.pipes import Pipe, Wakeup
-from farhand.daemon.worker import framing
 from farhand.protocol.errors import FarhandError
+from farhand.worker.contract import framing
 
 Fields = dict[str, Any]
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import trio
 from farhand.daemon import logs
 from farhand.daemon.hosts.link import Link
 from farhand.daemon.pipes import Wakeup
-from farhand.daemon.ssh.prompts import is_host_key_question, is_secret
+from farhand.daemon.transports.ssh.prompts import is_host_key_question, is_secret
 from farhand.protocol.errors import FarhandError
 
 # Takes the host, the question, and whether its answer is secret (None if it wants no answer).

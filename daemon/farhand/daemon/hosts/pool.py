@@ -9,7 +9,7 @@ from farhand.daemon.hosts.host import Host, Services
 from farhand.daemon.hosts.login import CONNECT_SECONDS, Visitor
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, Config
-from farhand.daemon.ssh.config import ConfigFiles, Resolved, resolve
+from farhand.daemon.transports.ssh.config import ConfigFiles, Resolved, resolve
 from farhand.protocol.errors import FarhandError
 
 # `Match exec` can change its mind with no change to a file, so each new login resolves afresh.

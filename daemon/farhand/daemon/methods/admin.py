@@ -8,8 +8,8 @@ from farhand.daemon.hosts.link import Fields
 from farhand.daemon.hosts.login import CONNECT_SECONDS
 from farhand.daemon.policy.policy import Access
 from farhand.daemon.policy.record import target_of
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import chosen_host, open_route
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.route import chosen_host, open_route
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import VERSION, requests
 

@@ -6,11 +6,11 @@ import msgspec
 
 from farhand.daemon.hosts.link import Fields
 from farhand.daemon.methods.files import own_params
-from farhand.daemon.mutations.mutate import Change, mutate
-from farhand.daemon.mutations.upload import open_upload
 from farhand.daemon.policy.policy import Access
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import open_route
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.mutation import Change, mutate
+from farhand.daemon.requests.route import open_route
+from farhand.daemon.requests.upload import open_upload
 from farhand.protocol import requests
 
 # More than this goes in pieces, which costs round trips but lets small calls pass between them.

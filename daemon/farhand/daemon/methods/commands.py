@@ -10,8 +10,8 @@ from farhand.daemon.hosts.host import UNANSWERED
 from farhand.daemon.hosts.link import Fields, LinkLost, RemoteCall, checked
 from farhand.daemon.methods.files import Forwarder, own_params
 from farhand.daemon.policy.policy import Access
-from farhand.daemon.serving.exchange import Exchange, Inbox
-from farhand.daemon.serving.route import Route, open_route
+from farhand.daemon.requests.exchange import Exchange, Inbox
+from farhand.daemon.requests.route import Route, open_route
 from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError
 

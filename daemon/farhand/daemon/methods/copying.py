@@ -11,10 +11,10 @@ import trio
 
 from farhand.daemon.hosts.link import Fields, Link, checked
 from farhand.daemon.methods.transfer import Item, Problem, Transfer
-from farhand.daemon.mutations.upload import FAR_SECONDS
 from farhand.daemon.policy.policy import Access
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import chosen_host, open_route
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.route import chosen_host, open_route
+from farhand.daemon.requests.upload import FAR_SECONDS
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError

@@ -7,11 +7,11 @@ import msgspec
 import trio
 
 from farhand.daemon.hosts.link import Fields, checked
-from farhand.daemon.mutations.mutate import Change, mutate
 from farhand.daemon.policy.policy import Access
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import Route, open_route
-from farhand.daemon.ssh.config import run_program
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.mutation import Change, mutate
+from farhand.daemon.requests.route import Route, open_route
+from farhand.daemon.transports.ssh.config import run_program
 from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError
 

@@ -6,9 +6,9 @@ import trio
 
 from farhand.daemon.hosts.link import Fields
 from farhand.daemon.policy.addresses import matches
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import chosen_host
-from farhand.protocol import requests
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.route import chosen_host
+from farhand.protocol import methods, requests
 from farhand.protocol.errors import FarhandError
 
 _PARALLEL = 256
@@ -45,7 +45,7 @@ def _has_failed(method: str, outcome: Fields | FarhandError) -> bool:
 async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> Fields:
     hosts, failed = expand(exchange, request.hosts), set()
     field = "to_host" if request.method == "copy" else "host"
-    shape = requests.parse(request.method, [request.params])
+    shape = requests.parse(request.method, methods.named(request.method).request, [request.params])
     if not isinstance(shape, requests.OnHost) or getattr(shape, "input", False):
         raise FarhandError("invalid_request", f"this {request.method} cannot run on many hosts")
     limiter = trio.CapacityLimiter(_PARALLEL)
@@ -55,7 +55,11 @@ async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> 
             await exchange.emit({**fields, "host": host})
 
         async with limiter:
-            one = requests.parse(request.method, [{**request.params, field: host}])
+            one = requests.parse(
+                request.method,
+                methods.named(request.method).request,
+                [{**request.params, field: host}],
+            )
             outcome = await perform(
                 Exchange(exchange.core, exchange.caller, request.method, one, emit, exchange.ask)
             )

@@ -5,10 +5,10 @@ import time
 import msgspec
 
 from farhand.daemon.hosts.link import Fields, checked
-from farhand.daemon.mutations.memory import Place
+from farhand.daemon.mutations.seen_versions import Place
 from farhand.daemon.policy.policy import Access
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import open_route
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.route import open_route
 from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Part

@@ -11,11 +11,11 @@ import trio
 
 from farhand.daemon.hosts.host import UNANSWERED
 from farhand.daemon.hosts.link import Fields, LinkLost, checked
-from farhand.daemon.mutations.mutate import Change, mutate
-from farhand.daemon.mutations.upload import Upload, open_upload
-from farhand.daemon.serving.route import Route
-from farhand.daemon.worker.sending import BLOCK_BYTES, DIGEST_BYTES, changed_during_copy
+from farhand.daemon.requests.mutation import Change, mutate
+from farhand.daemon.requests.route import Route
+from farhand.daemon.requests.upload import Upload, open_upload
 from farhand.protocol.errors import FarhandError
+from farhand.worker.tools.source import BLOCK_BYTES, DIGEST_BYTES, changed_during_copy
 
 _RESUMABLE_BYTES = 2 * BLOCK_BYTES
 _RESUMES = 3

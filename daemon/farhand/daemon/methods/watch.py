@@ -7,8 +7,8 @@ import trio
 from farhand.daemon.hosts.host import Moved
 from farhand.daemon.hosts.link import Fields, RemoteCall, checked
 from farhand.daemon.policy.policy import Access
-from farhand.daemon.serving.exchange import Exchange
-from farhand.daemon.serving.route import OnPart, Route, open_route
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.route import OnPart, Route, open_route
 from farhand.protocol import requests
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Part

@@ -22,11 +22,11 @@ from farhand.daemon.hosts.login import Visitor
 from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.instance import is_running
 from farhand.daemon.mutations.journal import Journal
-from farhand.daemon.mutations.memory import Place
+from farhand.daemon.mutations.seen_versions import Place
 from farhand.daemon.pipes import Wakeup
-from farhand.daemon.worker.notes import KEEP_SECONDS
-from farhand.daemon.worker.paths import is_within
 from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.paths import is_within
+from farhand.worker.commit.intent_log import KEEP_SECONDS
 
 _log = structlog.get_logger()
 _MAX_FENCES = 10_000

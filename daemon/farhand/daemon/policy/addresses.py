@@ -11,7 +11,7 @@ from farhand.daemon.hosts.login import CONNECT_SECONDS, Visitor
 from farhand.daemon.hosts.pool import Pool, resolve_in_time
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, host_name
-from farhand.daemon.ssh.config import Resolved
+from farhand.daemon.transports.ssh.config import Resolved
 from farhand.protocol.errors import FarhandError
 
 Addresses = frozenset[tuple[str, str]]  # each a name or IP address, and a port

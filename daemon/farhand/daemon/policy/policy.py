@@ -13,7 +13,7 @@ from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.policy.addresses import FRESH_SECONDS, AddressBook, matches
 from farhand.daemon.policy.rules import PolicyFile, Rule, Trust
 from farhand.daemon.reloading import TomlFile, signature
-from farhand.daemon.worker.guard import DENY, PRIVATE_FILES, READ_ONLY, SEALED
+from farhand.worker.policy.guard import DENY, PRIVATE_FILES, READ_ONLY, SEALED
 
 PathRule = tuple[str, str, str, bool]
 _OWN_FILES = "farhand's own policy, trust files and log"

@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Mapping
 
 from farhand.daemon.policy.rules import Trust
-from farhand.daemon.ssh.config import run_program
-from farhand.daemon.worker.seals import SIGNATURE_START
+from farhand.daemon.transports.ssh.config import run_program
 from farhand.protocol.errors import FarhandError
+from farhand.worker.policy.seals import SIGNATURE_START
 
 _NAMESPACE = "farhand-seal"
 _SIGNATURE_REST = re.compile(rb"[A-Za-z0-9+/=\n]+-----END SSH SIGNATURE-----\n?")

@@ -1,0 +1,1 @@
+"""A request's caller, its life, and its route to a worker."""

@@ -1,0 +1,98 @@
+"""Who is at the other end of a connection, and what they have said about themselves."""
+
+import itertools
+import os
+
+from farhand.daemon.core import Core
+from farhand.daemon.mutations.seen_versions import Memory
+from farhand.daemon.policy.addresses import matches
+from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for
+from farhand.protocol.errors import FarhandError
+from farhand.protocol.requests import Confine, Hello, Settings
+
+_numbers = itertools.count(1)
+
+
+class Caller:
+    def __init__(self, core: Core, umask: int) -> None:
+        self._core = core
+        self.connection = f"connection:{next(_numbers)}"
+        self.name: str | None = None
+        self.kind = "socket"
+        self.agent = False
+        self.prompts = False
+        self.env = dict(os.environ)
+        self.cwd: str | None = None
+        self.umask = umask
+        self.confine: Confine | None = None
+        self.memory = self._own_memory = Memory(core.journal, self.connection, lasting=False)
+        self._flags = Settings()
+        self._defaults: tuple[Config, Defaults] | None = None
+
+    def greet(self, hello: Hello) -> None:
+        """What a later greeting leaves out stays as it was."""
+        if hello.env is not None:
+            self.env = hello.env
+        self.name = hello.client or (hello.env or {}).get("FARHAND_CLIENT") or self.name
+        if self.name:
+            self.memory = Memory(self._core.journal, self.name, lasting=True)
+        self.kind = hello.kind or self.kind
+        self.agent = hello.agent or self.agent
+        self.prompts = hello.prompts or self.prompts
+        self.cwd = hello.cwd or self.cwd
+        self.umask = self.umask if hello.umask is None else hello.umask
+        self.confine = self.confine or hello.confine
+        self._flags = hello.settings or self._flags
+        self._defaults = None
+
+    @property
+    def identity(self) -> str:
+        return f"name:{self.name}" if self.name else self.connection
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.kind, self.name) if self.name else (self.kind,)
+
+    def defaults(self) -> Defaults:
+        """Raises `config` if any setting is invalid."""
+        config = self._core.config()
+        if self._defaults is None or self._defaults[0] is not config:
+            self._defaults = config, defaults_for(self._flags, self.env, self.cwd or "", config)
+        return self._defaults[1]
+
+    def configured_hosts(self) -> list[str]:
+        return self._core.pool.config_files(self.defaults().ssh_config).names()
+
+    def may_reach(self, host: str) -> bool:
+        if self.confine is None:
+            return True
+        if host == LOCAL:
+            return self.confine.local or LOCAL in (self.confine.hosts or ())
+        if self.confine.hosts is not None:
+            # A wildcard must not let in another account, as `*web` would `root@web`.
+            return any(matches(host, p) and ("@" in p) == ("@" in host) for p in self.confine.hosts)
+        return host == self.defaults().host or host in self.configured_hosts()
+
+    def reachable_hosts(self) -> list[str]:
+        named = [
+            p
+            for p in (self.confine.hosts if self.confine else None) or ()
+            if not set(p) & set("*?[")
+        ]
+        candidates = [*self.configured_hosts(), *named, self.defaults().host, LOCAL]
+        return [host for host in dict.fromkeys(candidates) if self.may_reach(host)]
+
+    def require_reach(self, host: str, *, sudo: bool) -> None:
+        if not self.may_reach(host):
+            offer = ", ".join(self.reachable_hosts()[:20]) or "none"
+            message = f"this client was not given that host; it may use: {offer}"
+            raise FarhandError("denied", message, rule="the client's own limits")
+        if sudo and self.confine is not None and not self.confine.sudo:
+            raise FarhandError(
+                "denied", "this client was not given sudo", rule="the client's own limits"
+            )
+
+    def close(self) -> None:
+        self._own_memory.close()
+        for host in self._core.pool.hosts():
+            host.drop_privilege(self.connection)

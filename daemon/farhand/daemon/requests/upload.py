@@ -1,0 +1,123 @@
+"""Getting content of any size to a host, ahead of its commit."""
+
+import os
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from zlib import crc32
+
+import msgspec
+import trio
+
+from farhand.daemon.hosts.link import Fields, Link, RemoteCall, checked
+from farhand.daemon.requests.route import Route
+from farhand.protocol.errors import FarhandError
+
+_PIECE_BYTES = 1 << 18
+_WIDEN_AFTER_BYTES = 4 << 20
+FAR_SECONDS = 0.004  # a round trip from which one channel's window is the limit
+
+
+class Staged(msgspec.Struct):
+    path: str
+    id: str
+    size: int
+
+
+class Upload:
+    def __init__(self, route: Route, link: Link, staged: Staged) -> None:
+        self.staged = staged
+        self.size = 0  # where the next piece goes
+        self.worth_keeping = True  # if it is resumable, and is cut short
+        self._route = route
+        self._link = link
+        self._in_flight: deque[tuple[RemoteCall, int]] = deque()
+        self._in_flight_bytes = 0
+        self._pieces = 0
+        link.upload.restart()
+
+    def expect(self, size: int) -> None:
+        """Lanes take a few round trips to open, so it pays to know early that they are wanted."""
+        if (
+            size >= _WIDEN_AFTER_BYTES
+            and self._link.round_trip > FAR_SECONDS
+            and not self._route.sudo
+        ):
+            self._route.host.widen()
+
+    async def send(self, data: bytes, crc: int | None = None) -> None:
+        """`crc` is the source's own checksum of `data`, to be checked at the far end."""
+        if crc is not None:
+            return await self._put(data, crc)
+        for start in range(0, len(data), _PIECE_BYTES):
+            piece = data[start : start + _PIECE_BYTES]
+            await self._put(piece, crc32(piece))
+
+    async def restart_at(self, offset: int) -> None:
+        """Keep only this much of what an earlier upload left."""
+        self.size = offset
+        await self._put(b"", None)
+        await self._settle(0)
+
+    async def _put(self, data: bytes, crc: int | None) -> None:
+        await trio.lowlevel.checkpoint()  # lets other calls in between the pieces of a burst
+        await self._settle(self._link.upload.window - len(data))
+        self.expect(self.size)
+        lanes = [] if self._route.sudo else [lane for lane in self._route.host.lanes if lane.usable]
+        link = lanes[self._pieces % len(lanes)] if lanes else self._link
+        params = {"upload": self._reference(), "offset": self.size, "data": data, "crc": crc}
+        self._in_flight.append((self._route.start(link, "put", params), len(data)))
+        self._pieces += 1
+        self._in_flight_bytes += len(data)
+        self.size += len(data)
+
+    async def _settle(self, at_most: int) -> None:
+        while self._in_flight and (self._in_flight_bytes >= at_most or self._in_flight[0][0].over):
+            call, size = self._in_flight.popleft()
+            self._in_flight_bytes -= size
+            await self._route.finish(call)
+            self._link.upload.delivered(size, self._link.round_trip)
+
+    def _reference(self) -> Fields:
+        return {"path": self.staged.path, "id": self.staged.id, "size": self.size}
+
+    async def complete(self) -> Fields:
+        """Once every piece is stored: the `upload` parameter for the worker's `write`."""
+        await self._settle(0)
+        return self._reference()
+
+    def abandon(self) -> None:
+        for call, _ in self._in_flight:
+            call.abandon()
+
+
+@asynccontextmanager
+async def open_upload(
+    route: Route,
+    path: str,
+    *,
+    mode: int | None = None,
+    resumable: bool = False,
+    within: str | None = None,
+) -> AsyncIterator[Upload]:
+    """What is uploaded and not committed is removed at the end, unless it is `resumable`."""
+    link = await route.link()
+    params = {"path": path, "mode": mode, "resumable": resumable, "within": within}
+    holder = route.start(link, "stage", {**params, "name": (name := os.urandom(8).hex())})
+    upload = None
+    try:
+        if (part := await holder.next_part()) is None:
+            route.outcome(holder)
+            raise FarhandError("io_error", "the host ended an upload that had not begun")
+        upload = Upload(route, link, checked(part, Staged))
+        yield upload
+        upload.worth_keeping = False
+    finally:
+        if upload is not None:
+            upload.abandon()
+            if not upload.worth_keeping:
+                holder.feed(b"")
+        await route.wind_down(holder)  # so that no temporary file outlasts the reply
+        holder.abandon()
+        if holder.outcome is not None:
+            link.forget(name)

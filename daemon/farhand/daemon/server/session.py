@@ -1,0 +1,250 @@
+"""One client's connection. Whatever goes wrong here costs only this connection."""
+
+import itertools
+import math
+import os
+import select
+import socket
+from functools import partial
+from typing import Any
+
+import structlog
+import trio
+
+from farhand.daemon.core import Core
+from farhand.daemon.hosts.link import Fields
+from farhand.daemon.pipes import Duplex, Wakeup
+from farhand.daemon.requests.caller import Caller
+from farhand.daemon.requests.exchange import Exchange, Turn
+from farhand.daemon.server.dispatch import perform, summarize
+from farhand.protocol import VERSION, codec, methods, requests
+from farhand.protocol.errors import FarhandError
+
+_log = structlog.get_logger()
+_MAX_VALUES = 200_000
+_MAX_RUNNING = 256
+_MAX_RUNNING_BYTES = 128 << 20
+_MAX_OPEN = 1024  # with watches, which do not count as running
+_UNFINISHED_SECONDS = 30
+_STREAM_BACKLOG_BYTES = 1 << 20
+_PAUSE_BACKLOG_BYTES = 8 << 20  # of unread replies, at which no more requests are taken
+_MAX_BACKLOG_BYTES = 256 << 20
+_FAREWELL_SECONDS = 2
+_ORDERED = (requests.Write, requests.Edit, requests.Remove, requests.Rename)
+
+
+class Session:
+    def __init__(self, core: Core, connection: socket.socket, umask: int) -> None:
+        self._core = core
+        self._connection = connection
+        self._caller = Caller(core, umask)
+        self._exchanges: dict[int, Exchange] = {}
+        self._running = self._running_bytes = 0
+        self._progress = Wakeup()
+        self._last_in_line: dict[str, Turn] = {}
+        self._mismatch: FarhandError | None = None
+        self._prompt_ids = itertools.count(1)
+        self._answers: dict[int, trio.MemorySendChannel[str | None]] = {}
+        self._asking = trio.Lock()
+        self._listening = trio.CancelScope()
+
+    async def serve(self) -> None:
+        try:
+            async with trio.open_nursery() as writers:
+                self._stream = Duplex(self._connection, writers)
+                try:
+                    await self._serve_requests()
+                    with trio.move_on_after(_FAREWELL_SECONDS):
+                        await self._stream.drained()
+                finally:
+                    self._stream.close()
+        finally:
+            self._caller.close()
+
+    def stop(self) -> None:
+        self._listening.cancel()
+
+    async def _serve_requests(self) -> None:
+        async with trio.open_nursery() as self._requests:
+            try:
+                with self._listening:
+                    await self._listen()
+            except FarhandError as error:
+                _log.warning("bad_client", client=self._caller.kind, code=error.code)
+                self._reply(None, error)
+            why = (
+                "the daemon is stopping" if self._core.stopping.is_set() else "the client has gone"
+            )
+            for exchange in self._exchanges.values():
+                exchange.stop(FarhandError("cancelled", why))
+
+    async def _listen(self) -> None:
+        decoder = codec.Decoder(max_values=_MAX_VALUES)
+        size = 0
+        while True:
+            if not decoder.unfinished_bytes:
+                data = await self._stream.receive()
+            else:
+                with trio.move_on_after(_UNFINISHED_SECONDS) as patience:
+                    data = await self._stream.receive()
+                if patience.cancelled_caught:
+                    raise FarhandError("invalid_request", "a message was never finished")
+            if not data:
+                return
+            size += len(data)
+            for message in decoder.feed(data):
+                if message[0] == codec.REQUEST:
+                    if (
+                        message[2] not in ("cancel", "input", "answer")
+                        and not await self._has_room()
+                    ):
+                        return
+                    self._accept(message, size)
+                size = 0
+            if self._stream.backlog > _PAUSE_BACKLOG_BYTES:
+                await self._stream.drained(_PAUSE_BACKLOG_BYTES)
+
+    async def _has_room(self) -> bool:
+        """Wait until another request may start. False if the client hangs up meanwhile."""
+        while (
+            self._running >= _MAX_RUNNING
+            or self._running_bytes >= _MAX_RUNNING_BYTES
+            or self._stream.backlog > _PAUSE_BACKLOG_BYTES
+        ):
+            with trio.move_on_after(0.1) as waited:
+                await self._progress.wait()
+            if waited.cancelled_caught:
+                poller = select.poll()
+                poller.register(self._connection, select.POLLHUP)
+                if poller.poll(0):
+                    return False
+        return True
+
+    def _accept(self, message: list[Any], size: int) -> None:
+        _, request_id, method, params = message
+        try:
+            if self._mismatch is not None and method != "shutdown":
+                raise self._mismatch.with_traceback(None)
+            request = requests.parse(method, methods.named(method).request, params)
+            if isinstance(request, requests.Input):
+                self._input(request_id, request)
+            elif (result := self._steer(request)) is not None:
+                self._reply(request_id, result)
+            else:
+                self._start(request_id, method, request, size)
+        except FarhandError as error:
+            self._reply(request_id, error)
+
+    def _steer(self, request: requests.Request) -> Fields | None:
+        """Serve the requests that must take effect before the next one is looked at."""
+        if isinstance(request, requests.Hello):
+            return self._hello(request)
+        if isinstance(request, requests.Cancel):
+            if exchange := self._exchanges.get(request.id):
+                exchange.stop()
+            return {"found": exchange is not None}
+        if isinstance(request, requests.Answer):
+            if channel := self._answers.pop(request.prompt, None):
+                channel.send_nowait(request.text)
+            return {}
+        return None
+
+    def _hello(self, hello: requests.Hello) -> Fields:
+        if hello.version not in (None, VERSION):
+            self._mismatch = FarhandError(
+                "version_mismatch",
+                f"this client is farhand {hello.version}, but the running daemon is {VERSION}. Run "
+                "`farhand daemon --stop`, and restart editors and agents that use the older one",
+            )
+            raise self._mismatch
+        self._caller.greet(hello)
+        return {
+            "version": VERSION,
+            "pid": os.getpid(),
+            "capabilities": list(methods.METHODS),
+            "repeatable": [name for name, method in methods.METHODS.items() if method.repeatable],
+        }
+
+    def _input(self, request_id: int, request: requests.Input) -> None:
+        acknowledge = partial(self._reply, request_id, {})
+        if (exchange := self._exchanges.get(request.id)) is None:
+            return acknowledge()
+        if exchange.inbox is None:
+            raise FarhandError("invalid_request", "that call was not made with `input`")
+        try:
+            exchange.inbox.put(request.data, request.eof, acknowledge)
+        except FarhandError as error:
+            exchange.stop(error)  # it must not go on with a piece missing
+            raise
+
+    def _start(self, request_id: int, method: str, request: requests.Request, size: int) -> None:
+        if request_id in self._exchanges:
+            raise FarhandError("invalid_request", f"the id {request_id} is still in use")
+        if len(self._exchanges) >= _MAX_OPEN:
+            raise FarhandError("too_large", f"a connection may have {_MAX_OPEN:,} open calls")
+        ask = partial(self._ask, request_id) if self._caller.prompts else None
+        exchange = Exchange(
+            self._core, self._caller, method, request, partial(self._emit, request_id), ask
+        )
+        if isinstance(request, _ORDERED) and exchange.inbox is None:
+            host = request.host or self._caller.defaults().host
+            exchange.turn = self._last_in_line[host] = Turn(self._last_in_line.get(host))
+        self._exchanges[request_id] = exchange
+        self._running += method != "watch"
+        self._running_bytes += size
+        self._requests.start_soon(self._run, request_id, exchange, size, name=method)
+
+    async def _run(self, request_id: int, exchange: Exchange, size: int) -> None:
+        outcome = await perform(exchange)
+        del self._exchanges[request_id]
+        self._reply(request_id, outcome)
+        if exchange.inbox is not None:
+            exchange.inbox.close()
+        self._running -= exchange.method != "watch"
+        self._running_bytes -= size
+        self._progress.ring()
+        summarize(exchange, outcome)
+
+    def _reply(self, request_id: int | None, outcome: Fields | FarhandError) -> None:
+        try:
+            if isinstance(outcome, FarhandError):
+                self._send(codec.REPLY, request_id, outcome.to_wire(), None)
+            else:
+                self._send(codec.REPLY, request_id, None, outcome)
+        except FarhandError as error:
+            self._send(codec.REPLY, request_id, error.to_wire(), None)
+
+    def _send(self, *message: object) -> None:
+        try:
+            data = codec.encode(*message)
+        except (ValueError, OverflowError) as error:
+            raise FarhandError(
+                "io_error", "the host sent a value that cannot be passed on"
+            ) from error
+        if len(data) > codec.MAX_MESSAGE_BYTES:
+            raise FarhandError("too_large", f"a reply of {len(data):,} bytes is over the limit")
+        if self._stream.backlog > _MAX_BACKLOG_BYTES:
+            self._stream.close()
+        self._stream.send(data)
+
+    async def _emit(self, request_id: int, fields: Fields) -> None:
+        self._send(codec.NOTIFICATION, "data", [{**fields, "id": request_id}])
+        await self._stream.drained(_STREAM_BACKLOG_BYTES)
+
+    async def _ask(self, request_id: int, host: str, text: str, secret: bool | None) -> str | None:
+        """None if the client declines, or the call that wanted it has ended."""
+        question = {"id": request_id, "host": host, "text": text[-4000:], "secret": bool(secret)}
+        if secret is None:
+            self._send(codec.NOTIFICATION, "prompt", [{**question, "prompt": None}])
+            return None
+        async with self._asking:  # a person answers one at a time
+            prompt = next(self._prompt_ids)
+            self._answers[prompt], answers = trio.open_memory_channel[str | None](math.inf)
+            try:
+                self._send(codec.NOTIFICATION, "prompt", [{**question, "prompt": prompt}])
+                while request_id in self._exchanges:
+                    with trio.move_on_after(0.1):
+                        return await answers.receive()
+            finally:
+                self._answers.pop(prompt, None)
+        return None

@@ -1,0 +1,118 @@
+"""Deciding whether asyncssh would do exactly what ssh does for a host."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from farhand.daemon.transports.ssh.config import Resolved, account_home, resolve, run_program
+
+# Settings that may differ from ssh's built-in defaults: those that `Plan` carries over, and those
+# that do not matter to a pipe whose host key is already known and whose login needs no prompt.
+_CARRIED = """
+    host user hostname port hostkeyalias identityfile identitiesonly identityagent
+    userknownhostsfile globalknownhostsfile sendenv setenv connecttimeout controlpath
+    kexalgorithms ciphers macs
+"""
+_IRRELEVANT = """
+    stricthostkeychecking hashknownhosts updatehostkeys visualhostkey fingerprinthash
+    serveraliveinterval serveralivecountmax tcpkeepalive connectionattempts loglevel batchmode
+    controlmaster controlpersist gssapiauthentication passwordauthentication addkeystoagent
+    kbdinteractiveauthentication numberofpasswordprompts requesttty remotecommand escapechar
+    localcommand permitlocalcommand localforward remoteforward dynamicforward
+    exitonforwardfailure clearallforwardings ignoreunknown
+"""
+_HARMLESS = frozenset((_CARRIED + _IRRELEVANT).split())
+_SHORTEST_RSA_KEY_CHARACTERS = 204  # 1024 bits in base64: ssh refuses less
+_builtin: list[Resolved] = []
+
+
+class NeedsSystemSsh(Exception):
+    """Its text is the reason."""
+
+
+class Incompatible(NeedsSystemSsh):
+    """asyncssh reached the server and could not log in, so it need not try again."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    resolved: Resolved
+    host_keys: list[str]  # as `type base64`
+    identity_files: list[str]
+    agent: str | None
+    env: dict[str, str]
+
+
+async def plan(resolved: Resolved, env: Mapping[str, str]) -> Plan:
+    if not _builtin:
+        _builtin.append(await resolve("builtin.invalid", os.devnull, env))
+    defaults = _builtin[0].options
+    for key in sorted(resolved.options.keys() | defaults.keys()):
+        if key not in _HARMLESS and resolved.options.get(key) != defaults.get(key):
+            raise NeedsSystemSsh(f"its ssh config sets {key}")
+    if resolved.get("checkhostip") == "yes":  # the default before OpenSSH 8.5
+        raise NeedsSystemSsh("ssh checks its address too (CheckHostIP)")
+    if os.path.exists(resolved.get("controlpath")):
+        raise NeedsSystemSsh("it has a live ControlMaster")
+    files = _identity_files(resolved)
+    agent = _agent(resolved, env)
+    return Plan(
+        resolved, await _host_keys(resolved, env), files, agent, _session_env(resolved, env)
+    )
+
+
+def _path(text: str) -> str:
+    path = account_home() + text[1:] if text.startswith("~/") else text
+    if "%" in path or "$" in path or not path.startswith("/"):
+        raise NeedsSystemSsh(f"only ssh can expand {text}")
+    return path
+
+
+def _identity_files(resolved: Resolved) -> list[str]:
+    paths = [_path(text) for text in resolved.options.get("identityfile", ())]
+    for path in paths:
+        if os.path.exists(f"{path}-cert.pub"):
+            raise NeedsSystemSsh("its key has a certificate")
+        if os.path.exists(path) and not path.endswith(".pub") and os.stat(path).st_mode & 0o077:
+            raise NeedsSystemSsh(f"{path} is readable by others")
+    return paths
+
+
+def _agent(resolved: Resolved, env: Mapping[str, str]) -> str | None:
+    setting = resolved.get("identityagent", "SSH_AUTH_SOCK")
+    if setting == "SSH_AUTH_SOCK":
+        return env.get(setting) or None
+    return None if setting == "none" else _path(setting)
+
+
+def _session_env(resolved: Resolved, env: Mapping[str, str]) -> dict[str, str]:
+    patterns = resolved.options.get("sendenv", ())
+    sent = {k: v for k, v in env.items() if any(fnmatchcase(k, pattern) for pattern in patterns)}
+    return sent | dict(pair.partition("=")[::2] for pair in resolved.options.get("setenv", ()))
+
+
+async def _host_keys(resolved: Resolved, env: Mapping[str, str]) -> list[str]:
+    """ssh-keygen does the matching, so hashes, patterns and bad lines mean what they do to ssh."""
+    name, port = resolved.get("hostname"), resolved.get("port")
+    name = resolved.get("hostkeyalias") or (name if port == "22" else f"[{name}]:{port}")
+    files = f"{resolved.get('userknownhostsfile')} {resolved.get('globalknownhostsfile')}"
+    keys: list[str] = []
+    for text in files.split():
+        if text != "none" and os.path.isfile(path := _path(text)):
+            found = await run_program(["ssh-keygen", "-F", name, "-f", path], env)
+            keys += _plain_keys(found.stdout.decode(errors="replace"))
+    if not keys:
+        raise NeedsSystemSsh("its host key was not in known_hosts")
+    return keys
+
+
+def _plain_keys(known_hosts: str) -> Iterator[str]:
+    for words in map(str.split, known_hosts.split("\n")):
+        if len(words) < 3 or words[0].startswith("#"):
+            continue
+        if words[0].startswith("@"):
+            raise NeedsSystemSsh(f"known_hosts has {words[0]} for it")
+        if words[1] == "ssh-rsa" and len(words[2]) < _SHORTEST_RSA_KEY_CHARACTERS:
+            raise NeedsSystemSsh("its host key is very short")
+        yield f"{words[1]} {words[2]}"

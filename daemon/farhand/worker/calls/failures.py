@@ -1,0 +1,50 @@
+"""What went wrong on the host, in the protocol's terms."""
+
+from __future__ import annotations
+
+import errno
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.contract.framing import FrameError
+from farhand.worker.system.primitives import NotRegular
+
+_CODES = {
+    errno.ENOENT: "not_found",
+    errno.EACCES: "permission_denied",
+    errno.EPERM: "permission_denied",
+    errno.EROFS: "permission_denied",
+    errno.EEXIST: "exists",
+    errno.ENOTEMPTY: "exists",
+    errno.EISDIR: "wrong_type",
+    errno.ENOTDIR: "wrong_type",
+    errno.ENOSPC: "no_space",
+    errno.EDQUOT: "no_space",
+    errno.EFBIG: "too_large",
+    errno.E2BIG: "too_large",
+    errno.ENAMETOOLONG: "invalid_request",
+}
+
+
+def translate(error: Exception) -> FarhandError:
+    if isinstance(error, FarhandError):
+        return error
+    if isinstance(error, OSError):
+        code = "wrong_type" if isinstance(error, NotRegular) else _CODES.get(error.errno or 0)
+        reason = error.strerror or str(error)
+        return FarhandError(
+            code or "io_error", f"{error.filename}: {reason}" if error.filename else reason
+        )
+    if isinstance(error, (FrameError, MemoryError)):
+        return FarhandError("too_large", str(error) or "the host ran out of memory")
+    # The exception's own text could quote a file, so only its place is reported.
+    frame = error.__traceback__
+    while frame is not None and frame.tb_next is not None:
+        frame = frame.tb_next
+    location = f"{frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}" if frame else "?"
+    return FarhandError("internal", f"{type(error).__name__} in the worker at {location}")
+
+
+def too_large(path: str, size: int, limit: int, advice: str) -> FarhandError:
+    return FarhandError(
+        "too_large", f"{path} is {size:,} bytes, over the limit of {limit:,} {advice}"
+    )

@@ -1,0 +1,155 @@
+"""From the path that a caller typed to the file that it means."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.system.primitives import identity_of, kind_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from farhand.worker.system.primitives import Stat
+
+    from .call import Call
+
+TEMPORARY_PREFIX = ".farhand-tmp-"
+_PLAIN_SPACES = dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " ")
+
+
+class Location:
+    """A path that the policy allows: absolute as `path`, and with links resolved as `real`."""
+
+    def __init__(self, path: str, real: str) -> None:
+        self.path = path
+        self.real = real
+
+
+def described(real: str, found: Stat | None) -> tuple[str, str | None]:
+    """What the daemon locks and remembers a file by: its path, and its inode if it has other names.
+
+    The inode of a file with one name would mislead: each commit frees it for reuse.
+    """
+    linked = found is not None and found.links > 1 and kind_of(found.mode) == "file"
+    return real, identity_of(found) if found is not None and linked else None
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def absolute(path: str, cwd: str | None, home: str, login_directory: str) -> str:
+    """Anchor `path`. `..` is left for the kernel, since it may follow a link."""
+    if path.startswith("file://"):
+        path = _from_url(path)
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    elif not path.startswith("/"):
+        base = login_directory if cwd is None else absolute(cwd, None, home, login_directory)
+        path = f"{base}/{path}"
+    if "//" not in path and "/." not in path:
+        return path
+    kept = "/" + "/".join(name for name in path.split("/") if name not in ("", "."))
+    return kept + "/" if path.endswith("/") and kept != "/" else kept
+
+
+def _from_url(url: str) -> str:
+    from urllib.parse import unquote
+
+    authority, slash, path = url[len("file://") :].partition("/")
+    path = unquote(slash + path, errors="surrogateescape")
+    if authority not in ("", "localhost") or not path or "\0" in path:
+        raise FarhandError("invalid_request", f"{url} is not a file URL; give the host as `host`")
+    return path
+
+
+def anchored(call: Call, path: str) -> str:
+    return absolute(path, call.cwd, call.machine.home, call.machine.login_directory)
+
+
+def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -> Location:
+    """The place named by `path` exactly. With `follow` off, a final link is itself the place."""
+    path = anchored(call, path)
+    parent, name = os.path.split(path.rstrip("/"))
+    try:
+        if follow or name in ("", ".."):
+            real = call.system.resolve(path)
+        else:
+            real = os.path.join(call.system.resolve(parent), name)
+    except OSError:
+        call.guard.check(call, path, "", write=write)  # an error would tell what is there
+        raise
+    call.guard.check(call, path, real, write=write)
+    if path.startswith("/proc/") and not real.startswith("/proc/"):
+        _require_same_file(
+            call, path if follow else parent, real if follow else os.path.dirname(real)
+        )
+    if path.endswith("/"):
+        found = call.system.stat_or_none(real, follow=False)
+        if found is not None and kind_of(found.mode) != "directory":
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+    return Location(path, real)
+
+
+def _require_same_file(call: Call, path: str, real: str) -> None:
+    """The text of a link such as /proc/PID/root is no guide to where the kernel follows it."""
+    while (meant := call.system.stat_or_none(path)) is None:
+        path, real = os.path.dirname(path.rstrip("/")), os.path.dirname(real)
+    found = call.system.stat_or_none(real)
+    if found is None or identity_of(found) != identity_of(meant):
+        raise FarhandError(
+            "invalid_request", f"{path} is in a container, or is a removed file; reach it with bash"
+        )
+
+
+def confined(location: Location, directory: str | None) -> Location:
+    """Refuse a name from another host that a link would lead out of a copy's destination."""
+    if directory is not None and not is_within(location.real, directory):
+        raise FarhandError("denied", f"{location.path} is a link that leads out of {directory}")
+    return location
+
+
+def look_up(call: Call, path: str, *, write: bool = False) -> Location:
+    """Like `locate`, but a name that does not exist is also tried as it may have been meant."""
+    location = locate(call, path, write=write)
+    plain = path.isascii() and "'" not in path and "M." not in path.upper()
+    if (plain and not path.startswith("@")) or call.system.stat_or_none(
+        location.path, follow=False
+    ):
+        return location
+    for spelling in _spellings(path):
+        other = locate(call, spelling, write=write)
+        if call.system.stat_or_none(other.path, follow=False):
+            return other
+    return location
+
+
+def _spellings(path: str) -> Iterator[str]:
+    """What macOS calls a screenshot, what a chat box does to spaces, and `@file` mentions."""
+    import re
+    from unicodedata import normalize
+
+    seen = {path, ""}
+    for base in (path, path[1:] if path.startswith("@") else path):
+        for text in (base, base.translate(_PLAIN_SPACES)):
+            decomposed = normalize("NFD", text)
+            for spelling in (
+                text,
+                re.sub(r"(?i) (?=[AP]M\.)", "\u202f", text),
+                decomposed,
+                text.replace("'", "\u2019"),
+                decomposed.replace("'", "\u2019"),
+            ):
+                if spelling not in seen:
+                    seen.add(spelling)
+                    yield spelling
+
+
+def working_directory(call: Call) -> str:
+    location = locate(call, "./")
+    if call.system.stat_or_none(location.real) is None:
+        raise FarhandError("not_found", f"the working directory {location.path} does not exist")
+    return location.path.rstrip("/") or "/"

@@ -1,0 +1,1 @@
+"""Changing a file so that it ends wholly old or wholly new, whatever fails."""

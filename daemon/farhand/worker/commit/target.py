@@ -1,0 +1,112 @@
+"""The file that a mutation is about to change: opened, locked against other workers, and whole."""
+
+from __future__ import annotations
+
+import errno
+from contextlib import contextmanager
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.system.primitives import identity_of, kind_of
+from farhand.worker.system.versions import ABSENT, snapshot
+
+from .intent_log import inode_marker, wait_for_lock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from farhand.worker.calls.call import Call
+    from farhand.worker.system.primitives import File
+
+
+class Changed(Exception):
+    """Somebody else changed the target meanwhile. Nothing was done; start again."""
+
+
+class Target:
+    def __init__(self, call: Call, real: str, file: File | None, *, running: bool = False) -> None:
+        self._system = call.system
+        self.real = real
+        self.file = file  # None if there is none yet
+        self.running = running  # a program that is being executed cannot be written in place
+        self.version, self.content = ABSENT, None
+        if file is not None:
+            self.stat = file.opened
+            self.version, self.content = _snapshot(file)
+
+    def verify(self) -> None:
+        """The last look before the commit, for programs that take no lock."""
+        if self.file is not None and _snapshot(self.file)[0] != self.version:
+            raise Changed
+        if self._system.stat_or_none(self.real, follow=False) != (self.stat if self.file else None):
+            raise Changed
+
+
+def _snapshot(file: File) -> tuple[str, bytes | None]:
+    try:
+        return snapshot(file)
+    except OSError as error:
+        if error.errno in (errno.ESTALE, errno.ENOENT):  # over sh or NFS, a replaced file is gone
+            raise Changed from error
+        raise
+
+
+@contextmanager
+def open_target(call: Call, real: str) -> Iterator[Target]:
+    while True:
+        try:
+            file, running = _open_for_writing(call, real)
+        except FileNotFoundError:
+            break
+        with file:
+            if lock_current(call, file):
+                if not file.opened.mode & 0o222 and not call.machine.elevated:
+                    raise PermissionError(errno.EACCES, "The file is read-only", real)
+                yield Target(call, real, file, running=running)
+                return
+        found = call.system.stat_or_none(real, follow=False)
+        if found is not None and kind_of(found.mode) == "symlink":
+            raise Changed  # it was a file when resolved, and what it leads to now is not locked
+    yield Target(call, real, None)
+
+
+def _open_for_writing(call: Call, real: str) -> tuple[File, bool]:
+    """Even a commit by rename opens the file for writing: that is the test of permission."""
+    try:
+        return call.system.open(real, write=True), False
+    except OSError as error:
+        if error.errno != errno.ETXTBSY:
+            raise
+        return call.system.open(real), True
+
+
+def lock_current(call: Call, file: File) -> bool:
+    """Lock the file. False if it must be opened again, as when the last holder replaced it."""
+    call.check()
+    wait_for_lock([file], call.check)
+    found, opened = call.system.stat_or_none(file.path, follow=False), file.opened
+    if found is None or (identity_of(found), found.links) != (identity_of(opened), opened.links):
+        return False
+    file.opened = found  # a log that keeps growing would be different at each opening
+    machine = call.machine
+    marker = inode_marker(machine, identity_of(file.opened))
+    if machine.state is None or call.system.stat_or_none(marker, follow=False) is None:
+        return True
+    from .recovery import repair
+
+    repair(call, marker, file)
+    return False
+
+
+def check_version(target: Target, expected: str | None, basis: str) -> None:
+    if expected is None or expected == target.version:
+        return
+    if basis == "unread":
+        problem = "exists, and you have not read it; read it before you overwrite it"
+    elif target.file is None:
+        problem = "no longer exists; read it again to confirm that, then retry"
+    elif basis == "read":
+        problem = "has changed since you read it; read it again, then retry"
+    else:
+        problem = "already exists" if expected == ABSENT else "is no longer the version you named"
+    raise FarhandError("stale", f"{target.real} {problem}", version=target.version)

@@ -1,0 +1,1 @@
+"""Loading the worker on a host, and its main loop."""

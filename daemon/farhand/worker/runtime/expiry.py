@@ -1,0 +1,69 @@
+"""Removing what has outlived its use from the private directory."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from farhand.worker.commit.intent_log import KEEP_SECONDS, discard
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from farhand.worker.system.machine import Machine
+
+_DAY_SECONDS = 86400
+_JOB_SECONDS = 7 * _DAY_SECONDS
+
+
+def tidy(machine: Machine) -> None:
+    if machine.state is None:
+        return
+    discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
+    discard(machine, *_expired_notes(machine))
+    for pointer in _older_than(machine, "partial", _DAY_SECONDS):
+        with suppress(OSError):
+            _expire_partial(machine, pointer)
+    for directory in _older_than(machine, "jobs", _JOB_SECONDS):
+        with suppress(OSError):
+            _expire_job(machine, directory)
+
+
+def _expire_partial(machine: Machine, pointer: str) -> None:
+    partial = machine.system.readlink(pointer)
+    found = machine.system.stat_or_none(partial, follow=False)
+    if found is None or _age(found.mtime_ns) > _DAY_SECONDS:
+        discard(machine, partial, pointer)
+
+
+def _expire_job(machine: Machine, directory: str) -> None:
+    """A job's directory last changes when its log is closed."""
+    from farhand.worker.tools.job import Job
+
+    if Job(machine, directory.rpartition("/")[2]).is_supervised():
+        return
+    try:
+        # Nobody knows when a restart of the host ended a long job, so its week starts now.
+        machine.system.create(f"{directory}/closed", 0o600).close()
+    except FileExistsError:
+        machine.system.remove_tree(directory)
+
+
+def _expired_notes(machine: Machine) -> list[str]:
+    """All but the epoch, and the notes that keep a torn file fenced."""
+    old = [p for p in _older_than(machine, "notes", KEEP_SECONDS) if not p.endswith("/.epoch")]
+    markers = [path for path in old if "/inode-" in path]
+    needed = {f"{machine.state}/notes/{machine.system.readlink(marker)}" for marker in markers}
+    return [path for path in old if path not in needed and path not in markers]
+
+
+def _age(mtime_ns: int) -> float:
+    return time.time() - mtime_ns / 1e9
+
+
+def _older_than(machine: Machine, name: str, seconds: float) -> list[str]:
+    paths = []
+    with suppress(FileNotFoundError):
+        directory = f"{machine.state}/{name}"
+        paths = [f"{directory}/{entry}" for entry, _ in machine.system.entries(directory)]
+    found = machine.system.stat_each(paths)
+    return [path for path, s in zip(paths, found) if s is not None and _age(s.mtime_ns) > seconds]

@@ -1,0 +1,96 @@
+"""The policy, as it bears on everything beneath one directory."""
+
+from __future__ import annotations
+
+import math
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.policy.guard import DENY, SEALED
+from farhand.worker.policy.links import Tracer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from farhand.worker.calls.call import Call
+    from farhand.worker.calls.paths import Location
+    from farhand.worker.policy.rule_index import Rule
+
+
+class Screen:
+    """Paths are relative to the directory, and may end in a slash.
+
+    `hidden` must not tell whether something denied matches a pattern. So it holds only what the
+    policy names, and what `keep` refuses, which sees every name before any pattern does.
+    """
+
+    def __init__(self, call: Call, location: Location, levels: float = math.inf) -> None:
+        """`levels` is how far beneath the directory the caller will look for entries."""
+        self._levels = levels
+        self._call = call
+        self._path = location.path.rstrip("/") + "/"
+        self.root = location.real.rstrip("/") + "/"
+        self.active = call.guard.restricts_reading
+        self.hidden: set[str] = set()
+        self.seals_exist = False
+        self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
+        if self.active:
+            if levels:
+                call.guard.prepare_walk(call, location.real)
+            self._survey(call.guard.named_paths(call, DENY) + call.guard.named_paths(call, SEALED))
+
+    def _survey(self, places: list[tuple[str, Rule]]) -> None:
+        beneath = set()
+        for path, (access, _, _) in places:
+            relative = path[len(self.root) :] if path.startswith(self.root) else ""
+            if relative and relative.count("/") < self._levels:
+                beneath.add(relative)
+            if access == SEALED:
+                self.seals_exist = True
+                if relative or self.root.startswith(path.rstrip("/") + "/"):
+                    self.sealed += (relative,)
+        ordered = sorted(beneath)
+        found = self._call.system.stat_each([self.root + p for p in ordered]) if ordered else []
+        for relative, exists in zip(ordered, found):
+            inside_another = any(relative.startswith(f"{other}/") for other in self.hidden)
+            if exists and not inside_another and not self.allows(relative):
+                self.hidden.add(relative)
+
+    def _spellings(self, relative: str) -> tuple[str, str]:
+        relative = relative.rstrip("/")
+        return self._path + relative, self.root + relative
+
+    def allows(self, relative: str) -> bool:
+        if not (self.active and self._levels):  # a file that was named has been checked already
+            return True
+        return not self._call.guard.hides(self._call, *self._spellings(relative))
+
+    def keep(self, prefix: str, names: list[str]) -> list[str]:
+        """Drop what is known to be hidden. A hard link is caught only by `allows`."""
+        if prefix.startswith(self.sealed):
+            self.hidden.update(prefix + name for name in names if not self.allows(prefix + name))
+        return [name for name in names if prefix + name not in self.hidden]
+
+    def leading_out_of_sight(self, links: list[str]) -> list[str]:
+        """Those links whose targets are hidden."""
+        if not self.active:
+            return []
+        call = self._call
+        trails = Tracer(call.system).trace(self.root + link for link in links)
+        return [
+            link
+            for link, trail in zip(links, trails)
+            if any(call.guard.hides(call, p, p) for p in (trail.real, *trail.links, *trail.left))
+        ]
+
+    def is_sealed(self, relative: str) -> bool:
+        call = self._call
+        return self.seals_exist and call.guard.is_sealed(call, *self._spellings(relative))
+
+    def sealed_content(self, relative: str) -> bytes | None:
+        """The verified bytes. A file that has changed is hidden, and reads as empty."""
+        try:
+            return self._call.guard.sealed_content(self._call, *self._spellings(relative))
+        except FarhandError as error:
+            if error.code != "denied":
+                raise
+            self.hidden.add(relative)
+            return b""

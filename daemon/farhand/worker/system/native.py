@@ -1,0 +1,266 @@
+"""The primitives on the machine that this process runs on."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import pwd
+import stat
+import sys
+from contextlib import suppress
+
+from .primitives import CHUNK_BYTES, MAX_LINKS, File, NotRegular, Stat, System, kind_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from .primitives import Process
+
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
+# The kernel derives these from the content, so a changed file must not inherit them.
+_CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
+
+
+def _stat(raw: os.stat_result) -> Stat:
+    return Stat(
+        raw.st_mode,
+        raw.st_size,
+        raw.st_mtime_ns,
+        raw.st_ctime_ns,
+        raw.st_dev,
+        raw.st_ino,
+        raw.st_nlink,
+        raw.st_uid,
+        raw.st_gid,
+    )
+
+
+class NativeFile(File):
+    def __init__(self, path: str, flags: int, mode: int = 0) -> None:
+        self.path = path
+        self.fd = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, mode)
+        self.opened = self.stat()
+
+    def stat(self) -> Stat:
+        return _stat(os.fstat(self.fd))
+
+    def read(self, offset: int, size: int) -> bytes:
+        # A buffer of the size asked for would cost more than the read of a small file. The size
+        # is only a guess, though: files grow, and those under /proc claim to be empty.
+        data = os.pread(self.fd, min(size, max(self.opened.size - offset, 4096)), offset)
+        pieces, total = [data], len(data)
+        while data and total < size:
+            data = os.pread(self.fd, min(size - total, 1 << 16), offset + total)
+            if data:
+                pieces.append(data)
+                total += len(data)
+        return b"".join(pieces)
+
+    def write(self, offset: int, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            written = os.pwrite(self.fd, rest, offset)
+            if not written:
+                raise OSError(errno.EIO, "The file takes no more data", self.path)
+            rest, offset = rest[written:], offset + written
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.fd, size)
+
+    def reserve(self, size: int) -> None:
+        before = self.stat().size
+        try:
+            for offset in range(before, size, CHUNK_BYTES):
+                self.write(offset, bytes(min(CHUNK_BYTES, size - offset)))
+        except OSError:
+            self.truncate(before)
+            raise
+
+    def sync(self) -> None:
+        try:
+            os.fsync(self.fd)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+
+    def start_sync(self, offset: int, size: int) -> None:
+        # Linux starts writing dirty pages that it is told will not be needed.
+        with suppress(AttributeError, OSError):
+            os.posix_fadvise(self.fd, offset, size, os.POSIX_FADV_DONTNEED)
+
+    def set_mode(self, mode: int) -> None:
+        os.fchmod(self.fd, mode)
+
+    def set_mtime(self, mtime_ns: int) -> None:
+        os.utime(self.fd, ns=(mtime_ns, mtime_ns))
+
+    def imitate(self, original: File) -> bool:
+        assert isinstance(original, NativeFile)
+        want, have = original.stat(), self.stat()
+        try:
+            # The owner goes first: changing it clears the set-id bits, and until it is right the
+            # original's mode would let the wrong group in.
+            if (have.uid, have.gid) != (want.uid, want.gid):
+                os.fchown(self.fd, want.uid, want.gid)
+            wanted, inherited = original.attributes(), self.attributes()
+            for name in inherited.keys() - wanted.keys():
+                os.removexattr(self.fd, name)
+            for name, value in wanted.items() - inherited.items():
+                os.setxattr(self.fd, name, value)
+            if self.stat().mode != want.mode:
+                self.set_mode(stat.S_IMODE(want.mode))
+        except OSError:
+            return False
+        have = self.stat()
+        return (have.mode, have.uid, have.gid) == (want.mode, want.uid, want.gid)
+
+    def attributes(self) -> dict[str, bytes]:
+        """Extended attributes, which on Linux include the ACL."""
+        if not hasattr(os, "listxattr"):
+            raise OSError(errno.ENOTSUP, "Attributes cannot be examined on this system")
+        try:
+            names = os.listxattr(self.fd)
+        except OSError as error:
+            if error.errno in _UNSUPPORTED:
+                return {}
+            raise
+        return {n: os.getxattr(self.fd, n) for n in names if n not in _CONTENT_ATTRIBUTES}
+
+    def try_lock(self) -> bool:
+        try:
+            fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return error.errno != errno.EWOULDBLOCK
+        return True
+
+    def close(self) -> None:
+        if self.fd >= 0:
+            fd, self.fd = self.fd, -1
+            os.close(fd)
+
+
+class NativeSystem(System):
+    native = True
+
+    def __init__(self) -> None:
+        machine = os.uname()
+        self.description = f"Python {sys.version.split()[0]} on {machine.sysname}"
+        self.uid = os.geteuid()
+        self.environ = dict(os.environ)
+        self.home = os.environ.get("HOME") or pwd.getpwuid(self.uid).pw_dir
+        self.login_directory = os.getcwd()
+        self.hostname = machine.nodename
+        try:
+            self.boot_id = self.read_file("/proc/sys/kernel/random/boot_id", 64).decode().strip()
+        except OSError:
+            self.boot_id = ""
+
+    def stat(self, path: str, *, follow: bool = True) -> Stat:
+        return _stat(os.stat(path, follow_symlinks=follow))
+
+    def resolve(self, path: str) -> str:
+        resolved, pending, links = "", path.split("/")[::-1], 0
+        while pending:
+            name = pending.pop()
+            if name == "..":
+                os.stat(f"{resolved}/..")  # the kernel refuses this after a file or a missing name
+                resolved = resolved.rpartition("/")[0]
+            elif name not in ("", "."):
+                candidate = f"{resolved}/{name}"
+                if not os.path.islink(candidate):
+                    resolved = candidate
+                    continue
+                links += 1
+                if links > MAX_LINKS:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
+                target = os.readlink(candidate)
+                pending += target.split("/")[::-1]
+                if target.startswith("/"):
+                    resolved = ""
+        return resolved or "/"
+
+    def readlink(self, path: str) -> str:
+        return os.readlink(path)
+
+    def entries(self, directory: str) -> list[tuple[str, str]]:
+        with os.scandir(directory) as found:
+            return [
+                (entry.name, "file" if entry.is_file(follow_symlinks=False) else _kind(entry))
+                for entry in found
+            ]
+
+    def open(self, path: str, *, write: bool = False) -> File:
+        # Look before opening: for some devices the open is itself an action.
+        _require_regular(path, os.stat(path).st_mode)
+        file = NativeFile(path, os.O_RDWR if write else os.O_RDONLY)
+        try:
+            _require_regular(path, file.opened.mode)
+        except OSError:
+            file.close()
+            raise
+        return file
+
+    def create(self, path: str, mode: int) -> File:
+        return NativeFile(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+
+    def open_directory(self, path: str) -> File:
+        return NativeFile(path, os.O_RDONLY | os.O_DIRECTORY)
+
+    def mkdir(self, path: str, mode: int) -> None:
+        os.mkdir(path, mode)
+
+    def symlink(self, target: str, path: str) -> None:
+        os.symlink(target, path)
+
+    def rename(self, source: str, destination: str) -> None:
+        os.rename(source, destination)
+
+    def unlink(self, path: str) -> None:
+        os.unlink(path)
+
+    def rmdir(self, path: str) -> None:
+        os.rmdir(path)
+
+    def remove_tree(self, path: str) -> None:
+        from shutil import rmtree
+
+        try:
+            rmtree(path)  # which also resists a directory being swapped for a link meanwhile
+        except RecursionError:
+            raise OSError(errno.ELOOP, "Directories are nested too deeply", path) from None
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        merge: bool = False,
+        umask: int | None = None,
+    ) -> Process:
+        from .native_process import NativeProcess
+
+        return NativeProcess(argv, cwd=cwd, env=env, merge=merge, umask=umask)
+
+    def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
+        for name in names:
+            for directory in directories:
+                path = f"{directory}/{name}"
+                if path.startswith("/") and os.access(path, os.X_OK) and os.path.isfile(path):
+                    return path
+        return None
+
+
+def _kind(entry: os.DirEntry[str]) -> str:
+    if entry.is_dir(follow_symlinks=False):
+        return "directory"
+    return "symlink" if entry.is_symlink() else "other"
+
+
+def _require_regular(path: str, mode: int) -> None:
+    if kind_of(mode) == "directory":
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if kind_of(mode) != "file":
+        raise NotRegular(path)

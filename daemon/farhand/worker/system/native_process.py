@@ -1,0 +1,156 @@
+"""A child process, driven without blocking."""
+
+from __future__ import annotations
+
+import array
+import errno
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import termios
+import threading
+import time
+from contextlib import suppress
+
+from .primitives import Process
+from .threads import POOL
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from typing import Any
+
+_READ_BYTES = 1 << 18
+# How long after the command's exit its output may still arrive, as from `exec > >(tee log)`.
+_LINGER_SECONDS = 0.05
+
+
+class NativeProcess(Process):
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        merge: bool,
+        umask: int | None,
+    ) -> None:
+        # Only `local` passes a umask, and its Python is new enough to have the option.
+        options: dict[str, Any] = {} if umask is None else {"umask": umask}
+        self._child = subprocess.Popen(
+            argv,
+            bufsize=0,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if merge else subprocess.PIPE,
+            start_new_session=True,
+            **options,
+        )
+        assert self._child.stdin is not None
+        self._stdin = self._child.stdin
+        os.set_blocking(self._stdin.fileno(), False)
+        pipes = (self._child.stdout, self._child.stderr)
+        self._open = {pipe.fileno(): (index, pipe) for index, pipe in enumerate(pipes) if pipe}
+        self._stdin_full = False
+        self._exited_at: float | None = None
+        self._drained = False
+        self._wake_lock = threading.Lock()
+        self._woken, self._waker = os.pipe()
+        os.set_blocking(self._waker, False)
+        try:
+            POOL.run(self._await_exit)
+        except RuntimeError:
+            self.kill()
+            self._child.wait()
+            self.close()
+            raise OSError(errno.EAGAIN, "The host allows no more threads") from None
+
+    def _await_exit(self) -> None:
+        self._child.wait()
+        self._exited_at = time.monotonic()
+        self.wake()
+
+    def poll(self, seconds: float) -> tuple[bytes, bytes]:
+        if self._exited_at is not None:
+            remaining = self._exited_at + _LINGER_SECONDS - time.monotonic()
+            if remaining <= 0 or not self._open:
+                return self._drain()
+            seconds = min(seconds, remaining)
+        poller = select.poll()
+        for fd in (*self._open, self._woken):
+            poller.register(fd, select.POLLIN)
+        if self._stdin_full and not self._stdin.closed:
+            poller.register(self._stdin, select.POLLOUT)
+        output = [b"", b""]
+        for fd, _ in poller.poll(seconds * 1000):
+            if fd == self._woken:
+                os.read(fd, 4096)
+            elif fd in self._open:
+                index, pipe = self._open[fd]
+                output[index] = os.read(fd, _READ_BYTES)
+                if not output[index]:
+                    del self._open[fd]
+                    pipe.close()
+        return output[0], output[1]
+
+    def _drain(self) -> tuple[bytes, bytes]:
+        """Take what the pipes hold now, and no more: a background child may never stop printing."""
+        output = [b"", b""]
+        for fd, (index, _) in self._open.items():
+            waiting = array.array("i", [0])
+            fcntl.ioctl(fd, termios.FIONREAD, waiting)
+            output[index] = os.read(fd, waiting[0]) if waiting[0] else b""
+        self._drained = True
+        return output[0], output[1]
+
+    def status(self) -> int | None:
+        finished = self._exited_at is not None and (self._drained or not self._open)
+        return self._child.returncode if finished else None
+
+    def feed(self, data: bytes) -> int:
+        try:
+            taken = os.write(self._stdin.fileno(), data)
+        except BlockingIOError:
+            taken = 0
+        except BrokenPipeError:
+            taken = len(data)
+        self._stdin_full = taken < len(data)
+        return taken
+
+    def end_input(self) -> None:
+        self._stdin.close()
+
+    def wake(self) -> None:
+        with self._wake_lock, suppress(BlockingIOError):
+            if self._waker >= 0:
+                os.write(self._waker, b"\0")
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self._stdin.close()
+        with self._wake_lock:
+            os.close(self._waker)
+            os.close(self._woken)
+            self._waker = -1
+        for fd, (_, pipe) in self._open.items():
+            with pipe, suppress(OSError):
+                _discard_in_background(fd)
+
+
+def _discard_in_background(fd: int) -> None:
+    """Give the pipe a reader that outlives this worker, so its writers never get SIGPIPE."""
+    subprocess.run(
+        ["/bin/sh", "-c", "exec 3<&0; cat <&3 3<&- &"],
+        stdin=fd,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )

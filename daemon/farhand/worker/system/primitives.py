@@ -1,0 +1,280 @@
+"""The primitives that tools are written against. All raise OSError, as the `os` module does."""
+
+from __future__ import annotations
+
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections import namedtuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from typing import NamedTuple, TypeVar
+
+    AnyFile = TypeVar("AnyFile", bound="File")
+
+    class Stat(NamedTuple):
+        mode: int
+        size: int
+        mtime_ns: int
+        ctime_ns: int
+        device: int
+        inode: int
+        links: int
+        uid: int
+        gid: int
+
+else:
+    Stat = namedtuple("Stat", "mode size mtime_ns ctime_ns device inode links uid gid")
+
+CHUNK_BYTES = 1 << 20
+MAX_LINKS = 40  # that one path may lead through, as on Linux
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+
+
+def kind_of(mode: int) -> str:
+    return _KINDS.get(stat.S_IFMT(mode), "other")
+
+
+def identity_of(found: Stat) -> str:
+    return f"{found.device}-{found.inode}"
+
+
+class NotRegular(OSError):
+    """A FIFO, socket or device was named where only a regular file will do."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(0, "Not a regular file", path)
+
+
+class File(ABC):
+    """An open regular file. Closing it releases its lock."""
+
+    path: str
+    opened: Stat  # as it was when opened
+
+    @abstractmethod
+    def stat(self) -> Stat: ...
+
+    @abstractmethod
+    def read(self, offset: int, size: int) -> bytes:
+        """Up to `size` bytes; fewer only at the end of the file."""
+
+    @abstractmethod
+    def write(self, offset: int, data: bytes) -> None: ...
+
+    @abstractmethod
+    def truncate(self, size: int) -> None: ...
+
+    @abstractmethod
+    def reserve(self, size: int) -> None:
+        """Grow the file to `size` with real blocks, or raise and leave it as it was."""
+
+    @abstractmethod
+    def sync(self) -> None: ...
+
+    @abstractmethod
+    def set_mode(self, mode: int) -> None: ...
+
+    @abstractmethod
+    def set_mtime(self, mtime_ns: int) -> None: ...
+
+    @abstractmethod
+    def imitate(self, original: File) -> bool:
+        """Take on `original`'s ownership and attributes; False if something would be lost."""
+
+    @abstractmethod
+    def try_lock(self) -> bool:
+        """Exclude other workers until closed or dead. True too where locks are unsupported."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def evict(self) -> None:  # noqa: B027 (optional)
+        """End the lock's holder, where it cannot be relied on to finish or die by itself."""
+
+    def start_sync(self, offset: int, size: int) -> None:  # noqa: B027 (optional)
+        """Have this range start on its way to the disk, so that a later `sync` waits less."""
+
+    def fingerprint(self) -> str:
+        """A cheap token that differs once the content has changed."""
+        now = self.stat()
+        return f"{now.inode:x}-{now.size:x}-{now.mtime_ns:x}-{now.ctime_ns:x}"
+
+    def chunks(self, offset: int = 0, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        while True:
+            chunk = self.read(offset, size)
+            if chunk:
+                yield chunk
+            if len(chunk) < size:
+                return
+            offset += size
+
+    def fill_from(self, source: File) -> None:
+        """Copy all of `source` over the start of this file."""
+        offset = 0
+        for chunk in source.chunks():
+            self.write(offset, chunk)
+            offset += len(chunk)
+
+    def __enter__(self: AnyFile) -> AnyFile:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Process(ABC):
+    """A command in a process group of its own. One thread drives it; `wake` is for any other."""
+
+    @abstractmethod
+    def poll(self, seconds: float) -> tuple[bytes, bytes]:
+        """Wait up to `seconds` for stdout or stderr, an exit, room for input, or a `wake`."""
+
+    @abstractmethod
+    def status(self) -> int | None:
+        """The exit code, or minus the signal, once it has exited and `poll` gave all its output."""
+
+    @abstractmethod
+    def feed(self, data: bytes) -> int:
+        """Pass on what stdin takes without waiting, and count it. A closed stdin takes it all."""
+
+    @abstractmethod
+    def end_input(self) -> None: ...
+
+    @abstractmethod
+    def wake(self) -> None: ...
+
+    @abstractmethod
+    def kill(self) -> None:
+        """SIGKILL the whole process group."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop listening. Background children live on, and what they print is discarded."""
+
+
+class System(ABC):
+    """One machine, as one user sees it. Safe to use from many threads. Paths are absolute."""
+
+    native: bool  # whether this process runs on that machine, and so may use `os` directly
+    description: str  # such as "Python 3.11.2 on Linux"
+    uid: int
+    home: str
+    login_directory: str
+    hostname: str
+    boot_id: str  # empty where the machine has none
+    environ: Mapping[str, str]
+
+    @abstractmethod
+    def stat(self, path: str, *, follow: bool = True) -> Stat: ...
+
+    @abstractmethod
+    def resolve(self, path: str) -> str:
+        """Follow every link as the kernel does. Components that do not exist yet are kept."""
+
+    @abstractmethod
+    def readlink(self, path: str) -> str: ...
+
+    @abstractmethod
+    def entries(self, directory: str) -> list[tuple[str, str]]:
+        """Each name with its `kind_of`, links not followed, in no particular order."""
+
+    @abstractmethod
+    def open(self, path: str, *, write: bool = False) -> File:
+        """Never blocks: raises IsADirectoryError or NotRegular for anything but a regular file."""
+
+    @abstractmethod
+    def create(self, path: str, mode: int) -> File:
+        """A new, empty file; FileExistsError if anything has that name. The umask applies."""
+
+    @abstractmethod
+    def open_directory(self, path: str) -> File:
+        """A handle that is good for `sync`, `try_lock`, `set_mode` and `set_mtime`."""
+
+    @abstractmethod
+    def mkdir(self, path: str, mode: int) -> None: ...
+
+    @abstractmethod
+    def symlink(self, target: str, path: str) -> None: ...
+
+    @abstractmethod
+    def rename(self, source: str, destination: str) -> None:
+        """Replace `destination`; never move into it."""
+
+    @abstractmethod
+    def unlink(self, path: str) -> None: ...
+
+    @abstractmethod
+    def rmdir(self, path: str) -> None: ...
+
+    @abstractmethod
+    def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        merge: bool = False,
+        umask: int | None = None,
+    ) -> Process:
+        """Start `argv[0]`, an absolute path. `merge` sends stderr to stdout."""
+
+    @abstractmethod
+    def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
+        """The first executable, trying each name in all directories before the next name."""
+
+    @property
+    def machine_id(self) -> str:
+        """The same under every name and account; clones and containers may share it too."""
+        return self.boot_id or self.hostname
+
+    def ping(self) -> None:  # noqa: B027 (optional)
+        """Return once the machine has answered."""
+
+    def stat_or_none(self, path: str, *, follow: bool = True) -> Stat | None:
+        try:
+            return self.stat(path, follow=follow)
+        except FileNotFoundError:
+            return None
+
+    def stat_each(self, paths: Sequence[str]) -> list[Stat | None]:
+        """Links are not followed. None stands for a path that cannot be examined."""
+        found: list[Stat | None] = []
+        for path in paths:
+            try:
+                found.append(self.stat(path, follow=False))
+            except OSError:
+                found.append(None)
+        return found
+
+    def read_file(self, path: str, limit: int) -> bytes:
+        """The file's first `limit` bytes."""
+        with self.open(path) as file:
+            return file.read(0, limit)
+
+    def make_directories(self, path: str, mode: int) -> None:
+        try:
+            self.mkdir(path, mode)
+        except FileNotFoundError:
+            if self.stat_or_none(os.path.dirname(path)) is not None:
+                raise  # as under /proc, where nothing can be created
+            self.make_directories(os.path.dirname(path), mode)
+            self.make_directories(path, mode)
+        except OSError:
+            found = self.stat_or_none(path)
+            if found is None or not stat.S_ISDIR(found.mode):
+                raise
+
+    def remove_tree(self, path: str) -> None:
+        """Remove a directory and all beneath it, following no link."""
+        directories = [path]
+        for directory in directories:
+            for name, kind in self.entries(directory):
+                if kind == "directory":
+                    directories.append(f"{directory}/{name}")
+                else:
+                    self.unlink(f"{directory}/{name}")
+        for directory in reversed(directories):
+            self.rmdir(directory)

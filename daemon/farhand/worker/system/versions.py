@@ -1,0 +1,28 @@
+"""A file's version: a token that differs whenever its content does."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .primitives import File
+
+ABSENT = "absent"
+# Up to this size a version is a hash, so that `touch` or a checkout of the same text is no change.
+# Beyond it, a page must not cost a pass over the whole file, and the inode's change time stands in:
+# unlike the modification time, no program can set it back.
+HASHED_BYTES = 4 << 20
+
+
+def version_of_bytes(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]
+
+
+def snapshot(file: File) -> tuple[str, bytes | None]:
+    """The version, and for a small file the very bytes that it stands for."""
+    if file.opened.size <= HASHED_BYTES:
+        content = file.read(0, HASHED_BYTES + 1)
+        if len(content) <= HASHED_BYTES:
+            return version_of_bytes(content), content
+    return file.fingerprint(), None

@@ -1,0 +1,221 @@
+"""The grep tool."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.paths import Location, look_up
+from farhand.worker.search.dialect import parse
+from farhand.worker.search.engines import Engines
+from farhand.worker.search.globs import Glob, without_dot
+from farhand.worker.search.ignore import GlobSet
+from farhand.worker.search.page import Page, printed_size
+from farhand.worker.search.programs import Unusable
+from farhand.worker.search.ripgrep import glob_options
+from farhand.worker.search.scan import Query
+from farhand.worker.search.screen import Screen
+from farhand.worker.search.tree import Selection, Skipped, Tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from farhand.worker.calls.call import Call, Fields
+    from farhand.worker.search.scan import Line
+
+DEFAULT_LIMIT = 100
+MAX_CONTEXT = 10_000
+MAX_LINE_CHARACTERS = 500
+CUT_MARK = "... [truncated]"
+_WIDTH_BYTES = 4 * MAX_LINE_CHARACTERS + 48  # always more characters than are kept
+
+
+def grep(
+    call: Call,
+    *,
+    pattern: str,
+    path: str,
+    glob: str | None,
+    ignore_case: bool,
+    literal: bool,
+    context: float | None,
+    limit: float | None,
+    stream: bool,
+) -> Fields:
+    location = look_up(call, path)
+    parsed = parse(pattern, literal=literal, ignore_case=ignore_case)
+    wanted = _Wanted(glob or "")
+    is_directory = stat.S_ISDIR(call.system.stat(location.real).mode)
+    query = Query(parsed, _context(context), None if stream else _WIDTH_BYTES, is_directory)
+    matches = _Matches(Page(call, "matches", limit, DEFAULT_LIMIT, stream), query.context)
+    if is_directory:
+        fields = _search_directory(call, location, query, wanted, matches)
+    else:
+        matches.page.labels = {"single_file": True}
+        fields = _search_file(call, location, query, matches)
+    return {
+        **matches.page.finish(),
+        **fields,
+        "path": location.path,
+        "lines_truncated": matches.cut,
+    }
+
+
+def _context(lines: float | None) -> int:
+    if lines and lines > MAX_CONTEXT:
+        raise FarhandError("invalid_request", f"context may be {MAX_CONTEXT} lines at most")
+    return int(max(0, lines or 0))
+
+
+def _search_directory(
+    call: Call, location: Location, query: Query, wanted: _Wanted, matches: _Matches
+) -> Fields:
+    screen = Screen(call, location)
+    tree = Tree(call, screen, wanted)
+    with Engines(call, query, screen, tree.skipped) as engines:
+        stopped_at = matches.gather(engines.lines(_files(tree, engines, wanted, matches.page)))
+    return {
+        **tree.skipped.fields(stopped_at),
+        "base": location.path.rstrip("/") or "/",
+        "hidden": len(screen.hidden),
+        "engine": "rg" if engines.rg else "python",
+    }
+
+
+def _files(tree: Tree, engines: Engines, wanted: _Wanted, page: Page) -> Iterator[str]:
+    if engines.rg and tree.worth_proposing():
+        options = wanted.rg_options + [f"--glob=!{glob}" for glob in tree.exclusions()]
+        with suppress(Unusable):
+            return tree.sift(*engines.rg.propose(options, page.most_proposed_bytes()))
+    return tree.walk()
+
+
+def _search_file(call: Call, location: Location, query: Query, matches: _Matches) -> Fields:
+    call.system.open(location.real).close()  # what is wrong with a named file is an error
+    base, shown = os.path.split(location.path)
+    directory, name = os.path.split(location.real)
+    screen = Screen(call, Location(directory, directory), levels=0)
+    sealed = call.guard.restricts_reading and call.guard.is_sealed(
+        call, location.path, location.real
+    )
+    if sealed:
+        call.guard.sealed_content(call, location.path, location.real)  # likewise
+    skipped = Skipped(screen)
+    with Engines(call, query, screen, skipped) as engines:
+        lines = engines.lines([name])
+        matches.gather(lines if shown == name else ((shown, *line[1:]) for line in lines))
+    return {
+        **skipped.fields(None),
+        "base": base,
+        "hidden": len(screen.hidden),
+        "engine": "rg" if engines.rg and not sealed else "python",
+    }
+
+
+class _Wanted(Selection):
+    for_find = False
+
+    def __init__(self, text: str) -> None:
+        self._negated = text.startswith("!")
+        text = without_dot(text[self._negated :])
+        if text.endswith("/") and not self._negated:
+            text = f"{text}**" if "/" in text[:-1] else f"**/{text}**"
+        globs = [Glob(text)] if text else []
+        self.overrides_ignore = bool(globs) and not self._negated
+        self.rg_options = glob_options(globs[0], self._negated) if globs else []
+        self._files = GlobSet(glob for glob in globs if not glob.directories_only)
+        self._pruned = GlobSet(globs if self._negated else ())
+        self._everything = not globs
+
+    def pick(self, prefix: str, names: list[str]) -> list[str]:
+        if self._everything:
+            return names
+        return [name for name in names if self._files.matches(prefix + name, name) != self._negated]
+
+    def enters(self, directory: str) -> bool:
+        path = directory[:-1]
+        return not (self._negated and self._pruned.matches(path, path.rpartition("/")[2]))
+
+
+class _Matches:
+    """Gathers lines into matches. A line between two matches goes to the first if it can."""
+
+    def __init__(self, page: Page, context: int) -> None:
+        self.page = page
+        self.cut = False
+        self._context = context
+
+    def gather(self, lines: Iterable[Line]) -> str | None:
+        """Returns the file in which the page ended, if it did."""
+        if self._context or not self.page.stream:
+            return self._gather_fully(lines)
+        add = self.page.add  # there can be millions of these, with nothing to attach or to cut
+        for path, number, _, text in lines:
+            if not add({"path": path, "line": number, "text": text}, len(path) + len(text)):
+                return path
+        return None
+
+    def _gather_fully(self, lines: Iterable[Line]) -> str | None:
+        page = self.page
+        match: Fields = {"path": None}
+        before: list[Line] = []
+        for line in lines:
+            path, number, matched, _ = line
+            follows = path == match["path"] and number - match["line"] <= self._context
+            if page.truncated_by and not follows:
+                break
+            if matched and not page.truncated_by:
+                added = self._add(line, before)
+                if added:
+                    match, before = added, []
+                    continue
+                if page.count < page.limit or not follows:
+                    return path
+            if not follows:
+                before.append(line)
+            elif page.grow(self._size(line)):
+                match.setdefault("after", []).append(self._text(line))
+            else:
+                return path
+        return match["path"] if page.truncated_by else None
+
+    def _add(self, line: Line, before: list[Line]) -> Fields | None:
+        page = self.page
+        size = self._size(line)
+        crowded = False
+        if before:
+            sizes = list(map(self._size, before))
+            size += sum(sizes)
+            # The first match is worth more than the far end of its context.
+            while not page.count and size > page.room and before:
+                size -= sizes.pop(0)
+                before, crowded = before[1:], True
+        match: Fields = {"path": line[0], "line": line[1]}
+        if not page.add(match, size):
+            return None
+        match["text"] = self._text(line)
+        if before:
+            match["before"] = list(map(self._text, before))
+        if crowded:
+            page.truncated_by = "bytes"
+        return match
+
+    def _size(self, line: Line) -> int:
+        path, number, _, text = line
+        if self.page.stream:
+            return len(path) + len(text) + 8
+        return printed_size(f"{path}:{number}: {_shortened(text)}")
+
+    def _text(self, line: Line) -> str:
+        text = line[3]
+        if self.page.stream or len(text) <= MAX_LINE_CHARACTERS:
+            return text
+        self.cut = True
+        return _shortened(text)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= MAX_LINE_CHARACTERS else text[:MAX_LINE_CHARACTERS] + CUT_MARK

@@ -1,0 +1,255 @@
+import json
+import sys
+from base64 import b64decode
+from io import BytesIO
+
+import pytest
+from PIL import Image
+
+from tests.support.agents import picture, pid_in
+from tests.support.mcp import McpAgent, McpLines, ToolFailed, text_of
+from tests.support.namespace import Account
+from tests.support.pi import Pi, call
+from tests.support.processes import is_alive
+from tests.support.programs import program
+from tests.support.sandbox import FARHAND
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def home(shared_sandbox):
+    return shared_sandbox.add_host("box").home
+
+
+@pytest.fixture(scope="module")
+def agent(shared_sandbox, home):
+    with McpAgent(shared_sandbox, "-H", "box") as agent:
+        yield agent
+
+
+def refused(pattern):
+    return pytest.raises(ToolFailed, match=pattern)
+
+
+def test_the_tool_list_is_small_and_annotated(shared_sandbox):
+    with McpLines(shared_sandbox, "--sudo") as agent:
+        tools = agent.request("tools/list")["tools"]
+    assert len(json.dumps(tools)) < 8000
+    hints = {tool["name"]: tool["annotations"] for tool in tools}
+    looking = {name for name in hints if hints[name]["readOnlyHint"]}
+    assert looking == {"read", "find", "grep", "ls", "hosts"}
+    changing = {name for name in hints if hints[name].get("destructiveHint")}
+    assert changing == hints.keys() - looking == {"bash", "write", "edit", "job"}
+
+
+def test_each_tool_names_its_host(agent, home):
+    file = f"box:{home}/app/a.py"
+    assert agent.call("write", path="app/a.py", content="x = 1\ny\n") == f"[{file}. Created, 8B]"
+    edited = agent.call("edit", path="app/a.py", edits=[{"old_text": "1", "new_text": "é"}])
+    assert edited.endswith(f"-x = 1\n+x = é\n y\n\n[{file}. Replaced 1 text]")
+    assert agent.call("read", path="app/a.py") == f"x = é\ny\n\n[{file}]"
+    assert agent.call("find", pattern="*.py", path="app") == f"a.py\n\n[box:{home}/app]"
+    found = agent.call("grep", pattern="X", path="app", ignore_case=True, context=1)
+    assert found == f"a.py:1: x = é\na.py-2- y\n\n[box:{home}/app]"
+    assert agent.call("ls", path="app", limit=None) == f"a.py\n\n[box:{home}/app]"
+    ran = agent.call("bash", command="ls; echo oops >&2; cat", cwd="app", stdin="fed")
+    assert ran == "a.py\noops\nfed\n\n[box. Exit code 0]"
+    assert agent.call("hosts") == "box\n\n[Default: box]"
+
+
+def test_a_cut_result_says_how_to_get_the_rest(agent):
+    output, notice = agent.call("bash", command="seq 5000").rsplit("\n\n", 1)
+    assert output.split() == [str(n) for n in range(3001, 5001)]
+    path = notice.split("read ")[1].split()[0]
+    assert agent.call("read", path=path).endswith("of 5000. Use offset=2001 to continue]")
+    assert agent.call("read", path=path, offset=5000).startswith("5000\n\n")
+    assert "Use limit=200 for more" in agent.call("grep", pattern="1", path=path)
+
+
+def test_a_failed_command_is_an_error_with_its_output(agent):
+    with refused(r"^no\n\n\[box. Exit code 3\]$"):
+        agent.call("bash", command="echo no; exit 3")
+    with refused(r"^so far\n\nbox: .*\[timeout\]$"):
+        agent.call("bash", command="echo so far; sleep 60", timeout=1)
+
+
+def test_an_agent_never_overwrites_what_it_has_not_seen(agent, home):
+    (home / "shared").write_text("one\n")
+    with refused("stale"):
+        agent.call("write", path="shared", content="blind")
+    agent.call("read", path="shared")
+    (home / "shared").write_text("one\ntwo\n")
+    with refused("stale"):
+        agent.call("edit", path="shared", edits=[{"old_text": "one", "new_text": "1"}])
+    assert (home / "shared").read_text() == "one\ntwo\n"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "complaint"),
+    [
+        ("shutdown", {}, "there is no tool 'shutdown'"),
+        ("write", {"path": "f", "content": "", "if_version": "absent"}, "no 'if_version'"),
+        ("read", {"path": "f", "stream": True}, "no 'stream'"),
+        ("read", {}, "path"),
+        ("read", {"path": "f", "offset": "x"}, "offset"),
+        ("read", {"path": "f", "offset": 2**70}, "read"),
+        ("ls", {"sudo": True}, "no 'sudo'"),
+        ("job", {"action": ["start"]}, "job needs an action"),
+        ("job", {"action": "kill"}, "`job`"),
+    ],
+)
+def test_a_bad_call_names_its_fault(agent, tool, arguments, complaint):
+    with refused(rf"{complaint}.*\[invalid_request\]"):
+        agent.call(tool, **arguments)
+
+
+def test_names_that_are_not_utf8_do_not_end_the_server(agent, home):
+    (home / "odd").mkdir()
+    (home / "odd/caf\udce9").mkdir()
+    (home / "link").symlink_to("odd/caf\udce9")
+    assert agent.call("ls", path="odd").startswith("caf\ufffd/\n")
+    with refused("wrong_type"):
+        agent.call("write", path="link", content="")
+
+
+def test_a_large_write_arrives_whole(agent, home):
+    content = "héllo wörld\n" * 500_000
+    agent.call("write", path="large", content=content)
+    assert (home / "large").read_text() == content
+
+
+def test_images_come_as_images(agent, home):
+    (home / "wide").write_bytes(picture((4000, 1000), "BMP"))
+    result = agent.result("read", path="wide")
+    assert text_of(result).endswith("[Scaled from 4000x1000 to 2000x500]")
+    image = Image.open(BytesIO(b64decode(result.content[1].data)))
+    assert (result.content[1].mime_type, image.size) == ("image/png", (2000, 500))
+
+
+def test_a_quiet_command_reports_progress_and_a_cancel_ends_it(agent, home):
+    reports = []
+    command = "echo first; echo last; echo $$ >pid; exec sleep 600"
+    running = agent.start("bash", command=command, on_progress=lambda *seen: reports.append(seen))
+    pid = pid_in(home / "pid")
+    wait_until(lambda: [message for _, message in reports].count("last") >= 2)
+    assert reports[0][0] < reports[-1][0]
+    assert agent.call("bash", command="echo meanwhile").startswith("meanwhile")
+    running.cancel()
+    wait_until(lambda: not is_alive(pid))
+
+
+def test_a_job_from_start_to_removal(agent, home):
+    started = agent.call("job", action="start", job="j", command="echo up; touch up; sleep 600")
+    assert started == "[box. Job j: running]"
+    with refused("timeout"):
+        agent.call("job", action="wait", job="j", timeout=0.2)
+    wait_until(lambda: agent.call("job", action="logs", job="j").startswith("up\n"))
+    assert "Use offset=3" in agent.call("job", action="logs", job="j")
+    assert agent.call("job", action="list").startswith("Job j: running: echo up")
+    agent.call("job", action="kill", job="j")
+    assert "exited with code 143" in agent.call("job", action="wait", job="j")
+    agent.call("job", action="remove", job="j")
+    assert agent.call("job", action="list") == "[box. No jobs]"
+
+
+def test_by_default_only_configured_hosts_are_reached(shared_sandbox, home):
+    with McpLines(shared_sandbox) as agent:
+        assert agent.call("hosts") == "box\n\n[No default: always give host]"
+        assert agent.call("bash", command="pwd", host="box").startswith(f"{home}\n")
+        for where in {}, {"host": "local"}, {"host": "nobody@box"}:
+            with refused(r"may use: box \[denied\]"):
+                agent.call("bash", command="true", **where)
+
+
+def test_flags_change_what_is_reached(shared_sandbox, home):
+    with McpLines(shared_sandbox, "--hosts", "web*", "--local") as agent:
+        assert agent.call("bash", command="pwd").startswith(f"{shared_sandbox.home}\n")
+        with refused("denied"):
+            agent.call("ls", host="box")
+    with McpLines(shared_sandbox, "--hosts", "web*", "-H", "box", "-C", "/usr") as agent:
+        assert agent.call("bash", command="pwd").startswith("/usr\n")
+
+
+def test_a_daemon_restart_replays_nothing_and_forgets_nothing(sandbox, box):
+    (box.home / "notes").write_text("one\n")
+    with McpAgent(sandbox, "-H", "box") as agent:
+        agent.call("read", path="notes")
+        running = agent.start("bash", command="echo ran >>runs; echo $$ >pid; sleep 600")
+        pid_in(box.home / "pid")
+        sandbox.kill_daemon()
+        assert text_of(running.result(30)).endswith("[outcome_unknown]")
+        agent.call("write", path="notes", content="two\n")
+    assert (box.home / "runs").read_text() == "ran\n"
+    with McpLines(sandbox, "-H", "box") as next_run, refused("stale"):
+        next_run.call("write", path="notes", content="blind")
+
+
+def test_bad_lines_are_survived_and_closing_stdin_ends_everything(shared_sandbox, home):
+    with McpLines(shared_sandbox, "-H", "box") as agent:
+        agent.send_bytes(b"\xff not json\n\n[]\n")
+        agent.send_bytes(b"x" * (97 << 20) + b"\n")
+        while "over the limit" not in agent.receive()["error"]["message"]:
+            pass
+        command = {"name": "bash", "arguments": {"command": "echo $$ >last; exec sleep 600"}}
+        agent.send(id="a", method="tools/call", params=command)
+        pid = pid_in(home / "last")
+        agent.process.stdin.close()
+        assert agent.process.wait(30) == 0
+    wait_until(lambda: not is_alive(pid))
+
+
+def test_stdin_need_not_be_a_pipe(shared_sandbox):
+    done = shared_sandbox.run("mcp")
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_the_sdk_is_imported_only_to_serve(shared_sandbox):
+    code = "import sys, farhand.client.cli.mcp, farhand.client.cli.setup; print(*sys.modules)"
+    modules = shared_sandbox.execute(sys.executable, "-c", code, check=True).stdout.split()
+    assert b"farhand.client.cli.mcp" in modules
+    assert not {b"mcp", b"PIL"} & set(modules)
+
+
+def test_pi_as_an_mcp_client(shared_sandbox, home):
+    with Pi(shared_sandbox) as pi:
+        server = {"command": FARHAND, "args": ["mcp", "-H", "box"], "exposure": "direct"}
+        pi.configure("mcp.json", mcpServers={"far": server | {"env": shared_sandbox.env}})
+        script = [
+            call("mcp__far__write", path="by-pi", content="hello\n"),
+            call("mcp__far__bash", command="sleep 1.2; cat by-pi"),
+            call("mcp__far__read", path="missing"),
+        ]
+        _, ran, missing = pi.run(script).results
+    assert ran.text == "hello\n\n[box. Exit code 0]"
+    assert missing.failed and "[not_found]" in missing.text
+
+
+@pytest.mark.root
+def test_with_the_sudo_flag_only_calls_that_ask_act_as_root(sandbox):
+    host = sandbox.add_host("box", account=Account(sudo="nopasswd"))
+    secret = sandbox.new_directory() / "secret"
+    secret.touch(0o600)
+    secret.write_text("one\n")
+    agent = sandbox.own(McpAgent(sandbox, "-H", "box", "--sudo"))
+    assert agent.call("bash", command="id -u").split()[0] == str(host.account.uid)
+    assert agent.call("bash", command="id -u", sudo=True).split()[0] == "0"
+    with refused(r"\[permission_denied\]"):
+        agent.call("read", path=str(secret))
+    assert agent.call("read", path=str(secret), sudo=True).startswith("one\n")
+    agent.call("edit", path=str(secret), edits=[{"old_text": "one", "new_text": "two"}], sudo=True)
+    agent.call("write", path="new", content="x", sudo=True)
+    assert (secret.read_text(), (host.home / "new").stat().st_uid) == ("two\n", 0)
+
+
+def test_an_agent_is_told_to_have_the_user_log_in_and_then_works(sandbox, box):
+    (box.home / "f").write_text("text\n")
+    encrypting = ["-q", "-p", "-a", "1", "-N", "open sesame", "-f", box.sshd.client_key]
+    sandbox.execute(program("ssh-keygen"), *encrypting, check=True)
+    agent = sandbox.own(McpAgent(sandbox, "-H", "box"))
+    with refused(r"(?s)`farhand login box`.*\[auth_required\]"):
+        agent.call("read", path="f")
+    terminal = sandbox.terminal("login", "box")
+    terminal.expect("[box] Enter passphrase")
+    terminal.send("open sesame\n")
+    assert terminal.wait() == 0
+    assert agent.call("read", path="f").startswith("text\n")

@@ -1,0 +1,103 @@
+"""farhand cp as a person sees it, and what it costs."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.copies import MIB, copy, make, noise, picture
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def far(shared_sandbox):
+    return shared_sandbox.add_host("far", delay=0.02)
+
+
+def sparse(path, size):
+    with path.open("wb") as file:
+        file.truncate(size)
+    return path
+
+
+def peak_bytes(pid):
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def test_a_terminal_gets_a_bar_and_a_summary(shared_sandbox, far):
+    source = sparse(shared_sandbox.new_directory() / "big", 64 * MIB)
+    slow = shared_sandbox.add_host("slow", sshd=far.sshd, delay=0.06)
+    terminal = shared_sandbox.terminal("cp", f"{slow.name}:{source}", f"{source}2")
+    terminal.expect(re.compile(r"\d+%\|.*/64\.0M \[\d\d:\d\d<\d\d:\d\d, *[\d.]+[kMG]B/s\]"))
+    terminal.expect(re.compile(r"1 copied \(64.*\), 0 unchanged"))
+    assert terminal.wait() == 0
+
+
+def test_a_script_gets_silence_and_does_not_load_the_bar(shared_sandbox):
+    root = make(shared_sandbox.new_directory(), {"a": b"a"})
+    done = shared_sandbox.run("cp", "a", "b", cwd=root, check=True)
+    assert (done.stdout, done.stderr) == (b"", b"")
+    done = shared_sandbox.run(
+        "cp", "--json", "a", "b", cwd=root, env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    assert json.loads(done.stdout)["unchanged"] == 1
+    assert b"farhand.client" in done.stderr
+    assert b"tqdm" not in done.stderr
+
+
+def test_several_sources_need_a_directory_and_distinct_names(shared_sandbox):
+    root = make(shared_sandbox.new_directory(), {"a": b"a", "b": b"b", "x/a": b"x", "to/c": b"c"})
+    before = picture(root)
+    assert shared_sandbox.run("cp", "a", "b", "to/c", cwd=root).returncode == 1
+    assert b"overwrite" in shared_sandbox.run("cp", "a", "x/a", "to", cwd=root).stderr
+    assert picture(root) == before
+
+    done = shared_sandbox.run("cp", "a", "absent", "b", "to", cwd=root)
+    assert (done.returncode, b"absent" in done.stderr) == (1, True)
+    assert sorted(path.name for path in (root / "to").iterdir()) == ["a", "b", "c"]
+
+
+def test_an_unchanged_file_is_not_sent(sandbox):
+    source = make(sandbox.root / "from", {"file": noise(9 * MIB)}) / "file"
+    wire = sandbox.connect()
+    copy(wire, ("local", source), ("local", f"{source}2"))
+    for name, busybox in ("python", False), ("bare", True):
+        relay = sandbox.add_host(name, delay=0, busybox=busybox).relay
+        assert copy(wire, ("local", source), (name, f"{source}2"))["unchanged"] == 1
+        assert relay.bytes < MIB
+
+
+def test_a_far_upload_uses_several_channels(shared_sandbox, far):
+    source = sparse(shared_sandbox.new_directory() / "big", 32 * MIB)
+    wire = shared_sandbox.connect()
+    wire.call("ls", host="far")
+    ends = ("local", source), ("far", f"{source}2")
+
+    def lanes():
+        return [c for c in wire.call("status")["connections"] if c["transport"] == "lane"]
+
+    copy(wire, *ends)
+    wait_until(lambda: len(lanes()) > 1)
+    call = wire.send("copy", host="local", path=source, to_host="far", to=f"{source}3")
+    wait_until(lambda: sum(lane["calls"] > 0 for lane in lanes()) > 1)
+    assert wire.wait(call)["bytes"] == 32 * MIB
+
+
+def test_a_server_that_allows_one_channel_still_takes_an_upload(sandbox):
+    sandbox.add_host("box", delay=0.005, sshd_options=["MaxSessions 1"])
+    source = make(sandbox.root / "from", {"file": noise(9 * MIB)}) / "file"
+    sandbox.run("cp", source, f"box:{source}2", check=True)
+    assert picture(Path(f"{source}2")) == picture(source)
+
+
+def test_memory_does_not_follow_the_size(sandbox):
+    sandbox.add_host("box")
+    small, large = sparse(sandbox.root / "small", 16 * MIB), sparse(sandbox.root / "big", 112 * MIB)
+    wire, peaks = sandbox.connect(), []
+    for source in small, large:
+        assert copy(wire, ("local", source), ("box", f"{source}2"))["files"] == 1
+        assert copy(wire, ("box", source), ("local", f"{source}3"))["files"] == 1
+        peaks.append({pid: peak_bytes(pid) for pid in sandbox.processes()})
+    assert wire.call("hello")["pid"] in peaks[0]
+    assert max(peaks[1][pid] - peaks[0][pid] for pid in peaks[0].keys() & peaks[1]) < 32 * MIB

@@ -1,0 +1,122 @@
+"""Servers, login shells, start-up files and Pythons of many kinds."""
+
+import pytest
+
+from tests.support.connecting import (
+    both_transports,
+    connections,
+    output,
+    transports,
+    use_every_tool,
+)
+from tests.support.dropbear import Dropbear
+from tests.support.namespace import Account
+from tests.support.programs import program
+from tests.support.waiting import wait_until
+from tests.support.wire import fails
+
+
+def install_program(home):
+    (home / "own").mkdir()
+    (home / "own/mine").write_text("#!/bin/sh\necho found\n")
+    (home / "own/mine").chmod(0o755)
+
+
+_POSIX = 'echo hello; printf unfinished; echo oops >&2; export PATH="$HOME/own:$PATH"\n'
+START_UP_FILES = {
+    "bash": {".profile": _POSIX},
+    "dash": {".profile": _POSIX},
+    "zsh": {".zshenv": "printf hello\n", ".zshrc": _POSIX},
+    "tcsh": {".cshrc": "echo -n hello\n", ".login": "set path = (~/own $path)\n"},
+    "fish": {".config/fish/config.fish": "printf hi; status is-login; and set -p PATH ~/own\n"},
+}
+
+
+@pytest.mark.parametrize("shell", START_UP_FILES)
+def test_any_login_shell_gives_its_path_and_may_print(shared_sandbox, shell):
+    host = shared_sandbox.add_host(shell, shell=program(shell))
+    install_program(host.home)
+    # Without it, an interactive fish sets about reading every manual page.
+    (host.home / ".local/share/fish/generated_completions").mkdir(parents=True)
+    for name, text in START_UP_FILES[shell].items():
+        (host.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (host.home / name).write_text(text)
+    wire = shared_sandbox.connect()
+    use_every_tool(wire, shell, "work")
+    assert output(wire, shell, "mine") == "found"
+    assert "Python" in connections(wire, shell)[0]["worker"]
+
+
+def test_the_profile_runs_once_for_each_login(shared_sandbox):
+    profile = shared_sandbox.add_host("once").home / ".profile"
+    profile.write_text("echo x >> ~/runs; export VALUE='a=b\nc'\n")
+    wire = shared_sandbox.connect()
+    assert output(wire, "once", 'echo "$VALUE"') == "a=b\nc"
+    profile.write_text("export VALUE=new\n")
+    assert output(wire, "once", 'cat runs; echo "$VALUE"') == "x\na=b\nc"
+    shared_sandbox.run("disconnect", "once", check=True)
+    assert output(wire, "once", 'echo "$VALUE"') == "new"
+
+
+PROFILES = {
+    "exits": ("export VALUE=set; exit 1", ""),
+    "floods": ("export VALUE=set; yes", ""),
+    "reads": ("export VALUE=set; read line", "set"),
+    "leaves-a-child": ("export VALUE=set; sleep 600 &", "set"),
+    "starts-another-shell": ("export VALUE=set; case $- in *i*) exec sh;; esac", "set"),
+    "hangs-if-interactive": ("export VALUE=set; case $- in *i*) sleep 622;; esac", "set"),
+}
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_a_bad_profile_does_not_stop_the_tools(shared_sandbox, name):
+    text, value = PROFILES[name]
+    (shared_sandbox.add_host(name).home / ".profile").write_text(text + "\n")
+    assert output(shared_sandbox.connect(), name, 'echo "$VALUE"') == value
+    wait_until(lambda: not {"sleep 622", "yes"} & {*shared_sandbox.processes().values()})
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.13"])
+def test_the_oldest_and_newest_python_carry_every_tool(shared_sandbox, version):
+    shared_sandbox.add_host(version, python=program(f"python{version}"))
+    wire = shared_sandbox.connect()
+    use_every_tool(wire, version, "work")
+    assert f"Python {version}" in connections(wire, version)[0]["worker"]
+
+
+def test_a_configured_python_that_is_missing_is_named(shared_sandbox):
+    shared_sandbox.add_host("snakeless", python="/no/python")
+    with fails("unreachable") as failure:
+        shared_sandbox.connect().call("ls", host="snakeless")
+    assert "/no/python, set in config.toml" in failure.message
+
+
+@pytest.mark.root
+@both_transports
+def test_dropbear(sandbox, transport):
+    account = Account()
+    namespace = sandbox.add_namespace(accounts=[account])
+    server = sandbox.own(Dropbear(sandbox.new_directory(), namespace, account))
+    sandbox.add_host("box", sshd=server, namespace=namespace, account=account, transport=transport)
+    wire = sandbox.connect()
+    use_every_tool(wire, "box", "work")
+    wire.call("write", host="box", path="large", content=b"x" * (6 << 20))
+    assert (account.home / "large").read_bytes() == b"x" * (6 << 20)
+    assert transports(wire, "box")[0] == transport
+
+
+@pytest.mark.root
+def test_a_read_only_home_and_a_new_group(sandbox):
+    host = sandbox.add_host("box", account=Account())
+    namespace, wire = host.namespace, sandbox.connect()
+    for directory in "/var/tmp", host.home:
+        namespace.mount_tmpfs(directory, "mode=1777")
+    namespace.run("mount", "-n", "-o", "remount,ro", host.home)
+    use_every_tool(wire, "box", "/var/tmp/work")
+    with fails("permission_denied"):
+        wire.call("write", host="box", path="file", content="text")
+    with namespace.path("/etc/group").open("a") as groups:
+        groups.write("joined:x:43999:tester\n")
+    assert output(wire, "box", "id -Gn") == "tester"
+    assert wire.call("disconnect", host="box")["closed"] == 1
+    assert output(wire, "box", "id -Gn") == "tester joined"

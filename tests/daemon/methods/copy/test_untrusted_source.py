@@ -1,0 +1,136 @@
+"""Whatever a source lists, nothing changes outside the destination."""
+
+import json
+import random
+import shlex
+import sys
+
+import pytest
+
+from tests.daemon.methods.copy import lying_worker
+from tests.support.copies import MIB, copy, make, picture
+from tests.support.wire import fails
+
+
+def file(name, **fields):
+    return {"name": name, "type": "file", "size": 7, "mode": 0o644, **fields}
+
+
+def directory(name):
+    return {"name": name, "type": "directory", "mode": 0o777}
+
+
+def link(name, target):
+    return {"name": name, "type": "symlink", "target": str(target)}
+
+
+TOP = directory("")
+
+
+@pytest.fixture(scope="module")
+def wire(shared_sandbox):
+    python = shared_sandbox.root / "python"
+    python.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, lying_worker.__file__])} "$@"')
+    python.chmod(0o755)
+    shared_sandbox.add_host("liar", python=python)
+    return shared_sandbox.connect()
+
+
+class Scene:
+    def __init__(self, wire, root):
+        self._wire, self._listing = wire, root / "listing"
+        self.around = make(root / "around", {"outside/file": b"safe", "inside/own": b"own"})
+        self.inside, self.outside = self.around / "inside", self.around / "outside"
+
+    def _beyond(self):
+        return {k: v for k, v in picture(self.around).items() if not k.startswith("inside")}
+
+    def receive(self, *parts, to=None, recursive=True):
+        """Copy the listing into `inside`, and check that nothing else has changed."""
+        self._listing.write_text(json.dumps(parts))
+        before, ends = (
+            self._beyond(),
+            (("liar", f"{self._listing}/."), ("local", to or self.inside)),
+        )
+        try:
+            return copy(self._wire, *ends, recursive=recursive)
+        finally:
+            assert self._beyond() == before
+
+
+@pytest.fixture
+def scene(wire, shared_sandbox):
+    return Scene(wire, shared_sandbox.new_directory())
+
+
+def test_a_fair_listing_is_accepted(scene):
+    result = scene.receive([TOP, directory("a")], [file("a/b"), file("a/c", size=2 * MIB)])
+    assert (result["files"], result["failed"]) == (2, [])
+    assert (scene.inside / "a/b").read_bytes() == lying_worker.CONTENT
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("..", "../outside/file", "a/../../outside/x", "a/..", "OUTSIDE/x", "/x"),
+        *("", ".", "a//x", "a/", "unlisted/x", "x\0y", "\ud800"),
+    ],
+)
+def test_a_name_that_is_not_plain_ends_the_copy(scene, name):
+    name = name.replace("OUTSIDE", str(scene.outside))
+    for entry in file(name), directory(name), link(name, "x"):
+        with fails("io_error"):
+            scene.receive([TOP, directory("a"), entry])
+
+
+def test_the_top_is_neither_a_link_nor_an_unwanted_tree(scene):
+    to = scene.inside / "new"
+    for top in link("", scene.outside), TOP, file("other"):
+        with fails("io_error"):
+            scene.receive([top], to=to, recursive=False)
+    with fails("io_error"):
+        scene.receive([file(""), file("x")], to=to)
+    scene.receive([file("", target=str(scene.outside))], to=to)
+    assert not to.is_symlink()
+
+
+def test_nothing_goes_through_a_link(scene):
+    with fails("io_error"):
+        scene.receive([TOP, link("a", scene.outside), file("a/x")])
+    scene.receive([TOP, link("a", scene.outside), link("b", scene.outside / "file")])
+    result = scene.receive([TOP, directory("a"), file("a/file"), directory("a/d"), file("b")])
+    assert [failure["path"] for failure in result["failed"]] == ["a", "b"]
+
+
+def test_a_link_left_by_one_copy_does_not_lead_the_next_astray(wire, scene):
+    scene.receive([TOP, link("file", scene.outside / "file")])
+    source = make(scene.around.parent / "source", {"file": b"new"}) / "file"
+    with fails("denied"):
+        copy(wire, ("local", source), ("local", scene.inside))
+    assert (scene.outside / "file").read_bytes() == b"safe"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_name_as_file_link_and_directory_in_any_order(scene, seed):
+    chance = random.Random(seed)
+    entries, parents = [TOP], [""]
+    for _ in range(16):
+        name = f"{chance.choice(parents)}/{chance.choice(['a', 'file'])}".lstrip("/")
+        target = chance.choice([scene.outside, scene.outside / "file", "..", "../outside", "."])
+        size = chance.choice([7, 2 * MIB, 9 * MIB])
+        entries.append(chance.choice([file(name, size=size), directory(name), link(name, target)]))
+        parents += [name] * (entries[-1]["type"] == "directory")
+    result = scene.receive(*([entry] for entry in entries))
+    assert result["files"] + len(result["failed"]) > 0
+
+
+def test_damaged_or_endless_content_is_not_committed(scene):
+    entries = [file("damaged"), file("large-damaged", size=2 * MIB), file("endless", size=2 * MIB)]
+    assert len(scene.receive([TOP, *entries])["failed"]) == 3
+    assert [path.name for path in scene.inside.iterdir()] == ["own"]
+
+
+@pytest.mark.parametrize("fields", [{"mtime_ns": 10**30}, {"mode": -1}, {"size": "7"}])
+def test_impossible_metadata_ends_the_copy(scene, fields):
+    with fails("io_error"):
+        scene.receive([TOP, file("x", **fields)])

@@ -1,0 +1,188 @@
+"""Starting on demand, stopping, and who may talk to whom."""
+
+import os
+import signal
+import socket
+import stat
+import sys
+
+import pytest
+
+from farhand.protocol import VERSION
+from tests.support.doctor import failures, parse
+from tests.support.namespace import Account
+from tests.support.processes import is_alive
+from tests.support.programs import CHECKOUT
+from tests.support.sandbox import FARHAND, OTHER_VERSION
+from tests.support.waiting import wait_until
+
+
+def daemons(sandbox):
+    return [pid for pid, line in sandbox.processes().items() if line.endswith("daemon --detach")]
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@pytest.mark.parametrize("stale", [False, True], ids=["no socket", "stale socket"])
+def test_racing_clients_get_exactly_one_daemon(sandbox, stale):
+    if stale:
+        sandbox.start_daemon()
+        sandbox.kill_daemon()
+        assert sandbox.socket.is_socket()
+    clients = [sandbox.popen("bash", "echo served") for _ in range(12)]
+    assert [client.communicate() for client in clients] == [(b"served\n", b"")] * 12
+    assert daemons(sandbox) == [sandbox.daemon_pid()]
+    assert sandbox.daemon_log().count(" listening ") == 1 + stale
+
+
+def test_of_racing_daemons_one_stays_and_the_rest_say_why_not(sandbox):
+    starters = [sandbox.popen("daemon", "--detach") for _ in range(4)]
+    outcomes = sorted((b"already running" in p.communicate()[1], p.returncode) for p in starters)
+    assert outcomes == [(False, 0), *[(True, 1)] * 3]
+    wait_until(lambda: daemons(sandbox) == [sandbox.daemon_pid()])
+
+
+def test_everything_is_private_whatever_the_umask(sandbox):
+    sandbox.execute("sh", "-c", 'umask 0; exec "$0" daemon --start', FARHAND, check=True)
+    for directory in sandbox.socket.parent, sandbox.state_dir:
+        assert mode(directory) == 0o700
+        assert {mode(path) for path in directory.iterdir() if not path.is_dir()} == {0o600}
+
+
+def test_the_starters_choices_do_not_become_the_defaults_of_others(sandbox):
+    env = {"FARHAND_HOST": "web1", "FARHAND_CWD": "/srv", "FARHAND_CONNECT_TIMEOUT": "3"}
+    sandbox.run("daemon", "--start", env=env, check=True)
+    defaults = sandbox.connect(env=None).call("status")["defaults"]
+    assert defaults == {"host": "local", "cwd": str(sandbox.home), "connect_timeout": 10}
+
+
+def test_stop_returns_when_the_daemon_has_gone_and_starts_none(sandbox):
+    sandbox.start_daemon()
+    pid = sandbox.daemon_pid()
+    for _ in range(2):
+        sandbox.run("daemon", "--stop", check=True)
+        assert sandbox.daemon_log().endswith(" stopped\n")
+        assert not sandbox.socket.exists()
+    wait_until(lambda: not is_alive(pid))
+    assert sandbox.daemon_log().count(" listening ") == 1
+
+
+def test_stop_is_not_held_up_by_the_next_daemon(sandbox):
+    sandbox.start_daemon()
+    first = sandbox.daemon_pid()
+    worker = int(sandbox.connect().call("bash", command="echo $PPID")["stdout"])
+    os.kill(worker, signal.SIGSTOP)  # so that the first daemon has a write to wait for
+    writer = sandbox.connect()
+    writer.send("write", path="notes", content="text")
+    wait_until(lambda: writer.call("status")["running"])
+    stopper = sandbox.popen("daemon", "--stop")
+    wait_until(lambda: not sandbox.socket.exists())
+    starter = sandbox.popen("daemon", "--start")
+    lock = f"{sandbox.socket}.lock"
+    wait_until(lambda: any(lock in open_files(pid) for pid in daemons(sandbox) if pid != first))
+    assert stopper.poll() is None
+    os.kill(worker, signal.SIGCONT)
+    assert (stopper.wait(30), starter.wait(30)) == (0, 0)
+    assert sandbox.daemon_pid() not in (None, first)
+
+
+def open_files(pid):
+    try:
+        return [os.readlink(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")]
+    except OSError:
+        return []
+
+
+def test_a_daemon_whose_socket_is_removed_makes_way(sandbox):
+    sandbox.start_daemon()
+    first = sandbox.daemon_pid()
+    sandbox.socket.unlink()
+    assert sandbox.run("bash", "echo served").stdout == b"served\n"
+    wait_until(lambda: not is_alive(first))
+
+
+def test_a_client_of_another_version_is_told_what_to_do_and_it_works(sandbox):
+    sandbox.execute(sys.executable, "-c", OTHER_VERSION, "daemon", "--detach", check=True)
+    done = sandbox.run("write", "notes", input="text")
+    assert done.returncode == 2
+    assert all(word in done.stderr.decode() for word in ("0.0.1", VERSION, "farhand daemon --stop"))
+    assert not (sandbox.home / "notes").exists()
+    checks = parse(sandbox.run("doctor", "--json"))
+    assert failures(checks) == ["daemon"]
+    assert "farhand daemon --stop" in checks["daemon"]["fix"]
+
+    sandbox.run("daemon", "--stop", check=True)
+    sandbox.run("write", "notes", input="text", check=True)
+
+
+def file_in_place_of_socket(sandbox):
+    sandbox.socket.parent.mkdir(0o700)
+    sandbox.socket.write_text("mine")
+    return f"{sandbox.socket} is not a socket"
+
+
+def open_directory(sandbox):
+    sandbox.socket.parent.mkdir()
+    sandbox.socket.parent.chmod(0o777)
+    return f"{sandbox.socket.parent} must belong to you and be writable by you alone"
+
+
+def damaged_journal(sandbox):
+    sandbox.state_dir.mkdir(0o700, parents=True)
+    (sandbox.state_dir / "journal.sqlite").write_text("junk" * 100)
+    return "journal.sqlite: file is not a database"
+
+
+def long_path(sandbox):
+    sandbox.env["FARHAND_SOCKET"] = f"{sandbox.root}/{'x' * 100}"
+    return "set FARHAND_SOCKET to a shorter one"
+
+
+@pytest.mark.parametrize(
+    "spoil", [file_in_place_of_socket, open_directory, damaged_journal, long_path]
+)
+def test_a_daemon_that_cannot_start_gives_its_reason(sandbox, spoil):
+    reason = spoil(sandbox)
+    done = sandbox.run("ls")
+    assert done.returncode == 2
+    assert reason in done.stderr.decode()
+    assert done.stderr.count(b"\n") == 1
+    checks = parse(sandbox.run("doctor", "--json"))
+    assert any(reason in checks[name]["detail"] for name in failures(checks))
+    wait_until(lambda: not daemons(sandbox))
+
+
+@pytest.mark.root
+def test_the_daemon_refuses_another_user_even_if_the_modes_do_not(sandbox):
+    namespace = sandbox.add_namespace(accounts=[other := Account()])
+    sandbox.start_daemon()
+    for path in sandbox.socket, *sandbox.socket.parents[:2]:
+        path.chmod(0o777)
+    client = (
+        "import sys; from tests.support.wire import Wire\n"
+        "try: print(Wire(sys.argv[1]).call('status'))\n"
+        "except ConnectionError: print('hung up')"
+    )
+    command = sys.executable, "-B", "-c", client, sandbox.socket
+    done = namespace.run(*command, account=other, env={"PYTHONPATH": str(CHECKOUT)})
+    assert done.stdout == b"hung up\n"
+    assert f"stranger_refused uid={other.uid}" in sandbox.daemon_log()
+
+
+@pytest.mark.root
+def test_a_client_sends_nothing_to_another_users_socket(sandbox):
+    namespace = sandbox.add_namespace(accounts=[other := Account()])
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path := str(sandbox.root / "theirs"))
+        os.chmod(path, 0o777)
+        listener.listen()
+        listener.settimeout(30)
+        done = namespace.run(
+            FARHAND, "ls", account=other, env={"FARHAND_SOCKET": path}, check=False
+        )
+        assert done.returncode == 2
+        assert b"served by another user (0)" in done.stderr
+        with listener.accept()[0] as connection:
+            assert connection.recv(100) == b""

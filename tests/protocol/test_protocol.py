@@ -1,0 +1,131 @@
+"""The decoders, and the protocol page against the code."""
+
+import re
+import sys
+from pathlib import Path
+
+import msgpack
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from farhand.protocol import codec, requests, results
+from farhand.protocol.errors import CODES, FarhandError
+from farhand.protocol.methods import METHODS
+from farhand.worker.contract import framing
+
+PAGE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
+SECTIONS = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^##|\Z)", PAGE, re.M | re.S))
+COMMON = set(requests.OnHost.__struct_fields__)
+
+text = st.text() | st.binary().map(lambda raw: raw.decode(errors="surrogateescape"))
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.binary() | text,
+    lambda inner: st.lists(inner) | st.dictionaries(st.text("abc"), inner),
+    max_leaves=12,
+)
+maps = st.dictionaries(st.text("abc"), values)
+
+
+def listed(section, word):
+    """The names in the sentence that starts with `word`, outside its parentheses."""
+    sentence = re.search(rf"{word} (.*?)\.(\s|$)", re.sub(r"\([^)]*\)", "", section), re.S)
+    return set(re.findall(r"`(\w+)`", sentence[1])) if sentence else set()
+
+
+def test_the_page_has_every_method_and_error_code():
+    assert set(SECTIONS) == set(METHODS)
+    table = PAGE.partition("## Errors")[2].partition("## Notifications")[0]
+    codes = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)\|", table, re.M)))
+    assert sorted(codes) == sorted(CODES)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_page_has_every_parameter_and_result(method):
+    shape = METHODS[method].request
+    fields = set(shape.__struct_fields__) - (
+        COMMON if issubclass(shape, requests.OnHost) else set()
+    )
+    assert listed(SECTIONS[method], "Takes") == fields
+    if method != "watch" and METHODS[method].result != results.Report:
+        returned = set(METHODS[method].result.__annotations__) - {"host", "display"}
+        assert listed(SECTIONS[method], "Returns") - {"ls", "job_start"} == returned
+
+
+def test_the_pages_example_client_works(sandbox):
+    (example,) = re.findall(r"```python\n(.*?)```", PAGE, re.S)
+    assert sandbox.execute(sys.executable, "-c", example, check=True).stdout == b"hello\n\n"
+
+
+def in_pieces(decoder, data, size):
+    return [item for at in range(0, len(data), size) for item in decoder.feed(data[at : at + size])]
+
+
+@given(st.lists(maps, max_size=4), st.integers(1, 40))
+def test_messages_survive_any_split(all_params, size):
+    messages = [[0, number, "m", [params]] for number, params in enumerate(all_params)]
+    decoder = codec.Decoder(max_values=1000)
+    assert in_pieces(decoder, b"".join(codec.encode(*m) for m in messages), size) == messages
+    assert decoder.unfinished_bytes == 0
+
+
+@given(st.lists(maps, max_size=4), st.integers(1, 40))
+def test_frames_survive_any_split(all_fields, size):
+    data = b"".join(framing.encode(framing.DATA, 7, fields) for fields in all_fields)
+    frames = in_pieces(framing.Decoder(), data, size)
+    assert [fields for _, _, fields, _ in frames] == all_fields
+    assert sum(size for *_, size in frames) == len(data)
+
+
+def test_long_strings_travel_raw():
+    fields = {"first": b"\0", "rows": [{"text": "\udcff\x01é" * 1_000_000}], "last": b"z"}
+    assert framing.Decoder().feed(framing.encode(framing.DATA, 1, fields))[0][2] == fields
+
+
+@st.composite
+def damaged(draw, encode):
+    data = bytearray(encode(draw(maps)))
+    for _ in range(draw(st.integers(1, 4))):
+        at = draw(st.integers(0, len(data)))
+        data[at : at + draw(st.integers(0, 2))] = draw(st.binary(max_size=3))
+    return bytes(data)
+
+
+@hypothesis_settings(max_examples=400)
+@given(damaged(lambda params: codec.encode(0, 1, "read", [params])) | st.binary())
+def test_damaged_messages_are_refused_or_well_formed(data):
+    try:
+        messages = codec.Decoder(max_values=1000).feed(data)
+    except FarhandError as error:
+        assert error.code in ("invalid_request", "too_large")
+    else:
+        assert all(len(message) == (3 if message[0] == 2 else 4) for message in messages)
+
+
+@hypothesis_settings(max_examples=400)
+@given(damaged(lambda fields: framing.encode(framing.DATA, 1, fields | {"b": b"raw"})))
+def test_damaged_frames_are_refused_or_well_formed(data):
+    try:
+        frames = framing.Decoder().feed(data)
+    except framing.FrameError as error:
+        assert str(error)
+    else:
+        assert all(isinstance(fields, dict) and size <= len(data) for _, _, fields, size in frames)
+
+
+@hypothesis_settings(max_examples=400)
+@given(st.data(), st.sampled_from(sorted(METHODS)))
+def test_any_parameters_parse_or_are_refused(data, method):
+    names = st.sampled_from(
+        [*METHODS[method].request.__struct_fields__, "other", b"path", "\udcff"]
+    )
+    params = data.draw(
+        st.dictionaries(names, values | st.floats() | st.just(msgpack.ExtType(1, b"")))
+    )
+    try:
+        assert isinstance(
+            requests.parse(method, METHODS[method].request, [params]), METHODS[method].request
+        )
+    except FarhandError as error:
+        assert (error.code, error.message.startswith(method)) == ("invalid_request", True)

@@ -1,0 +1,247 @@
+"""What a file keeps when it is changed, and what is left when the change fails."""
+
+import fcntl
+import os
+import shutil
+import stat
+import subprocess
+
+import pytest
+
+from tests.support.namespace import Account
+from tests.support.programs import program
+from tests.support.waiting import wait_until
+from tests.support.wire import edit, fails
+
+WITH_PYTHON = pytest.mark.parametrize("remote", ["local", "asyncssh"], indirect=True)
+
+
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def connect(sandbox, **host_arguments):
+    host = sandbox.add_host("box", **host_arguments)
+    wire = sandbox.connect()
+    wire.defaults = {"host": "box"}
+    return host, wire
+
+
+def shell(wire, command):
+    result = wire.call("bash", command=command)
+    assert result["exit_code"] == 0, result["stderr"]
+    return result["stdout"]
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o2755, 0o664])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_the_mode_is_kept(remote, mode, in_place):
+    path = remote.dir / "f"
+    path.write_text("old and long")
+    path.chmod(mode)
+    inode = path.stat().st_ino
+    assert edit(remote.wire, "f", "old and long", "new", in_place=in_place)["in_place"] == in_place
+    assert (path.read_text(), mode_of(path)) == ("new", mode)
+    assert (path.stat().st_ino == inode) == in_place
+    assert os.listdir(remote.dir) == ["f"]
+
+
+@pytest.mark.root
+def test_owner_and_group_are_kept(remote):
+    path = remote.dir / "f"
+    path.write_text("old")
+    os.chown(path, 4321, 8765)
+    path.chmod(0o4750)
+    remote.wire.call("write", path="f", content="new")
+    assert (path.stat().st_uid, path.stat().st_gid, mode_of(path)) == (4321, 8765, 0o4750)
+
+
+@WITH_PYTHON
+def test_attributes_and_acls_are_kept_and_none_is_gained(remote):
+    def acl(path):
+        return subprocess.check_output([program("getfacl"), "-cn", path.name], cwd=remote.dir)
+
+    rich, plain = remote.dir / "rich", remote.dir / "plain"
+    for path in (rich, plain):
+        path.write_text("old")
+    os.setxattr(rich, "user.origin", b"\0\xff")
+    subprocess.run([program("setfacl"), "-m", "u:4321:r", rich], check=True)
+    subprocess.run([program("setfacl"), "-dm", "u:8765:rw", remote.dir], check=True)
+    for path in (rich, plain):
+        before = acl(path)
+        assert not edit(remote.wire, path, "old", "new")["in_place"]
+        assert acl(path) == before
+    assert os.getxattr(rich, "user.origin") == b"\0\xff"
+    remote.wire.call("write", path="created", content="")
+    (remote.dir / "touched").touch()
+    assert acl(remote.dir / "created") == acl(remote.dir / "touched")
+
+
+def test_hard_links_stay_one_file(remote):
+    (remote.dir / "f").write_text("old")
+    os.link(remote.dir / "f", remote.dir / "g")
+    edit(remote.wire, "f", "old", "new and longer")
+    assert (remote.dir / "g").read_text() == "new and longer"
+    remote.wire.call("write", path="g", content=bytes(3_000_000))
+    assert (remote.dir / "f").read_bytes() == bytes(3_000_000)
+    assert sorted(os.listdir(remote.dir)) == ["f", "g"]
+
+
+def test_links_are_written_through(remote):
+    (remote.dir / "real").write_text("old")
+    for name, target in {"link": "real", "dangling": "made", "loop": "loop"}.items():
+        (remote.dir / name).symlink_to(target)
+    for name in ("link", "dangling"):
+        remote.wire.call("write", path=name, content=name)
+        assert (remote.dir / name).is_symlink()
+    assert [(remote.dir / name).read_text() for name in ("real", "made")] == ["link", "dangling"]
+    with fails("io_error") as error:
+        remote.wire.call("write", path="loop", content="x")
+    assert "symbolic links" in error.message
+
+
+def test_a_new_file_obeys_the_umask(remote):
+    wire = remote.connect(umask=0o027)
+    umask = int(shell(wire, "umask"), 8)
+    wire.call("write", path="d/small", content="")
+    wire.call("write", path="d/large", content=bytes(3_000_000))
+    modes = [mode_of(remote.dir / name) for name in ("d", "d/small", "d/large")]
+    assert modes == [0o777 & ~umask, 0o666 & ~umask, 0o666 & ~umask]
+    assert umask == 0o027 or remote.kind != "local"
+
+
+def test_a_read_only_file_is_refused(remote):
+    (remote.dir / "f").write_text("old")
+    (remote.dir / "f").chmod(0o444)
+    for content in ("new", bytes(3_000_000)):
+        with fails("permission_denied"):
+            remote.wire.call("write", path="f", content=content)
+    assert {path.name: path.read_text() for path in remote.dir.iterdir()} == {"f": "old"}
+
+
+def test_staged_data_is_private_and_goes_with_its_client(remote):
+    (remote.dir / "secret").write_text("old")
+    (remote.dir / "secret").chmod(0o600)
+    call = remote.wire.send("write", path="secret", input=True)
+    remote.wire.call("input", id=call, data=b"half of it")
+    (staged,) = set(remote.dir.iterdir()) - {remote.dir / "secret"}
+    assert mode_of(staged) == 0o600
+    remote.wire.close()
+    wait_until(lambda: not staged.exists())
+    assert (remote.dir / "secret").read_text() == "old"
+
+
+def test_a_running_program_can_be_replaced(remote):
+    shutil.copy(shutil.which("sleep"), remote.dir / "sleep")
+    with subprocess.Popen([remote.dir / "sleep", "60"]) as running:
+        try:
+            remote.wire.call("write", path="sleep", content="#!/bin/sh\n")
+        finally:
+            running.kill()
+    assert (remote.dir / "sleep").read_text() == "#!/bin/sh\n"
+
+
+@WITH_PYTHON
+def test_a_program_that_holds_a_lock_is_waited_for(remote):
+    path = remote.dir / "f"
+    path.write_text("a b")
+    with open(path, "r+") as holder:
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        with fails("timeout"):
+            edit(remote.wire, "f", "a", "lost", timeout=0.5)
+        call = remote.wire.send("edit", path="f", edits=[{"old_text": "a", "new_text": "A"}])
+        assert remote.connect().call("read", path="f")["text"] == "a b"
+        holder.write("a B")
+    remote.wire.wait(call)
+    assert path.read_text() == "A B"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("busybox", [False, True])
+def test_a_full_disk_leaves_the_old_bytes(sandbox, linked, busybox):
+    small = sandbox.new_directory()
+    _, wire = connect(sandbox, namespace=sandbox.add_namespace(), busybox=busybox)
+    wire.defaults["cwd"] = small
+    shell(wire, f"mount -t tmpfs -o size=256k none {small}")
+    shell(wire, "head -c 200000 /dev/urandom > f" + "; ln f g" * linked)
+    before = shell(wire, "cksum f; ls -A")
+    for size in (300_000, 3_000_000):
+        with fails("no_space") as error:
+            wire.call("write", path="f", content=bytes(size))
+        assert shell(wire, "cksum f; ls -A") == before
+    assert "No space" in error.message
+    wire.call("write", path="f", content="small", in_place=True)
+    assert wire.call("read", path="f")["text"] == "small"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("busybox", [False, True])
+def test_a_mounted_file_is_written_in_place(sandbox, busybox):
+    host, wire = connect(sandbox, namespace=sandbox.add_namespace(), busybox=busybox)
+    shell(wire, "echo one > a; touch b; mount --bind a b")
+    assert edit(wire, "b", "one", "two")["in_place"]
+    assert (host.home / "a").read_text() == "two\n"
+    edit(wire, "a", "two", "three", in_place=True)
+    assert wire.call("read", path="b")["text"] == "three\n"
+    assert not list(host.home.glob(".farhand*"))
+
+
+@pytest.mark.root
+def test_a_full_home_does_not_stop_writes_elsewhere(sandbox):
+    host, wire = connect(sandbox, namespace=sandbox.add_namespace())
+    shell(wire, "mount -t tmpfs -o size=64k none .local/state")
+    wire.call("disconnect")
+    shell(wire, "cat /dev/zero > .local/state/filler; true")
+    wire.call("write", path="f", content="x")
+    wire.call("remove", path=".local/state/filler")
+    assert (host.home / "f").read_text() == "x"
+
+
+@pytest.mark.root
+def test_what_an_ordinary_user_cannot_rename_is_written_in_place(sandbox):
+    host, wire = connect(sandbox, account=Account("tenant"))
+    closed = sandbox.new_directory()
+    for path in (closed / "f", host.home / "roots"):
+        path.write_text("old")
+        path.chmod(0o666)
+        assert edit(wire, path, "old", "new")["in_place"]
+        wire.call("write", path=path, content=b"n" * 3_000_000)
+        assert (path.read_bytes(), path.stat().st_uid) == (b"n" * 3_000_000, 0)
+    with fails("permission_denied") as error:
+        wire.call("write", path=closed / "new", content="x")
+    assert str(closed / "new") in error.message
+    assert os.listdir(closed) == ["f"]
+
+
+def test_a_kernel_file_can_be_written(remote):
+    with subprocess.Popen(["sleep", "60"]) as process:
+        try:
+            path = f"/proc/{process.pid}/oom_score_adj"
+            remote.wire.call("write", path=path, content="700")
+            assert remote.wire.call("read", path=path)["text"] == "700\n"
+            edit(remote.wire, path, "700", "800")
+            edit(remote.wire, path, "800", "900")
+            with fails("io_error"):
+                remote.wire.call("write", path=path, content="not a number")
+            assert remote.wire.call("read", path=path)["text"] == "900\n"
+        finally:
+            process.kill()
+
+
+@pytest.mark.root
+def test_a_path_into_a_container_never_means_the_file_outside_it(remote):
+    (remote.dir / "f").write_text("outside")
+    script = f"mount -t tmpfs none {remote.dir}; echo inside > {remote.dir}/f; echo; exec sleep 60"
+    with subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdout=subprocess.PIPE) as inner:
+        try:
+            inner.stdout.readline()
+            for name in ("f", "new/file"):
+                with fails("invalid_request"):
+                    path = f"/proc/{inner.pid}/root{remote.dir}/{name}"
+                    remote.wire.call("write", path=path, content="meant for the inside")
+        finally:
+            inner.kill()
+    assert os.listdir(remote.dir) == ["f"]
+    ours = f"/proc/{os.getpid()}/root{remote.dir}/f"
+    assert remote.wire.call("read", path=ours)["text"] == "outside"

@@ -1,0 +1,175 @@
+"""Programs that misbehave, paths that cannot be read, and searches that must be stopped."""
+
+import fcntl
+import os
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.tools.grep import grep
+from tests.support.programs import CHECKOUT, program
+from tests.support.waiting import wait_until
+from tests.support.worker import make_call
+from tests.worker.search.hosts import Host, plant, without_engine
+
+NOBODY = 65534
+TOOLS = ("find", "grep", "ls")
+ENDLESS = {"pattern": "^(a+)+$", "glob": None, "ignore_case": False, "literal": False}
+ENDLESS.update(path="f", context=0, limit=None, stream=False)
+
+
+def impostor(directory, name, behaviour):
+    """A program that gives the real one's version, and then does something else."""
+    script = (
+        f'#!/bin/sh\nreal={program(name)}\n[ "$1" = --version ] && exec $real "$1"\n{behaviour}\n'
+    )
+    path = plant(directory, {name: script}) / name
+    path.chmod(0o755)
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    "behaviour",
+    [
+        "echo unknown option >&2; exit 2",
+        "echo garbage",
+        '$real "$@" | head -c 30; kill -SEGV $$',
+        'case "$*" in *--line-number*) $real "$@" | head -n 7; exit 3;; esac; exec $real "$@"',
+    ],
+    ids=["refuses", "babbles", "crashes", "stops-midway"],
+)
+def test_broken_programs_change_no_answer(hosts, tmp_path, behaviour):
+    tree = plant(tmp_path / "tree", {f"file{n}": "hit\nnear\nfar\nnear\nhit\n" for n in range(9)})
+    broken = Host(tmp_path, **{name: impostor(tmp_path, name, behaviour) for name in ("rg", "fd")})
+    expected = hosts["python"].grep(tree, "hit", context=1)
+    assert without_engine(broken.grep(tree, "hit", context=1)) == without_engine(expected)
+    assert broken.paths(tree, "*") == hosts["python"].paths(tree, "*")
+
+
+def test_another_program_of_the_same_name_is_not_used(tmp_path):
+    host = Host(tmp_path, rg=program("true"), fd=str(tmp_path / "gone"))
+    plant(tmp_path, {"f": "hit"})
+    assert (host.files(tmp_path, "hit"), host.paths(tmp_path, "*")) == (["f"], ["f"])
+
+
+@contextmanager
+def unprivileged():
+    """Root reads everything, so it acts as nobody for a while."""
+    if os.getuid():
+        yield
+        return
+    os.setresuid(NOBODY, NOBODY, 0)
+    try:
+        yield
+    finally:
+        os.setresuid(0, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["python", "debian"])
+def test_unreadable_places_are_reported_beside_the_results(hosts, name):
+    host = hosts[name]
+    with tempfile.TemporaryDirectory(dir="/tmp") as made:
+        root = plant(Path(made), dict.fromkeys(["a", "b", "c/x", "d", "e", "f", "z"], "hit"))
+        root.chmod(0o755)
+        expected_engine = host.grep(root, "hit")["engine"]  # and load what is loaded on first use
+        for closed in "bcz":
+            (root / closed).chmod(0)
+        with unprivileged():
+            whole, part = host.grep(root, "hit"), host.grep(root, "hit", limit=2)
+            found = host.find(root, "*")
+            with pytest.raises(PermissionError):
+                host.find(root, "*", path="c")
+    skipped = [{"path": path, "reason": "Permission denied"} for path in ("b", "c/", "z")]
+    assert (whole["count"], whole["skipped"], whole["engine"]) == (4, skipped, expected_engine)
+    assert (part["skipped"], part["skipped_count"]) == (skipped[:2], 2)
+    assert (found["paths"], found["skipped"]) == (["a", "b", "c/", *"defz"], skipped[1:2])
+
+
+def children(pid="self"):
+    lists = (task / "children" for task in Path(f"/proc/{pid}/task").iterdir())
+    return {child for listed in lists for child in listed.read_text().split()}
+
+
+def test_a_timeout_kills_an_endless_match(hosts, tmp_path):
+    before = children()
+    with pytest.raises(FarhandError) as raised:
+        hosts["python"].grep(plant(tmp_path, {"f": "a" * 99 + "b"}), "^(a+)+$", timeout=0.3)
+    assert (raised.value.code, children()) == ("timeout", before)
+
+
+def test_a_timeout_kills_a_program_that_hangs(tmp_path):
+    host = Host(
+        tmp_path, **{name: impostor(tmp_path, name, "exec sleep 99") for name in ("rg", "fd")}
+    )
+    before = children()
+    for tool in (host.grep, host.find):
+        with pytest.raises(FarhandError) as raised:
+            tool(tmp_path, "x", timeout=0.3)
+        assert (raised.value.code, children()) == ("timeout", before)
+
+
+def can_lock(path):
+    with open(path) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+
+def test_the_child_keeps_no_lock_and_dies_on_cancel(hosts, tmp_path):
+    plant(tmp_path, {"f": "a" * 99 + "b"})
+    call, before = make_call(tmp_path, machine=hosts["python"].machine), children()
+    with ThreadPoolExecutor() as pool:
+        try:
+            with open(tmp_path / "f") as held:
+                fcntl.flock(held, fcntl.LOCK_EX)
+                running = pool.submit(grep, call, **ENDLESS)
+                wait_until(lambda: children() - before)
+            wait_until(lambda: can_lock(tmp_path / "f"))
+        finally:
+            call.cancel()
+    assert (running.exception().code, children()) == ("cancelled", before)
+
+
+def python38(code):
+    roots = [str(CHECKOUT / root) for root in ("protocol", "daemon", ".")]
+    setup = f"import sys; sys.path[:0] = {roots}; from tests.support.worker import make_call\n"
+    setup += "".join(f"from farhand.worker.tools.{t} import {t}\n" for t in TOOLS)
+    return [program("python3.8"), "-I", "-S", "-B", "-c", setup + code]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def test_the_child_does_not_outlive_a_killed_worker(tmp_path):
+    plant(tmp_path, {"f": "a" * 99 + "b"})
+    code = f"call = make_call('{tmp_path}'); call.machine.program = lambda *_: None\n"
+    with subprocess.Popen(python38(f"{code}grep(call, **{ENDLESS})")) as worker:
+        try:
+            wait_until(lambda: children(worker.pid))
+            (child,) = children(worker.pid)
+        finally:
+            worker.kill()
+    wait_until(lambda: not is_running(child))
+
+
+@pytest.mark.parametrize("programs", ["None", repr(program("rg"))], ids=["python", "rg"])
+def test_the_tools_run_on_python_3_8(tmp_path, programs):
+    plant(tmp_path, {"f": "e\u0301 É\n", ".ignore": "[gh]", "g": "É"})
+    search = {**ENDLESS, "pattern": r"\bé\b", "path": ".", "ignore_case": True}
+    code = f"""
+call = make_call('{tmp_path}'); call.machine.program = lambda *_: {programs}
+rest = dict(path='.', limit=None, stream=False)
+results = find(call, pattern='?', **rest), grep(call, **{search!a}), ls(call, **rest)
+print([result['count'] for result in results], 'typing' in sys.modules)"""
+    assert subprocess.check_output(python38(code), text=True) == "[1, 1, 3] False\n"
