@@ -174,9 +174,13 @@ def test_a_killed_daemon_is_reported_and_replaced(sandbox):
 
 
 def test_a_run_imports_nothing_heavy(sandbox):
+    def imports(*arguments):
+        done = sandbox.execute(sys.executable, "-X", "importtime", *arguments, check=True)
+        return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+
     sandbox.start_daemon()
-    done = sandbox.execute(sys.executable, "-X", "importtime", "-m", "farhand.client.cli", "ls")
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    # On older Pythons, getopt itself imports `re`.
+    imported = imports("-m", "farhand.client.cli", "ls") - imports("-c", "import getopt")
     assert "msgpack" in imported
     assert not imported & {"trio", "typing", "re", "json", "socket", "msgspec", "subprocess"}
 

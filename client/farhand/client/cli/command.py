@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import sys
+import getopt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import getopt
     from collections.abc import Callable, Sequence
 
     from farhand.protocol.errors import FarhandError
-elif "gettext" in sys.modules:
-    import getopt
-else:
-    # getopt does without gettext if it is missing, and importing it takes a quarter of a run.
-    sys.modules["gettext"] = None
-    import getopt
-
-    del sys.modules["gettext"]
 
 _CONNECTION_TROUBLE = ("unreachable", "host_key", "auth_required", "outcome_unknown")
 _MISTAKES = ("invalid_request", "config", "version_mismatch")
