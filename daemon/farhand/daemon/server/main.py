@@ -10,12 +10,12 @@ from importlib import import_module
 
 import structlog
 import trio
-import trio_asyncio
 
 from farhand.daemon import instance, locations, logs
 from farhand.daemon.core import Core
 from farhand.daemon.hosts import bootstrap
 from farhand.daemon.mutations.journal import Journal
+from farhand.daemon.server import event_loop
 from farhand.daemon.server.session import Session
 from farhand.daemon.server.systemd import Systemd
 from farhand.protocol import VERSION, rendezvous
@@ -55,7 +55,7 @@ def run(*, detached: bool = False) -> None:
         ) as log:
             os.dup2(log.fileno(), 2)
     try:
-        trio.run(server.run)
+        event_loop.run(server.run)
     finally:
         journal.close()
 
@@ -75,7 +75,7 @@ class _Server:
 
     async def run(self) -> None:
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-            async with trio_asyncio.open_loop(), trio.open_nursery() as tasks:
+            async with trio.open_nursery() as tasks:
                 core = Core(self._path, self._journal, tasks)
 
                 async def await_signal() -> None:

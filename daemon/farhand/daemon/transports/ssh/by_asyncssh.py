@@ -1,6 +1,6 @@
 """The asyncssh transport. Only this module knows asyncssh.
 
-trio-asyncio runs asyncio's loop as a trio task, so callbacks here may touch trio's objects, and
+trio runs as a guest of asyncio's loop, in the same thread, so callbacks here may touch trio's objects, and
 trio code may call asyncssh's plain functions.
 """
 
