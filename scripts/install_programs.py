@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from scripts import debian_programs, pinned_programs
+from scripts import debian_programs, dependencies, pinned_programs
 from tests.support.programs import TOOLS
 
 
@@ -14,6 +14,7 @@ def main() -> None:
     try:
         debian_programs.install_missing()
         pinned_programs.install_missing()
+        dependencies.install_missing()
     except subprocess.CalledProcessError as error:
         command = " ".join(map(str, error.cmd))
         sys.exit(f"cannot install the tests' programs: `{command}` exited with {error.returncode}")

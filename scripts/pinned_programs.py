@@ -14,6 +14,8 @@ from tests.support.programs import PINNED_BIN, TOOLS, locate
 PI_PACKAGE = "@earendil-works/pi-coding-agent@1.11.0"
 CONDA_CLIENT = "py-rattler>=0.30,<0.31"
 _PI_SCRIPT = TOOLS / "npm/node_modules/.bin/pi"
+# The name of a free-threaded build ends in "t", as in "cp314t".
+_WITH_GIL = r"python_abi[build='^.*_cp\d+$']"
 
 # Each environment's packages, and the programs that it provides with their names in its bin.
 ENVIRONMENTS = {
@@ -22,7 +24,11 @@ ENVIRONMENTS = {
         {"nvim-current": "nvim", "fd-current": "fd", "rg-current": "rg", "node": "node"},
     ),
     "python3.8": (["python=3.8"], {"python3.8": "python3.8"}),
-    "python3.13": (["python=3.13"], {"python3.13": "python3.13"}),
+    "python3.11": (["python=3.11"], {"python3.11": "python3.11"}),
+    "python3.14": (["python=3.14", _WITH_GIL], {"python3.14": "python3.14"}),
+    # The solver takes the highest version. It cannot take a pre-release, because those depend on
+    # a package that conda-forge keeps in another channel. With pip, this one can run the suite.
+    "python-newest": (["python", _WITH_GIL, "pip"], {"python-newest": "python3"}),
 }
 
 

@@ -1,47 +1,30 @@
-"""Installing as a user would, from a copy of the working tree and with no network.
+"""Installing as a user would, on the oldest and the newest Pythons, from a copy of the checkout.
 
-A fresh environment gets links to the dependencies that pyproject.toml declares, and to nothing
-else, so an undeclared import fails here.
+A fresh environment sees the dependencies that pyproject.toml declares, and nothing else, so an
+undeclared import fails here.
 """
 
-import importlib.metadata
+import json
 import shutil
 import sys
-import tomllib
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 
+from tests.support import dependencies
+from tests.support.connecting import both_transports
+from tests.support.copies import MIB, make, noise, picture
+from tests.support.dependencies import OLDEST_PYTHON, PYTHONS
 from tests.support.doctor import failures, parse
-from tests.support.programs import BASE_PYTHON, CHECKOUT, program
-from tests.support.sandbox import Sandbox
+from tests.support.installation import InstalledCommand, install, pip
+from tests.support.mcp import McpAgent
+from tests.support.programs import CHECKOUT, program, python_version
 from tests.support.systemd import UserManager
 
-PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 ROOTS = ("protocol", "daemon", "client")
-
-
-def link_distributions(requirements, directory, extras=()):
-    for requirement in map(Requirement, requirements):
-        marker = requirement.marker
-        if marker and not any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
-            continue
-        distribution = importlib.metadata.distribution(requirement.name)
-        for name in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
-            if not (directory / name).exists():
-                (directory / name).symlink_to(distribution.locate_file(name))
-        link_distributions(distribution.requires or (), directory, requirement.extras)
-
-
-def pip(sandbox, python, *args):
-    builder = sandbox.new_directory("builder")
-    link_distributions(PROJECT["build-system"]["requires"], builder)
-    offline = "--no-index", "--no-build-isolation", "--disable-pip-version-check"
-    command = sys.executable, "-m", "pip", "--python", python, *args, *offline
-    env = {"PYTHONPATH": builder, "PIP_CONFIG_FILE": "/dev/null"}
-    sandbox.execute(*command, env=env, check=True, timeout=240)
+every_python = pytest.mark.parametrize("python", PYTHONS)
 
 
 @pytest.fixture(scope="module")
@@ -72,16 +55,19 @@ def wheel(shared_sandbox, repository):
     return next(out.glob("*.whl"))
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, repository, wheel):
-    """The path of `farhand` in a fresh environment."""
-    with Sandbox() as place:
-        venv = place.root / "venv"
-        place.execute(BASE_PYTHON, "-m", "venv", "--without-pip", venv, check=True)
-        link_distributions(PROJECT["project"]["dependencies"], next(venv.glob("lib/*/site-*")))
-        source = wheel if request.param == "wheel" else f"git+{repository.as_uri()}"
-        pip(place, venv / "bin/python", "install", source)
-        yield venv / "bin/farhand"
+@pytest.fixture(scope="module")
+def installed(shared_sandbox, repository, wheel):
+    """Gives the path of `farhand` for a Python and a source, each pair being installed once."""
+
+    @cache
+    def path(python, source):
+        packages = dependencies.of_checkout(python)
+        if source == "wheel":
+            return install(shared_sandbox, wheel, packages)
+        builder = dependencies.of_build(python)
+        return install(shared_sandbox, f"git+{repository.as_uri()}", packages, builder=builder)
+
+    return path
 
 
 def test_the_wheel_holds_every_file_of_the_package(repository, wheel):
@@ -99,7 +85,18 @@ def test_the_wheel_holds_every_file_of_the_package(repository, wheel):
     assert "farhand/__init__.py" not in held
 
 
-def test_an_installation_does_the_main_job(sandbox, installed):
+def test_the_newest_python_is_a_final_release_with_the_gil(sandbox):
+    code = "import sys; print(sys.version_info.releaselevel, sys._is_gil_enabled())"
+    shown = sandbox.execute(program("python-newest"), "-c", code, check=True).stdout
+    assert shown == b"final True\n"
+    assert tuple(map(int, python_version("python-newest").split("."))) >= (3, 15)
+
+
+@pytest.mark.parametrize(
+    ("python", "source"), [*((python, "wheel") for python in PYTHONS), (OLDEST_PYTHON, "git")]
+)
+def test_the_commands_of_the_readme_run(sandbox, installed, python, source):
+    farhand = InstalledCommand(sandbox, installed(python, source))
     home = sandbox.add_host("web1").home
     sandbox.add_host("router", busybox=True)
     (nginx := sandbox.new_directory("nginx")).joinpath("nginx.conf").write_text(
@@ -111,10 +108,6 @@ def test_an_installation_does_the_main_job(sandbox, installed):
     program("make")
     assert sandbox.daemon_pid() is None
 
-    def farhand(*args):
-        path = f"{installed.parent}:{sandbox.env['PATH'].partition(':')[2]}"
-        return sandbox.execute(installed, *args, env={"PATH": path}, check=True).stdout.decode()
-
     found = farhand("grep", "-C", "2", "worker_processes", f"web1:{nginx}")
     assert "4:worker_processes 4;" in found and "# two" in found and "# one" not in found
     diff = farhand("edit", "web1:app/config.py", "--old", "DEBUG = True", "--new", "DEBUG = False")
@@ -123,14 +116,67 @@ def test_an_installation_does_the_main_job(sandbox, installed):
 
     assert farhand("bash", "-H", "router", "echo over sh") == "over sh\n"
     assert "doctor" in farhand("--help")
-    assert sandbox.processes()[sandbox.daemon_pid()].startswith(str(installed.parent))
+    assert farhand.runs_the_daemon()
+
+
+@both_transports
+@every_python
+def test_the_tools_a_copy_a_job_and_mcp_run(sandbox, installed, python, transport):
+    """These share one test because starting a daemon and logging in takes most of its time."""
+    farhand = InstalledCommand(sandbox, installed(python, "wheel"))
+    home = sandbox.add_host("box", transport=transport, python=program(python)).home
+
+    use_the_seven_tools(farhand)
+    assert (home / "work/file").read_text() == "two\n"
+    copy_up_and_down(sandbox, farhand, home)
+    run_a_job(farhand)
+    use_mcp(sandbox, farhand)
+
+    connections = json.loads(farhand("status", "--json"))["connections"]
+    (connection,) = (each for each in connections if each["host"] == "box")
+    assert connection["transport"] == transport
+    assert f"Python {python_version(python)}" in connection["worker"]
+    assert farhand.runs_the_daemon()
+
+
+def use_the_seven_tools(farhand):
+    farhand("write", "box:work/file", input="one\n")
+    assert "-one\n+two\n" in farhand("edit", "box:work/file", "--old", "one", "--new", "two")
+    assert farhand("read", "box:work/file") == "two\n"
+    assert farhand("find", "f*", "box:work") == "work/file\n"
+    assert farhand("grep", "t.o", "box:work") == "work/file:1:two\n"
+    assert farhand("ls", "box:work") == "file\n"
+    assert farhand("bash", "-H", "box", "cat work/file -", input="three\n") == "two\nthree\n"
+
+
+def copy_up_and_down(sandbox, farhand, home):
+    tree = make(sandbox.root / "tree", {"small": b"text\n", "inner/large": noise(MIB)})
+    farhand("cp", "-r", tree, "box:up")
+    farhand("cp", "-r", "box:up", sandbox.root / "down")
+    assert picture(home / "up") == picture(sandbox.root / "down") == picture(tree)
+
+
+def run_a_job(farhand):
+    job = farhand("job", "start", "-H", "box", "echo detached").strip()
+    farhand("job", "wait", f"box:{job}")
+    assert farhand("job", "logs", f"box:{job}") == "detached\n"
+
+
+def use_mcp(sandbox, farhand):
+    with McpAgent(sandbox, command=(farhand.path, "mcp"), env={"FARHAND_HOST": "box"}) as agent:
+        names = {tool.name for tool in agent.tools()}
+        assert names >= {"bash", "read", "write", "edit", "find", "grep", "ls"}
+        assert "two" in agent.call("read", path="work/file")
+        assert "42" in agent.call("bash", command="echo $((6 * 7))")
 
 
 @pytest.mark.root
-def test_an_installation_sets_up_its_own_service(sandbox, installed):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installation_sets_up_its_own_service(sandbox, installed, source):
+    farhand = installed(OLDEST_PYTHON, source)
     manager = sandbox.own(UserManager(sandbox))
-    manager.execute(installed, "setup", "systemd")
-    assert f"path={installed} " in manager.show("ExecStart")
-    checks = parse(manager.execute(installed, "doctor", "--json", "--write", check=False))
+    manager.execute(farhand, "setup", "systemd")
+    assert f"path={farhand} " in manager.show("ExecStart")
+    checks = parse(manager.execute(farhand, "doctor", "--json", "--write", check=False))
     assert failures(checks) == []
     assert "farhand.service is active" in checks["service"]["detail"]

@@ -2,16 +2,21 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TOOLS = CHECKOUT / ".tools"
+# Resolved, since installed programs record this path and checkouts may share it through a link.
+TOOLS = (CHECKOUT / ".tools").resolve()
 PINNED_BIN = TOOLS / "bin"
 UNPACKED_BIN = TOOLS / "debian" / "bin"
 
 # Never taken from PATH, where the name may mean an old version or a version manager's shim.
-PINNED = {"fd-current", "rg-current", "nvim-current", "node", "pi", "python3.8", "python3.13"}
+PINNED = {
+    *("fd-current", "rg-current", "nvim-current", "node", "pi"),
+    *("python3.8", "python3.11", "python3.14", "python-newest"),
+}
 DEBIAN_NAMES = {"fd": "fdfind"}
 SYSTEM_PATH = f"{UNPACKED_BIN}:/usr/bin:/bin:/usr/sbin:/sbin"
 DISTRIBUTION_PATH = f"{SYSTEM_PATH}:/usr/lib/openssh:/usr/lib/systemd:/lib/systemd"
@@ -36,6 +41,11 @@ def program(name):
     if path := locate(name):
         return path
     raise MissingProgram(f"the tests need {name}: run `sh scripts/test`, which installs it")
+
+
+def python_version(name):
+    """The full version of the Python of that name, such as "3.14.2"."""
+    return subprocess.check_output([program(name), "--version"], text=True).split()[1]
 
 
 def make_search_path(directory):

@@ -11,7 +11,7 @@ from tests.support.connecting import (
 )
 from tests.support.dropbear import Dropbear
 from tests.support.namespace import Account
-from tests.support.programs import program
+from tests.support.programs import program, python_version
 from tests.support.waiting import wait_until
 from tests.support.wire import fails
 
@@ -76,12 +76,12 @@ def test_a_bad_profile_does_not_stop_the_tools(shared_sandbox, name):
     wait_until(lambda: not {"sleep 622", "yes"} & {*shared_sandbox.processes().values()})
 
 
-@pytest.mark.parametrize("version", ["3.8", "3.13"])
-def test_the_oldest_and_newest_python_carry_every_tool(shared_sandbox, version):
-    shared_sandbox.add_host(version, python=program(f"python{version}"))
+@pytest.mark.parametrize("python", ["python3.8", "python-newest"])
+def test_the_oldest_and_newest_python_carry_every_tool(shared_sandbox, python):
+    shared_sandbox.add_host(python, python=program(python))
     wire = shared_sandbox.connect()
-    use_every_tool(wire, version, "work")
-    assert f"Python {version}" in connections(wire, version)[0]["worker"]
+    use_every_tool(wire, python, "work")
+    assert f"Python {python_version(python)}" in connections(wire, python)[0]["worker"]
 
 
 def test_a_configured_python_that_is_missing_is_named(shared_sandbox):

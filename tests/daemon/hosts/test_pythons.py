@@ -8,15 +8,15 @@ from tests.support.connecting import connections, output
 from tests.support.copies import MIB, copy, make, noise, picture, temporaries
 from tests.support.jobs import finished, start
 from tests.support.policy import SECRET, attempt, plant, rule, set_policy
-from tests.support.programs import program
+from tests.support.programs import program, python_version
 from tests.support.remote import Remote
 from tests.support.sshd import make_key
 from tests.support.wire import fails
 
 
-@pytest.fixture(scope="module", params=["3.8", "3.13"])
+@pytest.fixture(scope="module", params=["python3.8", "python-newest"])
 def host(request, shared_sandbox):
-    return shared_sandbox.add_host(request.param, python=program(f"python{request.param}"))
+    return shared_sandbox.add_host(request.param, python=program(request.param))
 
 
 @pytest.fixture
@@ -24,7 +24,8 @@ def box(shared_sandbox, host):
     set_policy(shared_sandbox)
     with Remote(shared_sandbox, "asyncssh", host) as box:
         yield box
-        assert f"Python {host.name}" in connections(box.wire, host.name)[0]["worker"]
+        worker = connections(box.wire, host.name)[0]["worker"]
+        assert f"Python {python_version(host.name)}" in worker
 
 
 def test_jobs(box):
