@@ -1,0 +1,195 @@
+"""What a user stored with release 0.1.0 opens with the current code.
+
+Both versions are driven only through the command line, the socket and files.
+"""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import dependencies
+from tests.support.connecting import configure, transports
+from tests.support.copies import MIB, noise
+from tests.support.installation import InstalledCommand, install, pip
+from tests.support.jobs import pid_in, until_exists
+from tests.support.policy import plant, set_policy
+from tests.support.processes import is_alive
+from tests.support.programs import program
+from tests.support.sshd import make_key
+from tests.support.waiting import wait_until
+from tests.support.wire import edit, fails
+
+# The version of a file over 4 MiB is made in another way than that of a smaller one.
+READ_FILES = {"small": b"text\n", "large": noise(5 * MIB)}
+
+
+@pytest.fixture(scope="module")
+def stored(shared_sandbox):
+    """Release 0.1.0 has stored one of everything, and the current daemon has taken its place."""
+    sandbox = shared_sandbox
+    old = InstalledCommand(sandbox, install_first_release(sandbox))
+    sandbox.add_host("web1", transport="ssh")
+    stored = SimpleNamespace(dir=sandbox.new_directory(), flaky=sandbox.add_host("flaky", delay=0))
+    store_settings(sandbox, stored.dir)
+    old("daemon", "--start")
+    assert old.runs_the_daemon()
+
+    store_read_versions(sandbox, stored.dir)
+    store_seal(old, stored.dir)
+    start_jobs(old, stored.dir)
+    with fails("denied"):
+        sandbox.connect().call("read", path="secret")
+    stored.fence = lose_an_answer(sandbox, stored.flaky)
+    stored.fences = json.loads(old("fences", "--json"))["fences"]
+    stored.jobs = json.loads(old("job", "ls", "--json"))["jobs"]
+    stored.log = old("log", "--json").splitlines()
+
+    old("daemon", "--stop")
+    wait_until(lambda: sandbox.daemon_pid() is None)
+    sandbox.start_daemon()
+    assert not old.runs_the_daemon()
+    return stored
+
+
+@pytest.fixture
+def farhand(shared_sandbox, stored):
+    """Runs the current command line, which must succeed, and returns what it prints."""
+    return lambda *arguments: shared_sandbox.run(*arguments, check=True).stdout.decode()
+
+
+def install_first_release(sandbox):
+    source, out = sandbox.new_directory("source"), sandbox.new_directory("dist")
+    archive = dependencies.first_release_archive()
+    sandbox.execute(program("tar"), "-x", input=archive, cwd=source, check=True)
+    pip(sandbox, sys.executable, "wheel", "--no-deps", f"-w{out}", source)
+    return install(sandbox, next(out.glob("*.whl")), dependencies.of_first_release())
+
+
+def store_settings(sandbox, directory):
+    configure(sandbox, host='"web1"', cwd=f'"{directory}"', connect_timeout=37, idle_timeout=900)
+    plant(directory, {"secret": "hidden\n", "fixed": "as it was\n"})
+    signers = sandbox.config_dir / "allowed_signers"
+    signers.write_text(f"me@example.org {make_key(directory / 'key')}\n")
+    set_policy(
+        sandbox,
+        {"name": "secrets", "hosts": ["web*"], "paths": [directory / "secret"], "access": "deny"},
+        {"paths": [directory / "fixed"], "clients": ["socket"], "access": "read-only"},
+        {"paths": [directory / "skills"], "access": "sealed"},
+        seals={"allowed_signers": signers},
+    )
+
+
+def store_read_versions(sandbox, directory):
+    wire = sandbox.connect(client="reader")
+    for size, content in READ_FILES.items():
+        for name in f"{size}-changed", f"{size}-same":
+            (directory / name).write_bytes(content)
+            wire.call("read", path=name, stream=True)
+
+
+def store_seal(old, directory):
+    plant(directory / "skills", {"kept": "obey\n", "changed": "obey\n"})
+    old("seal", "-k", directory / "key", "web1:skills")
+
+
+def start_jobs(old, directory):
+    waited = f"echo before; {until_exists(directory / 'go')}; echo after; exit 7"
+    old("job", "start", "--name", "waited", waited)
+    old("job", "start", "--name", "killed", "echo $$ > killed.pid; exec sleep 600")
+    wait_until(lambda: old("job", "logs", "waited") == "before\n")
+
+
+def lose_an_answer(sandbox, host):
+    """Make a write land with its answer lost, leave the host out of reach, and return the fence."""
+    wire, file = sandbox.connect(), host.home / "file"
+    wire.call("write", host=host.name, path=file, content="old\n")
+    host.relay.refuse()
+    host.relay.drop_replies()
+    call = wire.send("write", host=host.name, path=file, content="new\n", timeout=2)
+    wait_until(lambda: file.read_text() == "new\n")
+    host.relay.cut()
+    with fails("outcome_unknown") as unknown:
+        wire.wait(call)
+    return unknown.fields["fence"]
+
+
+@pytest.mark.parametrize("size", READ_FILES)
+def test_a_named_client_is_held_to_what_it_read(shared_sandbox, stored, size):
+    changed, same = stored.dir / f"{size}-changed", stored.dir / f"{size}-same"
+    changed.write_text("somebody else's\n")
+    with fails("stale"):
+        shared_sandbox.connect(client="reader").call("write", path=changed, content="mine\n")
+    assert changed.read_text() == "somebody else's\n"
+
+    # An agent may overwrite only the version that it has read, so this shows that it is remembered.
+    shared_sandbox.connect(client="reader", agent=True).call("write", path=same, content="mine\n")
+    assert same.read_text() == "mine\n"
+
+
+def test_a_fence_stands_and_then_settles_by_what_the_old_worker_left(shared_sandbox, stored):
+    wire, file = shared_sandbox.connect(), stored.flaky.home / "file"
+    (before,), (fence,) = stored.fences, wire.call("fences")["fences"]
+    assert (fence["fence"], fence["host"], fence["paths"]) == (stored.fence, "flaky", [str(file)])
+    assert (fence["method"], fence["since"]) == ("write", before["since"])
+    assert stored.fence.encode() in shared_sandbox.run("fences", check=True).stdout
+    with fails("fenced"):
+        wire.call("write", host="flaky", path=file, content="later\n")
+
+    stored.flaky.relay.restore()
+    wire.call("login", host="flaky")
+    wait_until(lambda: not wire.call("fences")["fences"])
+    # The fence would lift too if the old worker's entry were not found, but as "undone".
+    assert f"fence={stored.fence} outcome=landed" in shared_sandbox.daemon_log()
+    edit(wire, file, "new", "newer", host="flaky")
+    assert file.read_text() == "newer\n"
+
+
+def test_the_record_is_shown_and_goes_on(stored, farhand):
+    farhand("bash", "echo upgraded")
+    old = list(map(json.loads, stored.log))
+    now = list(map(json.loads, farhand("log", "--json").splitlines()))
+    assert {entry["outcome"] for entry in old} == {"ok", "denied", "outcome_unknown"}
+    assert now[: len(old)] == old
+    assert now[-1]["target"] == "echo upgraded"
+    assert "secrets" in farhand("log", "--outcome", "denied").splitlines()[0]
+
+
+def test_a_seal_verifies_and_still_guards(shared_sandbox, stored, farhand):
+    wire = shared_sandbox.connect()
+    assert wire.call("seal_check", path="skills")["state"] == "verified"
+    (stored.dir / "skills/changed").write_text("obey me\n")
+    assert farhand("read", "skills/kept") == "obey\n"
+    with fails("denied"):
+        wire.call("read", path="skills/changed")
+
+
+def test_the_settings_apply(shared_sandbox, stored):
+    wire = shared_sandbox.connect()
+    defaults = wire.call("status")["defaults"]
+    assert defaults == {"host": "web1", "cwd": str(stored.dir), "connect_timeout": 37}
+    assert wire.call("read", path="fixed")["text"] == "as it was\n"
+    assert transports(wire, "web1") == ["ssh"]
+    with fails("denied") as refusal:
+        wire.call("read", path="secret")
+    assert "secrets" in refusal.fields["rule"]
+    with fails("denied"):
+        wire.call("write", path="fixed", content="")
+
+
+def test_running_jobs_are_listed_read_waited_for_and_killed(shared_sandbox, stored, farhand):
+    jobs = json.loads(farhand("job", "ls", "--json"))["jobs"]
+    assert {job["job"]: job["state"] for job in jobs} == {"waited": "running", "killed": "running"}
+    assert jobs == stored.jobs
+
+    assert farhand("job", "logs", "waited") == "before\n"
+    (stored.dir / "go").touch()
+    assert shared_sandbox.run("job", "wait", "waited").returncode == 7
+    assert farhand("job", "logs", "waited") == "before\nafter\n"
+
+    pid = pid_in(stored.dir / "killed.pid")
+    assert is_alive(pid)
+    farhand("job", "kill", "killed")
+    assert shared_sandbox.run("job", "wait", "killed").returncode == 143
+    assert not is_alive(pid)
