@@ -1,7 +1,7 @@
 """The asyncssh transport. Only this module knows asyncssh.
 
-trio runs as a guest of asyncio's loop, in the same thread, so callbacks here may touch trio's objects, and
-trio code may call asyncssh's plain functions.
+trio runs as a guest of asyncio's loop, in the same thread, so callbacks here may touch trio's
+objects, and trio code may call asyncssh's plain functions.
 """
 
 import asyncio
