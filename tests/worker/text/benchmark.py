@@ -75,15 +75,23 @@ def time_edits():
     time_one_edit("30 MB, accents", source_lines(30 * MB, "abcdefghijklmnopqrstuvwxyzé²—"))
     time_one_edit("30 MB, CJK", source_lines(30 * MB, "日本語のテキストです한글\uff0c"))
     for size, some in (("1 MB", lines[: len(lines) // 30]), ("30 MB", lines)):
-        for count in (99, 1000, 10_000):
+        for count in (99, 1000, 20_000):
             chosen = [line.strip() for line in some[:: len(some) // count][:count]]
             time_edit(f"{count} edits, {size}", b"".join(some), [(old, b"x") for old in chosen])
+    five = lines[: len(lines) // 6]
+    time_edit("100 edits, 5 MB", b"".join(five), [(old, b"x\n") for old in five[::1000][:100]])
+    for kind, ending in (("LF", b"\n"), ("mixed", b"\r\n")):
+        hits = b"\n" + (b"some text with a word in it." + ending) * 100_000
+        time_edit(f"replace_all, 100,000 hits, {kind}", hits, [(b"word", b"phrase")], True)
     million = b"some text with a word in it.\n" * MB
     time_edit("replace_all, a million hits", million, [(b"word", b"phrase")], True)
     time_edit("two replace_all, a million each", million, [(b"word", b"x"), (b"it", b"y")], True)
     time_edit("replace_all, 50 million hits", b"a" * (50 * MB), [(b"a", b"b")], True)
     time_edit("whole file rewritten, 30 MB", text, [(text, text.upper())])
     time_edit("whole file reversed, 30 MB", text, [(text, b"".join(lines[::-1]))])
+    rng = random.Random(2)
+    block, shuffled = (b"".join(rng.choices(lines[:120], k=9999)) for _ in range(2))
+    time_edit("10,000 repetitive lines shuffled", block, [(block, shuffled)])
     line = b"x" * (25 * MB) + b"old'" + b"x" * (25 * MB)
     time_edit("one edit, 50 MB line", line, [(b"old", b"new")])
     time_edit("long edit, 50 MB line", line, [(b"x" * 9000 + b"old'" + b"x" * 9000, b"new")])

@@ -4,15 +4,15 @@ import os
 import random
 import subprocess
 from io import BytesIO
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 import pytest
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.text import align
+from farhand.worker.text import changed_lines
 from farhand.worker.text.diff import MAX_DIFF_BYTES
 
-from .support import ALL, edit, proceed, random_text
+from .support import ALL, edit, random_text
 
 APPLIERS = [["git", "apply", "-p0", "--whitespace=nowarn"], ["patch", "-p0", "--binary", "-F0"]]
 
@@ -93,7 +93,12 @@ def test_odd_names_survive(tmp_path, command, name):
 
 
 @pytest.mark.parametrize("command", APPLIERS, ids=["git", "patch"])
-def test_random_diffs_apply(tmp_path, command):
+@pytest.mark.parametrize(
+    "limits", [{}, {"_MAX_COMPARED_LINES": 6}, {"_MAX_SCANNED_LINES": 20}], ids=str
+)
+def test_random_diffs_apply(tmp_path, monkeypatch, command, limits):
+    for limit, value in limits.items():
+        monkeypatch.setattr(changed_lines, limit, value)
     rng, expected, diffs = random.Random(1), {}, []
     words = [b"a", b"b", b"c\n", b"d\n", b"e\n", b"\n", b"\r\n", b"-- ", b"@@", "é".encode()]
     while len(diffs) < 600:
@@ -117,23 +122,29 @@ def test_random_diffs_apply(tmp_path, command):
     assert {name: (tmp_path / name).read_bytes() for name in expected} == expected
 
 
-def longest_common(a, b):
-    row = [0] * (len(b) + 1)
-    for item in a:
-        above, row = row, [0]
-        for j, other in enumerate(b):
-            row.append(above[j] + 1 if item == other else max(above[j + 1], row[j]))
-    return row[-1]
+def test_a_large_block_shows_only_the_lines_that_changed():
+    old = numbered(5000)
+    _, result = edit(old, (old, old.replace("00;", "00!")))
+    signs = [row[0] for row in result["diff"].splitlines()[2:]]
+    assert (signs.count("-"), signs.count("+"), result["diff_truncated"]) == (50, 50, False)
 
 
-@pytest.mark.parametrize("distance", [2, 300])
-def test_alignment_is_valid_and_within_its_budget_longest(monkeypatch, distance):
-    monkeypatch.setattr(align, "_MAX_DISTANCE", distance)
-    rng = random.Random(2)
-    for _ in range(1000):
-        a, b = (rng.choices([b"a", b"b", b"c", b"d"], k=rng.randint(0, 14)) for _ in range(2))
-        pairs = list(align.shared_lines(a, b, proceed))
-        assert all(a[x] == b[y] for x, y in pairs)
-        assert all(p[0] < q[0] and p[1] < q[1] for p, q in pairwise(pairs))
-        if distance > len(a) + len(b):
-            assert len(pairs) == longest_common(a, b)
+def test_the_cap_is_exact():
+    def result(padding):
+        return edit("a\n" + "-\n" * 20 + "b\n", ("a", "c"), ("b", "d" * padding))[1]
+
+    fitting = 1 + MAX_DIFF_BYTES - len(result(1)["diff"])
+    assert len(result(fitting)["diff"]) == MAX_DIFF_BYTES
+    assert (result(fitting)["diff_truncated"], result(fitting + 1)["diff_truncated"]) == (0, 1)
+
+
+def test_a_block_that_is_costly_to_compare_takes_few_searches():
+    # A search pairs up one line here, so without a budget there would be thousands.
+    old = [b"%d\n" % number for number in range(9000)]
+    new = [line if number % 2 else b"x\n" for number, line in enumerate(old)]
+    checks = []
+    runs = list(changed_lines._differing_runs(old, new, lambda: checks.append(None)))
+    assert 10 < len(checks) < 500
+    for old_first, old_stop, new_first, new_stop in reversed(runs):
+        old[old_first:old_stop] = new[new_first:new_stop]
+    assert old == new

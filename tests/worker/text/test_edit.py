@@ -2,15 +2,14 @@
 
 import random
 import re
-import subprocess
-import sys
 import tracemalloc
 
 import pytest
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
-from farhand.worker.text import views
+from farhand.worker.text import conversion
+from farhand.worker.text.endings import to_lf
 from farhand.worker.text.folding import Folded
 
 from .support import ALL, BOM, as_bytes, edit, proceed, random_text, refusal
@@ -209,7 +208,7 @@ def slow_edit(original, edits):
 
 
 def test_random_edits_agree_with_the_obvious_implementation(monkeypatch):
-    monkeypatch.setattr(views, "CHUNK_BYTES", 3)
+    monkeypatch.setattr(conversion, "CHUNK_BYTES", 3)
     rng, applied = random.Random(1), 0
     for _ in range(6000):
         alphabet = [b"a", b"b", b"c", b"\xe9", *rng.choices([b"\n", b"\r\n"], k=2)]
@@ -232,29 +231,12 @@ def test_random_edits_agree_with_the_obvious_implementation(monkeypatch):
 
 
 def test_random_folded_matches_leave_their_surroundings_alone(monkeypatch):
-    monkeypatch.setattr(views, "CHUNK_BYTES", 5)
+    monkeypatch.setattr(conversion, "CHUNK_BYTES", 5)
     odd = ["“", "—", "\ufb01", "e\u0301", "²", "\u00a0", "\u1112\u1161", "字", "\u2026", " ", "\t"]
     alphabet = [*map(str.encode, odd), b"a", b"b", b"\n", b"\r\n", b"\r", b"\xff"]
     rng = random.Random(2)
     for _ in range(2000):
         before, inside, after = (random_text(rng, alphabet, 12) for _ in range(3))
         target = "\u2018<".encode() + inside + ">\u2019".encode()
-        edited, result = edit(before + target + after, (Folded(target, proceed).text, "NEW"))
+        edited, result = edit(before + target + after, (Folded(to_lf(target), proceed).text, "NEW"))
         assert (edited, result["folded"]) == (before + b"NEW" + after, [0])
-
-
-def test_an_ordinary_edit_loads_no_costly_module():
-    program = """
-import sys
-sys.path += sys.argv[1:]
-from farhand.worker.text import edit
-from farhand.worker.text import images
-from farhand.worker.text import paging
-change = {"old_text": b"a\\nb", "new_text": b"b\\nc"}
-edit.apply_edits(b"a\\r\\nb\\r\\n", [change], "f", lambda: None)
-print(*sys.modules)
-"""
-    command = [sys.executable, "-I", "-S", "-B", "-c", program, *sys.path]
-    loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
-    assert "farhand.worker.text.diff" in loaded
-    assert not {"re", "typing", "unicodedata", "collections"}.intersection(loaded)

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from itertools import islice, tee
 
-from .changes import changed_lines
-from .lines import common_prefix, count_lines, excerpt, line_end, line_start
+from .changed_lines import changed_lines
+from .lines import (
+    common_prefix,
+    count_lines,
+    excerpt,
+    line_end,
+    line_number,
+    line_start,
+    starts_line,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Iterable, Iterator
 
-    from .changes import Block
+    from .changed_lines import Block
 
-    # A line of the diff: its sign, the text and range that it shows, the offset of most interest,
+    # A line of the diff: its sign, the text and range that it shows, the offset to keep in view,
     # and its line numbers in the old and new file if it opens a hunk.
     Row = tuple[str, bytes, int, int, int, tuple[int, int] | None]
 
@@ -37,20 +45,17 @@ def unified_diff(
     header = f"--- {name}\n+++ {name}\n"
     room = MAX_DIFF_BYTES - len(header.encode())
     blocks = changed_lines(old, new, islice(replacements, _MAX_REPLACEMENTS), check)
-    rows, complete = _first_rows(_rows(old, new, blocks), room)
-    body = _render_whole(rows, room) if complete and not next(replacements, None) else None
+    rows, rows_again = tee(_rows(old, new, blocks))
+    # `_render` overestimates hunk headers, so it gets spare room and the result is measured.
+    body, complete = _render(rows, MAX_DIFF_BYTES, 2 * room)
+    truncated = not complete or len(body.encode()) > room or next(replacements, None) is not None
+    if truncated:
+        body, _ = _render(rows_again, _EXCERPT_BYTES, room)
     return {
-        "diff": header + (_render_excerpts(rows, room) if body is None else body),
-        "diff_truncated": body is None,
-        "first_changed_line": _first_changed_line(old, new, rows),
+        "diff": header + body,
+        "diff_truncated": truncated,
+        "first_changed_line": line_number(old, common_prefix(old, 0, new, 0)),
     }
-
-
-def _first_changed_line(old: bytes, new: bytes, rows: list[Row]) -> int:
-    opening = rows[0][5] if rows else None
-    if opening is None:
-        return old.count(b"\n", 0, common_prefix(old, 0, new, 0)) + 1
-    return opening[1] + next((i for i, row in enumerate(rows) if row[0] != " "), 0)
 
 
 def _rows(old: bytes, new: bytes, blocks: Iterable[Block]) -> Iterator[Row]:
@@ -96,53 +101,28 @@ def _context_after(old: bytes, start: int) -> Iterator[Row]:
         start = stop
 
 
-def _first_rows(rows: Iterator[Row], room: int) -> tuple[list[Row], bool]:
-    """As many rows as might fit, and whether that is all of them."""
-    taken = []
-    for row in rows:
-        taken.append(row)
-        room -= 1 + min(row[3] - row[2], _EXCERPT_BYTES)
-        if room < 0:
-            return taken, False
-    return taken, True
-
-
-def _render_whole(rows: list[Row], room: int) -> str | None:
-    if sum([row[3] - row[2] for row in rows]) > room:
-        return None
-    lines = [sign + text[at:end].decode("utf-8", "replace") for sign, text, at, end, _, _ in rows]
-    body = _hunks(rows, [line if line[-1] == "\n" else line + _NO_NEWLINE for line in lines])
-    return body if len(body.encode()) <= room else None
-
-
-def _render_excerpts(rows: list[Row], room: int) -> str:
-    lines = []
+def _render(rows: Iterable[Row], line_bytes: int, room: int) -> tuple[str, bool]:
+    """The rows that fit in `room`, each cut to `line_bytes`, and whether that is all of them."""
+    hunks: list[tuple[int, int, list[str]]] = []
     for sign, text, start, end, focus, opening in rows:
-        ended = text[end - 1] == 0x0A
-        shown = excerpt(text, start, end - ended, focus, _EXCERPT_BYTES)
-        line = sign + shown + ("\n" if ended else _NO_NEWLINE)
+        ended = starts_line(text, end)
+        line = sign + excerpt(text, start, end - ended, focus, line_bytes)
+        line += "\n" if ended else _NO_NEWLINE
         room -= len(line.encode()) + (_HUNK_HEADER_BYTES if opening else 0)
         if room < 0:
             break
-        lines.append(line)
-    return _hunks(rows, lines)
-
-
-def _hunks(rows: list[Row], lines: list[str]) -> str:
-    """Join the rendered `lines`, which may be fewer than the `rows`, under their hunk headers."""
-    backwards = []
-    old_count = new_count = 0
-    for row, line in reversed(list(zip(rows, lines))):
-        backwards.append(line)
-        old_count += row[0] != "+"
-        new_count += row[0] != "-"
-        opening = row[5]
         if opening:
-            # An empty side is numbered by the line before it.
-            old_line, new_line = opening[0] - (not old_count), opening[1] - (not new_count)
-            backwards.append(f"@@ -{old_line},{old_count} +{new_line},{new_count} @@\n")
-            old_count = new_count = 0
-    return "".join(reversed(backwards))
+            hunks.append((*opening, []))
+        hunks[-1][2].append(line)
+    return "".join(_hunk(*hunk) for hunk in hunks), room >= 0
+
+
+def _hunk(old_line: int, new_line: int, lines: list[str]) -> str:
+    old_count = sum(line[0] != "+" for line in lines)
+    new_count = sum(line[0] != "-" for line in lines)
+    # An empty side is numbered by the line before it.
+    old_line, new_line = old_line - (not old_count), new_line - (not new_count)
+    return f"@@ -{old_line},{old_count} +{new_line},{new_count} @@\n" + "".join(lines)
 
 
 def _quote(path: str) -> str:

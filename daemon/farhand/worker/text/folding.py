@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from unicodedata import combining, normalize
 
+from .conversion import Converted
 from .search import Haystack
-from .views import CHUNK_BYTES, LfView, TrimmedView, View
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable, Iterator
-
-    from .views import Change
 
 # NFKC has already turned the typographic spaces into plain ones.
 _LOOKALIKES = {
@@ -20,37 +18,40 @@ _LOOKALIKES = {
     **dict.fromkeys("\u201c\u201d\u201e\u201f", '"'),
     **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-"),
 }
-_ASCII = re.compile(rb"[\x00-\x7f]")
-_NOT_CONTINUATION = re.compile(rb"[^\x80-\xbf]")
 _WITH_BASE = re.compile(rb"[\x00-\x7f]?[\x80-\xff]+")  # an accent may join the letter before it
 _BLANKS = b" \t\v\f"
 
 
-class PlainView(View):
+class _Plain(Converted):
     """NFKC, with ASCII quotes and dashes. Bytes that are not UTF-8 stay as they are."""
 
-    def _leaves_alone(self, source: bytes) -> bool:
-        return source.isascii()
+    # Nothing combines with a following ASCII character, so a chunk ends before one if one is near.
+    _chunk_tail = re.compile(rb"[\x80-\xff]{0,4096}[\x80-\xbf]{0,3}")
 
-    def _cut(self, earliest: int) -> int:
-        # Nothing combines with a following ASCII character. Failing one, keep characters whole.
-        latest = earliest + CHUNK_BYTES
-        match = _ASCII.search(self._source, earliest, latest) or _NOT_CONTINUATION.search(
-            self._source, latest, latest + 4
-        )
-        return match.start() if match else min(latest + 4, len(self._source))
+    def _is_unchanged(self, source: bytes) -> bool:
+        return source.isascii()
 
     def _convert(self, chunk: bytes) -> bytes:
         return chunk if chunk.isascii() else _encode(_plain(_decode(chunk)))
 
-    def _changes(self, chunk: bytes) -> Iterator[Change]:
+    def _changed_ranges(self, chunk: bytes) -> Iterator[tuple[int, int]]:
         for run in _WITH_BASE.finditer(chunk):
             start = run.start()
             for cluster in _clusters(_decode(run.group())):
-                end, plain = start + len(_encode(cluster)), _plain(cluster)
-                if plain != cluster:
-                    yield start, end, len(_encode(plain))
+                end = start + len(_encode(cluster))
+                if _plain(cluster) != cluster:
+                    yield start, end
                 start = end
+
+
+class _Trimmed(Converted):
+    """Lines lose their trailing white space."""
+
+    _chunk_tail = re.compile(rb"[ \t\v\f]*.?", re.DOTALL)
+    _changed = re.compile(rb"(?<![ \t\v\f])[ \t\v\f]+(?![^\n])")
+
+    def _convert(self, chunk: bytes) -> bytes:
+        return b"\n".join(map(bytes.rstrip, chunk.split(b"\n")))
 
 
 def _decode(text: bytes) -> str:
@@ -88,23 +89,17 @@ def _clusters(run: str) -> list[str]:
 
 
 class Folded:
-    """A text with LF endings, plain characters and no trailing white space."""
+    """`source`, whose lines end in LF, with plain characters and no trailing white space."""
 
     def __init__(self, source: bytes, check: Callable[[], None]) -> None:
-        self._check = check
-        self._lf = LfView(source, check)
-        self._plain = PlainView(self._lf.text, check)
-        self._trimmed = TrimmedView(self._plain.text, check)
+        self._plain = _Plain(source, check)
+        self._trimmed = _Trimmed(self._plain.text, check)
         self.text = self._trimmed.text
         self.haystack = Haystack(self.text, check)
 
-    def trace(self, offset: int, *, after_trimmed: bool = True) -> int | None:
-        """The source's offset for one in `text`; None inside what one character became."""
-        traced = self._trimmed.trace(offset, late=after_trimmed)
-        for view in (self._plain, self._lf):
-            if traced is not None:
-                traced = view.trace(traced, late=True)
-        return traced
+    def trace(self, offset: int) -> int:
+        """The source's offset for one in `text`."""
+        return self._plain.trace(self._trimmed.trace(offset))
 
     def ranges(self, needle: Folded, bom_size: int) -> Iterator[tuple[int, int]]:
         """The ranges of the source that match `needle`, overlapping ones included."""
@@ -115,14 +110,13 @@ class Folded:
         takes_head = untrimmed[:1] != needle.text[:1]
         tail = untrimmed[len(untrimmed.rstrip(_BLANKS)) :]
         for found in self.haystack.starts(needle.text, start=bom_size):
-            self._check()
             stop = found + len(needle.text)
             if self.text[stop : stop + 1] in (b"", b"\n"):
-                end = self.trace(stop, after_trimmed=bool(tail))
+                end = self._trimmed.trace(stop, after_deleted=bool(tail))
             elif self.text.startswith(tail, stop):
-                end = self.trace(stop + len(tail), after_trimmed=False)
+                end = self._trimmed.trace(stop + len(tail), after_deleted=False)
             else:
                 continue  # Within a line the needle's last spaces count: "a " is not in "ab".
-            start = self.trace(found, after_trimmed=not takes_head)
-            if start is not None and end is not None:
-                yield start, end
+            start = self._trimmed.trace(found, after_deleted=not takes_head)
+            if not self._plain.splits_change(start) and not self._plain.splits_change(end):
+                yield self._plain.trace(start), self._plain.trace(end)

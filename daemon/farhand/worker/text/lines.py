@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-_FIRST_STEP_BYTES = 256
-_LAST_STEP_BYTES = 1 << 16
+_COMPARED_BYTES = 1024  # at a time
 
 
 def line_start(text: bytes, offset: int) -> int:
@@ -13,6 +12,10 @@ def line_start(text: bytes, offset: int) -> int:
 def line_end(text: bytes, offset: int) -> int:
     """The offset just past the line that holds `offset`, with its LF if it has one."""
     return text.find(b"\n", offset) + 1 or len(text)
+
+
+def line_number(text: bytes, offset: int) -> int:
+    return text.count(b"\n", 0, offset) + 1
 
 
 def starts_line(text: bytes, offset: int) -> bool:
@@ -27,7 +30,7 @@ def count_lines(text: bytes, start: int, end: int) -> int:
 def after_newlines(text: bytes, start: int, count: int) -> int:
     """The offset just past the `count`-th LF from `start`, which must exist."""
     end = len(text)
-    while count > 16:
+    while count > 16:  # Halving the range with `count` is much faster than a step for each LF.
         middle = (start + end) // 2
         found = text.count(b"\n", start, middle)
         if found < count:
@@ -42,16 +45,12 @@ def after_newlines(text: bytes, start: int, count: int) -> int:
 def common_prefix(a: bytes, a_start: int, b: bytes, b_start: int) -> int:
     """For how many bytes `a` and `b` agree from these offsets on."""
     most = min(len(a) - a_start, len(b) - b_start)
-    same, step = 0, _FIRST_STEP_BYTES
-    while same < most:
-        step = min(step, most - same)
-        left = a[a_start + same : a_start + same + step]
-        right = b[b_start + same : b_start + same + step]
+    for same in range(0, most, _COMPARED_BYTES):
+        stop = min(same + _COMPARED_BYTES, most)
+        left, right = a[a_start + same : a_start + stop], b[b_start + same : b_start + stop]
         if left != right:
             difference = int.from_bytes(left, "big") ^ int.from_bytes(right, "big")
-            return same + step - (difference.bit_length() + 7) // 8
-        same += step
-        step = min(2 * step, _LAST_STEP_BYTES)
+            return stop - (difference.bit_length() + 7) // 8
     return most
 
 
@@ -63,3 +62,7 @@ def excerpt(text: bytes, start: int, end: int, focus: int, width: int) -> str:
         low += start < low < high and text[low] & 0xC0 == 0x80
         high -= low < high < end and text[high] & 0xC0 == 0x80
     return "…" * (low > start) + text[low:high].decode("utf-8", "replace") + "…" * (high < end)
+
+
+def without_space(text: bytes) -> bytes:
+    return text.translate(None, b" \t\n\r\v\f")

@@ -4,160 +4,79 @@ from __future__ import annotations
 
 from itertools import islice
 
-from farhand.protocol.errors import FarhandError
-
-from .endings import BOM, Endings, to_lf, without_bom
-from .search import Haystack
+from .endings import BOM, to_lf, without_bom
+from .folding import Folded
+from .lines import line_number
+from .no_match import explain_no_match
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterable, Iterator
+    from typing import Iterator
 
-    from .folding import Folded
-    from .views import View
+    from .inputs import Edit, File
 
-    Range = tuple[int, int]
-
-_MAX_COUNTED = 10_000  # occurrences, for the message
-_MAX_LISTED = 10  # line numbers, likewise
+_MAX_COUNTED = 10_000  # occurrences, in the message about an ambiguous match
+_MAX_LISTED = 10  # line numbers in that message
 
 
-class Edit:
-    """One edit of a call, and what is known of its matches."""
+def locate(file: File, edits: list[Edit]) -> None:
+    """Settle what each edit matches, or raise for the first that fails."""
+    file.haystack.expect({to_lf(edit.old) for edit in edits})
+    missed: list[Edit] = []
+    for edit in edits:
+        found = _first_two_exact(file, edit)
+        if not found:
+            missed.append(edit)
+        elif len(found) == 1:
+            edit.only_match = found[0]
+        elif not edit.replace_all:
+            _locate_folded(file, missed, edits)  # An earlier edit's failure is reported first.
+            problem = _ambiguity(file, file.exact(edit.old))
+            raise edit.error("ambiguous_match", f"{problem}, or set replace_all.")
+    _locate_folded(file, missed, edits)
 
-    def __init__(self, index: int, fields: dict[str, Any], alone: bool) -> None:
-        self.index = index
-        self.old: bytes = fields["old_text"]
-        self.new: bytes = fields["new_text"]
-        self.replace_all = bool(fields.get("replace_all"))
-        self.name = "old_text" if alone else f"edits[{index}].old_text"
-        self.only_match: Range | None = None  # None if it has several
-        self.folded = False
 
-    def error(self, code: str, problem: str) -> FarhandError:
-        return FarhandError(code, f"{self.name} {problem}", edit=self.index)
+def _first_two_exact(file: File, edit: Edit) -> list[tuple[int, int]]:
+    """If old_text starts with a BOM and is not found, the BOM is taken off the edit."""
+    found = list(islice(file.exact(edit.old, overlapping=not edit.replace_all), 2))
+    if not found and edit.old.startswith(BOM) and edit.old != BOM:
+        edit.old, edit.new = without_bom(edit.old), without_bom(edit.new)
+        return _first_two_exact(file, edit) if not edit.old.startswith(BOM) else []
+    return found
 
 
-class Matcher:
-    """Searches one file. The costlier forms of it are built only when an edit needs them."""
+def _locate_folded(file: File, missed: list[Edit], edits: list[Edit]) -> None:
+    if not missed:
+        return
+    folded = Folded(file.with_lf.text, file.check)
+    needles = [Folded(to_lf(edit.old), file.check) for edit in missed]
+    folded.haystack.expect({needle.text for needle in needles if needle.text.strip()})
+    trace = file.with_lf.trace
 
-    def __init__(self, original: bytes, label: str, check: Callable[[], None]) -> None:
-        self.original = original
-        self.endings = Endings(original)
-        self.bom_size = len(BOM) if original.startswith(BOM) else 0
-        self._label = label
-        self._check = check
-        self._haystack = Haystack(original, check)
-        self._lf: tuple[View, Haystack] | None = None
+    def ranges(needle: Folded) -> Iterator[tuple[int, int]]:
+        return ((trace(start), trace(end)) for start, end in folded.ranges(needle, file.bom_size))
 
-    def locate(self, edits: list[Edit]) -> None:
-        """Settle what each edit matches, or raise for the first that fails."""
-        self._expect(edits)
-        missed: list[Edit] = []
-        for edit in edits:
-            self._check()
-            found = self._first_exact(edit)
-            if not found:
-                missed.append(edit)
-            elif len(found) == 1:
-                edit.only_match = found[0]
-            elif not edit.replace_all:
-                self._locate_folded(missed, edits)
-                ranges = self.exact(edit.old, overlapping=True)
-                raise self._ambiguous(edit, ranges, "occurs", ", or set replace_all")
-        self._locate_folded(missed, edits)
+    for edit, needle in zip(missed, needles):
+        found = list(islice(ranges(needle), 2))
+        if not found:
+            advice = explain_no_match(file, folded, edit, edits)
+            raise edit.error("no_match", f"was not found in {file.label}. {advice}")
+        if len(found) > 1:
+            raise edit.error(
+                "ambiguous_match",
+                "has no exact match, and with quotes, dashes or trailing space folded "
+                f"{_ambiguity(file, ranges(needle))}, or copy it exactly.",
+            )
+        edit.only_match, edit.folded = found[0], True
 
-    def exact(self, old: bytes, *, overlapping: bool) -> Iterator[Range]:
-        """The ranges that equal `old` but for their line endings."""
-        start = 0 if old.startswith(BOM) else self.bom_size
-        needle = self.as_in_file(old)
-        if needle is None:
-            return self._exact_in_mixed(to_lf(old), overlapping, start)
-        size = len(needle)
-        starts = self._haystack.starts(needle, overlapping=overlapping, start=start)
-        return ((found, found + size) for found in starts)
 
-    def as_in_file(self, text: bytes) -> bytes | None:
-        """`text` with the file's line endings; None if that depends on where it is."""
-        text = to_lf(text)
-        if self.endings.uniform:
-            return text.replace(b"\n", self.endings.uniform)
-        return None if b"\n" in text else text
-
-    def _exact_in_mixed(self, needle: bytes, overlapping: bool, first: int) -> Iterator[Range]:
-        view, haystack = self._with_lf()
-        for found in haystack.starts(needle, overlapping=overlapping, start=first):
-            start, end = view.trace(found, late=True), view.trace(found + len(needle), late=True)
-            assert start is not None and end is not None, "an LF has no inside"
-            yield start, end
-
-    def _with_lf(self) -> tuple[View, Haystack]:
-        if self._lf is None:
-            from .views import LfView
-
-            view = LfView(self.original, self._check)
-            self._lf = view, Haystack(view.text, self._check)
-        return self._lf
-
-    def _expect(self, edits: list[Edit]) -> None:
-        if len(edits) == 1:
-            return
-        needles = {edit.old: self.as_in_file(edit.old) for edit in edits}
-        self._haystack.expect({needle for needle in needles.values() if needle})
-        spanning = {to_lf(old) for old, needle in needles.items() if needle is None}
-        if spanning:
-            self._with_lf()[1].expect(spanning)
-
-    def _first_exact(self, edit: Edit) -> list[Range]:
-        """Up to two matches, which is enough to know whether there is just one."""
-        found = list(islice(self.exact(edit.old, overlapping=not edit.replace_all), 2))
-        if not found and edit.old.startswith(BOM) and edit.old != BOM:
-            edit.old = edit.old[len(BOM) :]
-            edit.new = without_bom(edit.new)
-            return self._first_exact(edit) if not edit.old.startswith(BOM) else []
-        return found
-
-    def _locate_folded(self, missed: list[Edit], edits: list[Edit]) -> None:
-        if not missed:
-            return
-        from .folding import Folded
-
-        file = Folded(self.original, self._check)
-        needles = [Folded(edit.old, self._check) for edit in missed]
-        file.haystack.expect({needle.text for needle in needles if needle.text.strip()})
-        for edit, needle in zip(missed, needles):
-            found = list(islice(file.ranges(needle, self.bom_size), 2))
-            if not found:
-                raise self._no_match(edit, edits, file, needle)
-            if len(found) > 1:
-                verb = "has no exact match, and with quotes, dashes or trailing space folded occurs"
-                ranges = file.ranges(needle, self.bom_size)
-                raise self._ambiguous(edit, ranges, verb, ", or copy it exactly")
-            edit.only_match, edit.folded = found[0], True
-
-    def _no_match(
-        self, edit: Edit, edits: list[Edit], file: Folded, needle: Folded
-    ) -> FarhandError:
-        from .miss import explain
-
-        advice = explain(self, edit, edits, file, needle, self._check)
-        return edit.error("no_match", f"was not found in {self._label}. {advice}")
-
-    def _ambiguous(
-        self, edit: Edit, ranges: Iterable[Range], verb: str, alternative: str
-    ) -> FarhandError:
-        starts = [start for start, _ in islice(ranges, _MAX_COUNTED + 1)]
-        count = f"over {_MAX_COUNTED:,}" if len(starts) > _MAX_COUNTED else f"{len(starts):,}"
-        numbers, line, counted = [], 1, 0
-        for start in starts[:_MAX_LISTED]:
-            line += self.original.count(b"\n", counted, start)
-            counted = start
-            numbers.append(str(line))
-        distinct = list(dict.fromkeys(numbers))
-        where = ("lines " if len(distinct) > 1 else "line ") + ", ".join(distinct)
-        return edit.error(
-            "ambiguous_match",
-            f"{verb} {count} times in {self._label}, "
-            f"{'first on' if len(starts) > _MAX_LISTED else 'on'} {where}. "
-            f"Add surrounding text to make it unique{alternative}.",
-        )
+def _ambiguity(file: File, ranges: Iterator[tuple[int, int]]) -> str:
+    starts = [start for start, _ in islice(ranges, _MAX_COUNTED + 1)]
+    count = f"over {_MAX_COUNTED:,}" if len(starts) > _MAX_COUNTED else f"{len(starts):,}"
+    lines = sorted({line_number(file.original, start) for start in starts[:_MAX_LISTED]})
+    where = ("lines " if len(lines) > 1 else "line ") + ", ".join(map(str, lines))
+    return (
+        f"occurs {count} times in {file.label}, "
+        f"{'first on' if len(starts) > _MAX_LISTED else 'on'} {where}. "
+        "Add surrounding text to make it unique"
+    )

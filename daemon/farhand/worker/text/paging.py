@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 
@@ -25,13 +27,14 @@ class _Reader:
     def __init__(self, read_at: ReadAt, size_hint: int, check: Callable[[], None]) -> None:
         self._read_at = read_at
         self._check = check
-        # One byte more than a small file holds shows that it has ended.
+        # A short read marks the end, so asking for one byte too many saves a second read.
         whole = size_hint + 1 if size_hint < _READ_BYTES else 0
         self._read_size = max(whole, _FIRST_READ_BYTES)
         self._buffer = b""
         self._used = 0  # bytes of the buffer
         self._fetched = 0  # bytes of the file
         self._ended = False
+        self.mid_line = False  # whether `skip_lines` ended on a line with no LF
 
     @property
     def position(self) -> int:
@@ -59,41 +62,19 @@ class _Reader:
         self._used += len(piece)
         return piece
 
-    def skip_lines(self, count: int) -> int:
-        """Pass `count` lines, or all that are left, and say how many that was."""
-        passed, unfinished = 0, False
-        while passed < count and self.has():
+    def skip_lines(self, count: int, *, most_bytes: int = sys.maxsize) -> int:
+        """Pass up to `count` lines, and say how many that was. Gives up after `most_bytes`."""
+        passed, stop = 0, self.position + most_bytes
+        self.mid_line = False
+        while passed < count and self.has() and self._fetched <= stop:
             found = self._buffer.count(b"\n", self._used)
             if passed + found >= count:
                 self._used = after_newlines(self._buffer, self._used, count - passed)
+                self.mid_line = False
                 return count
             passed += found
-            unfinished = not self._buffer.endswith(b"\n")
-            self._used = len(self._buffer)
-        return passed + unfinished
-
-    def skip_line(self) -> int:
-        """Pass one line, and give its size without the LF."""
-        start = self.position
-        while self.has():
-            newline = self._buffer.find(b"\n", self._used)
-            if newline >= 0:
-                self._used = newline + 1
-                return self.position - 1 - start
-            self._used = len(self._buffer)
-        return self.position - start
-
-    def count_rest(self, most_bytes: int) -> int | None:
-        """How many lines are left, or None if they take more than `most_bytes`."""
-        stop = self.position + most_bytes
-        lines, unfinished = 0, False
-        while self.has():
-            if self._fetched > stop:
-                return None
-            lines += self._buffer.count(b"\n", self._used)
-            unfinished = not self._buffer.endswith(b"\n")
-            self._used = len(self._buffer)
-        return lines + unfinished
+            self._used, self.mid_line = len(self._buffer), not self._buffer.endswith(b"\n")
+        return passed + self.mid_line
 
 
 def page(
@@ -113,13 +94,14 @@ def page(
         by_count = "limit" if lines == limit else "lines"
         result["truncated_by"] = by_count if lines == most_lines else "bytes"
     if truncated and not lines:
-        result["long_line_bytes"] = reader.skip_line()
-        next_line += 1
+        start = reader.position
+        next_line += reader.skip_lines(1)
+        result["long_line_bytes"] = reader.position - start - (0 if reader.mid_line else 1)
     result.update(truncated=truncated, next_offset=next_line if reader.has() else None)
 
     if size - reader.position <= MAX_COUNTED_BYTES or not reader.has():
-        rest = reader.count_rest(MAX_COUNTED_BYTES)
-        if rest is not None:
+        rest = reader.skip_lines(sys.maxsize, most_bytes=MAX_COUNTED_BYTES)
+        if not reader.has():
             result["total_lines"] = next_line - 1 + rest
     return result
 
@@ -170,7 +152,7 @@ def _fill_page(ahead: bytes, most_lines: int) -> tuple[str, int, int]:
     sent = ahead if ahead.isascii() else text.encode()
     end = len(sent)
     if end > MAX_BYTES:
-        end = sent.rfind(b"\n", 0, MAX_BYTES + 1) + 1  # The page's last LF is not charged.
+        end = sent.rfind(b"\n", 0, MAX_BYTES + 1) + 1  # The cap leaves out the page's last LF.
     lines = count_lines(sent, 0, end)
     if end == len(sent) and lines <= most_lines:
         return text, lines, len(ahead)

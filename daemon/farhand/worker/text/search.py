@@ -1,75 +1,74 @@
-"""Find where texts occur in a large one, in time that does not grow with their number."""
+"""Find where texts occur in a large one, a window at a time so that a cancel is noticed."""
 
 from __future__ import annotations
+
+import re
+from itertools import groupby
 
 from .lines import common_prefix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable, Collection, Iterator, Sequence
+    from typing import Callable, Collection, Iterator
 
-# Before Python 3.10, `find` may take (needle size x text size) steps, so both are bounded.
+_WINDOW_BYTES = 1 << 15
+# Before Python 3.10, `find` may take (needle size x text size) steps, so it gets only this much.
 _PROBE_BYTES = 128
-_WINDOW_BYTES = 1 << 20
-
-# Below these, one `find` for each needle costs less than compiling and running a pattern.
-_INDEX_MIN_NEEDLES = 100
-_INDEX_MIN_BYTES = 128 << 10
+_MANY_NEEDLES = 100  # below this, a pass for each needle costs less than one pattern for all
 
 
 class Haystack:
     def __init__(self, text: bytes, check: Callable[[], None]) -> None:
         self.text = text
         self._check = check
-        self._index: dict[bytes, Sequence[int]] = {}
+        self._all_windows = range(0, len(text), _WINDOW_BYTES)
+        self._windows_of: dict[bytes, list[int]] = {}
 
     def expect(self, needles: Collection[bytes]) -> None:
-        """Prepare for searches for all of these, if one pass for all of them is faster."""
-        if len(needles) >= _INDEX_MIN_NEEDLES and len(self.text) >= _INDEX_MIN_BYTES:
-            from .multisearch import index
+        """Note in one pass which windows may hold each needle, if there are many needles.
 
-            self._index.update(index(self.text, needles, self._check))
+        Otherwise the time would grow with the number of edits times the size of the file.
+        """
+        if len(needles) < _MANY_NEEDLES:
+            return
+        prefixes = sorted({needle[:_PROBE_BYTES] for needle in needles})
+        pattern = re.compile(b"(?=(%s))" % _any_of(prefixes))  # The lookahead lets matches overlap.
+        windows: dict[bytes, list[int]] = {}
+        for window in self._all_windows:
+            self._check()
+            piece = self.text[window : window + _WINDOW_BYTES + _PROBE_BYTES]
+            for prefix in set(pattern.findall(piece)):
+                windows.setdefault(prefix, []).append(window)
+        for needle in needles:
+            self._windows_of[needle] = windows.get(pattern.findall(needle[:_PROBE_BYTES])[0], [])
 
     def starts(self, needle: bytes, *, overlapping: bool = True, start: int = 0) -> Iterator[int]:
         """Where `needle`, which is not empty, occurs from `start` on, in order."""
-        step = 1 if overlapping else len(needle)
-        if needle in self._index:
-            return _spaced(self._index[needle], start, step)
-        if len(needle) > _PROBE_BYTES:
-            return self._scan_for_long(needle, start, step)
-        return self._scan(needle, start, step)
-
-    def _scan(self, needle: bytes, start: int, step: int) -> Iterator[int]:
-        find = self.text.find
-        while start < len(self.text):
+        probe_at, probe = 0, needle[:_PROBE_BYTES]
+        for window in self._windows_of.get(needle, self._all_windows):
             self._check()
-            stop = start + _WINDOW_BYTES
-            end = stop + len(needle) - 1
-            found = find(needle, start, end)
-            while found >= 0:
-                yield found
-                start = found + step
-                found = find(needle, start, end)
-            start = max(start, stop)
-
-    def _scan_for_long(self, needle: bytes, start: int, step: int) -> Iterator[int]:
-        """Look for a part of the needle. After a false lead, that is the part which differed."""
-        probe_at = 0
-        while True:
-            probe = needle[probe_at : probe_at + _PROBE_BYTES]
-            found = next(self._scan(probe, start + probe_at, 1), -1) - probe_at
-            if found < 0 or found + len(needle) > len(self.text):
-                return
-            if self.text.startswith(needle, found):
-                yield found
-                start = found + step
-            else:
-                probe_at = max(0, common_prefix(self.text, found, needle, 0) - _PROBE_BYTES // 2)
-                start = found + 1
+            start = max(start, window)
+            while True:
+                end = window + _WINDOW_BYTES + probe_at + len(probe) - 1
+                found = self.text.find(probe, start + probe_at, end) - probe_at
+                if found < 0:
+                    break
+                if self.text.startswith(needle, found):
+                    yield found
+                    start = found + (1 if overlapping else len(needle))
+                else:
+                    self._check()
+                    # The part that differed here is the likeliest to rule out other places.
+                    same = common_prefix(self.text, found, needle, 0)
+                    probe_at = max(0, same - _PROBE_BYTES // 2)
+                    probe, start = needle[probe_at : probe_at + _PROBE_BYTES], found + 1
 
 
-def _spaced(starts: Sequence[int], earliest: int, step: int) -> Iterator[int]:
-    for start in starts:
-        if start >= earliest:
-            yield start
-            earliest = start + step
+def _any_of(texts: list[bytes]) -> bytes:
+    """A pattern for the shortest of the sorted `texts` that starts at a place."""
+    # Shared bytes are written once, because `re` tries alternatives one after another.
+    shared = texts[0][: common_prefix(texts[0], 0, texts[-1], 0)]
+    if shared == texts[0]:
+        return re.escape(shared)
+    groups = groupby((text[len(shared) :] for text in texts), lambda rest: rest[0])
+    return re.escape(shared) + b"(?:%s)" % b"|".join(_any_of(list(rest)) for _, rest in groups)

@@ -6,10 +6,12 @@ place whose surroundings share the most with the text wins. The number of scans 
 
 from __future__ import annotations
 
+import re
 from itertools import islice
 
+from .conversion import Converted
+from .lines import without_space
 from .search import Haystack
-from .views import SqueezedView
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,20 +23,29 @@ _FRAGMENT_BYTES = (24, 10, 4)  # tried in turn
 _FRAGMENTS = 8  # of each size
 _PLACES_PER_FRAGMENT = 40
 _COMPARED_BYTES = 200  # on each side of a fragment
-_GRAM_BYTES = 3
+# A place's score is the share of the needle's three-byte sequences that occur around it.
 _GOOD_SCORE = 0.75  # ends the search
-_LEAST_SCORE = 0.35  # below which a place would only mislead
+_LEAST_SCORE = 0.35  # showing a worse place would mislead
 
 
-def closest(file: Folded, needle: Folded, check: Callable[[], None]) -> tuple[int, int] | None:
+class _Squeezed(Converted):
+    """All white space goes, and ASCII letters become lower case."""
+
+    _changed = re.compile(rb"\s+")
+
+    def _convert(self, chunk: bytes) -> bytes:
+        return without_space(chunk).lower()
+
+
+def most_similar_place(
+    file: Folded, needle: Folded, check: Callable[[], None]
+) -> tuple[int, int] | None:
     """An offset in the file's source and one in the needle's source that correspond."""
-    file_view, needle_view = SqueezedView(file.text, check), SqueezedView(needle.text, check)
-    if not needle_view.text:
-        return None
-    pair = _best_pair(Haystack(file_view.text, check), needle_view.text)
+    in_file, in_needle = _Squeezed(file.text, check), _Squeezed(needle.text, check)
+    pair = _best_pair(Haystack(in_file.text, check), in_needle.text) if in_needle.text else None
     if pair is None:
         return None
-    return _trace(file, file_view, pair[0]), _trace(needle, needle_view, pair[1])
+    return file.trace(in_file.trace(pair[0])), needle.trace(in_needle.trace(pair[1]))
 
 
 def _best_pair(haystack: Haystack, needle: bytes) -> tuple[int, int] | None:
@@ -48,9 +59,9 @@ def _best_pair(haystack: Haystack, needle: bytes) -> tuple[int, int] | None:
             continue
         for at in sorted({last * step // (_FRAGMENTS - 1) for step in range(_FRAGMENTS)}):
             before, after = min(at, _COMPARED_BYTES), min(len(needle) - at, _COMPARED_BYTES)
-            wanted = _grams(needle[at - before : at + after])
+            wanted = _trigrams(needle[at - before : at + after])
             for found in islice(haystack.starts(needle[at : at + size]), _PLACES_PER_FRAGMENT):
-                there = _grams(haystack.text[max(0, found - before) : found + after])
+                there = _trigrams(haystack.text[max(0, found - before) : found + after])
                 score = len(wanted & there) / len(wanted)
                 if score > best_score:
                     best, best_score = (found, at), score
@@ -59,15 +70,5 @@ def _best_pair(haystack: Haystack, needle: bytes) -> tuple[int, int] | None:
     return best
 
 
-def _grams(text: bytes) -> set[bytes]:
-    return {text[at : at + _GRAM_BYTES] for at in range(len(text) - _GRAM_BYTES + 1)}
-
-
-def _trace(folded: Folded, view: SqueezedView, offset: int) -> int:
-    """Back to the source, stepping to the start of a character that folded into several."""
-    while True:
-        in_folded = view.trace(offset, late=True)
-        traced = None if in_folded is None else folded.trace(in_folded)
-        if traced is not None or offset == 0:
-            return traced or 0
-        offset -= 1
+def _trigrams(text: bytes) -> set[bytes]:
+    return {text[at : at + 3] for at in range(len(text) - 2)}

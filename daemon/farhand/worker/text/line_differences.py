@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from .endings import to_lf, without_bom
 from .folding import Folded
-from .lines import common_prefix, excerpt, line_end, line_start
-from .views import squeeze
+from .lines import common_prefix, excerpt, line_end, line_number, line_start, without_space
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,11 +19,11 @@ _COMPARED_BYTES = 2000  # of a line, on each side of its focus
 
 
 class _Line:
-    """The line of `text` that holds `focus`, which is the part of it that matters if it is long."""
+    """The line of `text` that holds `focus`. Of a long line, only the part near it is used."""
 
     def __init__(self, text: bytes, focus: int, number: int | None = None) -> None:
         self._text, self._focus = text, focus
-        self.number = number or text.count(b"\n", 0, focus) + 1
+        self.number = number or line_number(text, focus)
         self._start, self._next = line_start(text, focus), line_end(text, focus)
         self._end = self._next - text.endswith(b"\n", self._start, self._next)
         self._end -= text.endswith(b"\r", self._start, self._end)
@@ -58,10 +57,12 @@ class _Line:
         return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in shown)
 
 
-def contrast(original: bytes, at: int, old: bytes, old_at: int, check: Callable[[], None]) -> str:
+def describe_differences(
+    original: bytes, at: int, old: bytes, old_at: int, check: Callable[[], None]
+) -> str:
     """Say how the lines of `old` differ from the file's, given two offsets that correspond."""
     anchor = _Line(original, at)
-    found = list(_differences(anchor, _Line(to_lf(old), len(to_lf(old[:old_at]))), check))
+    found = list(_differences(anchor, _Line(old, old_at), check))
     found.sort(key=lambda pair: pair[0].number)
     notes: dict[str, str] = {}  # the first of each kind
     for line, difference in found:
@@ -78,69 +79,71 @@ def _listing(centre: _Line) -> list[str]:
 
 
 def _differences(
-    theirs: _Line, ours: _Line, check: Callable[[], None]
+    in_file: _Line, in_old: _Line, check: Callable[[], None]
 ) -> Iterator[tuple[_Line, str]]:
-    """Walk both ways from a line of the file and one of old_text, while they stay in step."""
-    difference, _ = _compare(theirs, ours, check)
+    """Compare lines both ways from these two, up to the first pair that is unrelated."""
+    difference, _ = _compare(in_file, in_old, check)
     if difference:
-        yield theirs, difference
+        yield in_file, difference
     for step in (-1, 1):
-        line, our_line, in_step = theirs, ours, True
-        for line, our_line in zip(theirs.walk(step, _WALKED_LINES), ours.walk(step, _WALKED_LINES)):
-            difference, in_step = _compare(line, our_line, check)
+        line, old_line, in_step = in_file, in_old, True
+        for line, old_line in zip(
+            in_file.walk(step, _WALKED_LINES), in_old.walk(step, _WALKED_LINES)
+        ):
+            difference, in_step = _compare(line, old_line, check)
             if difference:
                 yield line, difference
             if not in_step:
                 break
-        if in_step and step < 0 and line.is_first and not our_line.is_first:
+        if in_step and step < 0 and line.is_first and not old_line.is_first:
             yield line, "the file starts here, but old_text has lines before it"
         if in_step and step > 0 and line.is_last:
-            if not our_line.is_last:
+            if not old_line.is_last:
                 yield line, "the file ends here, but old_text goes on"
-            elif line.is_unfinished and not our_line.is_unfinished:
+            elif line.is_unfinished and not old_line.is_unfinished:
                 yield line, "the file ends without the newline that old_text has"
 
 
-def _compare(line: _Line, our_line: _Line, check: Callable[[], None]) -> tuple[str | None, bool]:
+def _compare(line: _Line, old_line: _Line, check: Callable[[], None]) -> tuple[str | None, bool]:
     """What differs, if anything, and whether these are still versions of the same line."""
-    raw_theirs, raw_ours = line.content(2 * _COMPARED_BYTES), our_line.content(_COMPARED_BYTES)
-    if raw_theirs == raw_ours:
+    file_raw, old_raw = line.content(2 * _COMPARED_BYTES), old_line.content(_COMPARED_BYTES)
+    if file_raw == old_raw:
         return None, True
-    theirs, ours = Folded(raw_theirs, check).text, Folded(raw_ours, check).text
+    in_file, in_old = Folded(to_lf(file_raw), check).text, Folded(old_raw, check).text
 
     def agree(simplify: Callable[[bytes], bytes]) -> bool:
         # old_text may start and end in the middle of a line.
-        whole, part = simplify(theirs), simplify(ours)
-        if our_line.is_first:
-            return part in whole if our_line.is_unfinished else whole.endswith(part)
-        return whole.startswith(part) if our_line.is_unfinished else whole == part
+        whole, part = simplify(in_file), simplify(in_old)
+        if old_line.is_first:
+            return part in whole if old_line.is_unfinished else whole.endswith(part)
+        return whole.startswith(part) if old_line.is_unfinished else whole == part
 
     if agree(bytes):
-        return _trailing_space(raw_theirs, raw_ours, our_line.is_unfinished), True
-    if not theirs or not ours:
-        return f"only {'old_text' if theirs else 'the file'} has a blank line here", False
+        return _trailing_space(file_raw, old_raw, old_line.is_unfinished), True
+    if not in_file or not in_old:
+        return f"only {'old_text' if in_file else 'the file'} has a blank line here", False
     if agree(bytes.lstrip):
-        return _blanks_differ("indentation", _indent(theirs), _indent(ours)), True
+        return _blanks_differ("indentation", _indent(in_file), _indent(in_old)), True
     if agree(_casefold):
         return "case differs", True
-    if agree(squeeze):
-        tabs = (b"\t" in theirs.strip()) != (b"\t" in ours.strip())
+    if agree(without_space):
+        tabs = (b"\t" in in_file.strip()) != (b"\t" in in_old.strip())
         return "spacing within the line differs" + ", tabs against spaces" * tabs, True
-    if agree(lambda text: squeeze(_casefold(text))):
+    if agree(lambda text: without_space(_casefold(text))):
         return "case and white space differ", True
-    line.focus_on_difference(our_line)
-    return f"the text differs (old_text has: {our_line.show()})", False
+    line.focus_on_difference(old_line)
+    return f"the text differs (old_text has: {old_line.show()})", False
 
 
-def _trailing_space(theirs: bytes, ours: bytes, ours_is_unfinished: bool) -> str | None:
-    tail, our_tail = theirs[len(theirs.rstrip()) :], ours[len(ours.rstrip()) :]
-    if not ours_is_unfinished:
-        return _blanks_differ("trailing space", tail, our_tail) if tail != our_tail else None
-    if not ours.strip() and not theirs.startswith(ours):  # It is the start of the file's line.
-        return _blanks_differ("indentation", _indent(theirs), ours)
-    if not our_tail or ours in theirs:
+def _trailing_space(in_file: bytes, in_old: bytes, old_is_unfinished: bool) -> str | None:
+    tail, old_tail = in_file[len(in_file.rstrip()) :], in_old[len(in_old.rstrip()) :]
+    if not old_is_unfinished:
+        return _blanks_differ("trailing space", tail, old_tail) if tail != old_tail else None
+    if not in_old.strip() and not in_file.startswith(in_old):  # It is the start of the file's line.
+        return _blanks_differ("indentation", _indent(in_file), in_old)
+    if not old_tail or in_old in in_file:
         return None
-    return f"trailing space differs (old_text ends in {_blanks(our_tail)})"
+    return f"trailing space differs (old_text ends in {_blanks(old_tail)})"
 
 
 def _casefold(text: bytes) -> bytes:
@@ -151,10 +154,10 @@ def _indent(line: bytes) -> bytes:
     return line[: len(line) - len(line.lstrip())]
 
 
-def _blanks_differ(what: str, theirs: bytes, ours: bytes) -> str:
-    mixed = theirs and ours and (b"\t" in theirs) != (b"\t" in ours)
+def _blanks_differ(what: str, in_file: bytes, in_old: bytes) -> str:
+    mixed = in_file and in_old and (b"\t" in in_file) != (b"\t" in in_old)
     kind = ", tabs against spaces" if mixed else ""
-    return f"{what} differs{kind} (the file has {_blanks(theirs)}, old_text has {_blanks(ours)})"
+    return f"{what} differs{kind} (the file has {_blanks(in_file)}, old_text has {_blanks(in_old)})"
 
 
 def _blanks(space: bytes) -> str:

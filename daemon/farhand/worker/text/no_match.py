@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from .closest import closest
-from .contrast import contrast, plural
-from .lines import count_lines
+from .endings import to_lf
+from .folding import Folded
+from .line_differences import describe_differences, plural
+from .lines import count_lines, line_number
 from .search import Haystack
+from .similar_place import most_similar_place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable, Iterator
+    from typing import Iterator
 
-    from .folding import Folded
-    from .matching import Edit, Matcher
+    from .inputs import Edit, File
 
-_TELLING_BYTES = 12  # a shorter new_text may well be in the file by chance
+_DISTINCTIVE_BYTES = 12  # a shorter new_text could be in the file by chance
 
 
-def explain(
-    matcher: Matcher,
-    edit: Edit,
-    edits: list[Edit],
-    file: Folded,
-    needle: Folded,
-    check: Callable[[], None],
-) -> str:
-    original = matcher.original
+def explain_no_match(file: File, folded: Folded, edit: Edit, edits: list[Edit]) -> str:
+    original, check = file.original, file.check
     if not original:
         return "The file is empty."
     if _is_utf16(original):
@@ -33,10 +27,13 @@ def explain(
             "The file is UTF-16 (or UTF-32), and an edit matches UTF-8 bytes. "
             "Convert it with iconv, or write it anew."
         )
-    parts = list(_causes(matcher, edit, edits, check))
-    place = closest(file, needle, check)
+    parts = list(_causes(file, edit, edits))
+    old = to_lf(edit.old)
+    place = most_similar_place(folded, Folded(old, check), check)
     if place:
-        parts.append(contrast(original, place[0], edit.old, place[1], check))
+        parts.append(
+            describe_differences(original, file.with_lf.trace(place[0]), old, place[1], check)
+        )
     elif not parts:
         lines = count_lines(original, 0, len(original))
         parts.append(f"Nothing like it is in the file's {plural(lines, 'line')}; read it again.")
@@ -52,20 +49,15 @@ def _is_utf16(text: bytes) -> bool:
     return more > 0.4 * len(head) and fewer < 0.05 * len(head)
 
 
-def _causes(
-    matcher: Matcher, edit: Edit, edits: list[Edit], check: Callable[[], None]
-) -> Iterator[str]:
-    def find(text: bytes) -> int | None:
-        return next((start for start, _ in matcher.exact(text, overlapping=False)), None)
-
-    def line(offset: int) -> int:
-        return matcher.original.count(b"\n", 0, offset) + 1
+def _causes(file: File, edit: Edit, edits: list[Edit]) -> Iterator[str]:
+    def line_of(text: bytes) -> int | None:
+        return next((line_number(file.original, start) for start, _ in file.exact(text)), None)
 
     latin = _in_latin1(edit.old)
-    found = find(latin) if latin else None
-    if found is not None:
+    line = line_of(latin) if latin else None
+    if line:
         yield (
-            f"Line {line(found)} has these letters in Latin-1 (or Windows-1252), not UTF-8. "
+            f"Line {line} has these letters in Latin-1 (or Windows-1252), not UTF-8. "
             "Match only the ASCII around them, or convert the file with iconv."
         )
     elif "\ufffd".encode() in edit.old:
@@ -76,12 +68,12 @@ def _causes(
     if not edit.old.strip():
         yield "It is all white space, so tabs, spaces and trailing space must match exactly."
     for earlier in edits[: edit.index]:
-        if next(Haystack(earlier.new, check).starts(edit.old), None) is not None:
+        if next(Haystack(earlier.new, file.check).starts(edit.old), None) is not None:
             yield f"It is in edits[{earlier.index}].new_text, but all edits match the original."
             break
-    found = find(edit.new) if len(edit.new.strip()) >= _TELLING_BYTES else None
-    if found is not None and len(edit.new) >= len(edit.old) // 2:
-        yield f"Its new_text is already at line {line(found)}: was this edit made before?"
+    line = line_of(edit.new) if len(edit.new.strip()) >= _DISTINCTIVE_BYTES else None
+    if line and len(edit.new) >= len(edit.old) // 2:
+        yield f"Its new_text is already at line {line}: was this edit made before?"
 
 
 def _in_latin1(text: bytes) -> bytes | None:

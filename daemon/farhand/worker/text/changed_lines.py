@@ -1,7 +1,9 @@
-"""Turn replaced byte ranges into changed runs of whole lines, looking at nothing else."""
+"""Turn replaced byte ranges into changed runs of whole lines."""
 
 from __future__ import annotations
 
+from difflib import SequenceMatcher
+from io import BytesIO
 from itertools import accumulate
 
 from .lines import common_prefix, line_end, line_start, starts_line
@@ -12,8 +14,11 @@ if TYPE_CHECKING:
 
     Block = tuple[int, int, int, int]  # start and end in the old text, then in the new
 
-# Changes on neighbouring lines read best as one block, but a capped diff must get to the `+` side.
+# Changes on neighbouring lines are joined up to this size, so that a truncated diff has `+` lines.
 _MAX_JOINED_BYTES = 8192
+# difflib can take cubic time. Past either limit, lines are shown as removed and added again.
+_MAX_COMPARED_LINES = 20_000  # of both sides of one block
+_MAX_SCANNED_LINES = 500_000  # by all the searches in one block
 
 
 def changed_lines(
@@ -49,7 +54,7 @@ def _touched_lines(
         elif end >= old_end:
             old_end = line_end(old, end)
     if old_end >= 0:
-        # Not from `shift`: the caller may have cut the replacements short, within this line.
+        # `shift` is not used, as the caller may have left out later replacements in this line.
         yield old_start, old_end, new_start, written if aligned else line_end(new, written)
 
 
@@ -63,22 +68,37 @@ def _without_shared_lines(
     if removed.find(b"\n", 0, -1) < 0 and added.find(b"\n", 0, -1) < 0:
         yield block
         return
-    from .align import shared_lines
-
     head = line_start(removed, common_prefix(removed, 0, added, 0))
     removed, added = removed[head:], added[head:]
     tail = _shared_tail(removed, added)
-    old_lines = _split(removed[: len(removed) - tail])
-    new_lines = _split(added[: len(added) - tail])
+    removed, added = removed[: len(removed) - tail], added[: len(added) - tail]
+    if removed.count(b"\n") + added.count(b"\n") > _MAX_COMPARED_LINES:
+        yield old_start + head, old_end - tail, new_start + head, new_end - tail
+        return
+    # Unlike `splitlines`, `readlines` does not split at CR.
+    old_lines, new_lines = BytesIO(removed).readlines(), BytesIO(added).readlines()
     old_at = list(accumulate(map(len, old_lines), initial=old_start + head))
     new_at = list(accumulate(map(len, new_lines), initial=new_start + head))
-    x = y = 0
-    for kept_x, kept_y in shared_lines(old_lines, new_lines, check):
-        if (kept_x, kept_y) != (x, y):
-            yield old_at[x], old_at[kept_x], new_at[y], new_at[kept_y]
-        x, y = kept_x + 1, kept_y + 1
-    if (x, y) != (len(old_lines), len(new_lines)):
-        yield old_at[x], old_at[-1], new_at[y], new_at[-1]
+    for old_first, old_stop, new_first, new_stop in _differing_runs(old_lines, new_lines, check):
+        yield old_at[old_first], old_at[old_stop], new_at[new_first], new_at[new_stop]
+
+
+def _differing_runs(
+    old: list[bytes], new: list[bytes], check: Callable[[], None]
+) -> Iterator[Block]:
+    """Ranges of line indices. Unlike `get_opcodes`, this can be cancelled and has a budget."""
+    matcher = SequenceMatcher(None, old, new)
+    pending, budget = [(0, len(old), 0, len(new))], _MAX_SCANNED_LINES
+    while pending:
+        check()
+        old_first, old_stop, new_first, new_stop = run = pending.pop()
+        budget -= old_stop - old_first
+        in_old, in_new, size = matcher.find_longest_match(*run) if budget > 0 else (0, 0, 0)
+        if size:
+            pending.append((in_old + size, old_stop, in_new + size, new_stop))
+            pending.append((old_first, in_old, new_first, in_new))
+        elif old_first < old_stop or new_first < new_stop:
+            yield run
 
 
 def _shared_tail(a: bytes, b: bytes) -> int:
@@ -87,9 +107,3 @@ def _shared_tail(a: bytes, b: bytes) -> int:
     if starts_line(a, len(a) - size) and starts_line(b, len(b) - size):
         return size
     return len(a) - line_end(a, len(a) - size)
-
-
-def _split(text: bytes) -> list[bytes]:
-    from io import BytesIO  # Unlike `splitlines`, it does not split at CR.
-
-    return BytesIO(text).readlines()

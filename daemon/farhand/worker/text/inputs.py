@@ -1,0 +1,49 @@
+"""An edit, and the file in which its text is sought."""
+
+from __future__ import annotations
+
+from farhand.protocol.errors import FarhandError
+
+from .conversion import WithLf
+from .endings import BOM, Endings, to_lf
+from .search import Haystack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Iterator
+
+
+class Edit:
+    """One edit of a call, and what is known of its matches."""
+
+    def __init__(self, index: int, fields: dict[str, Any], alone: bool) -> None:
+        self.index = index
+        self.old: bytes = fields["old_text"]
+        self.new: bytes = fields["new_text"]
+        self.replace_all = bool(fields.get("replace_all"))
+        self.name = "old_text" if alone else f"edits[{index}].old_text"
+        self.only_match: tuple[int, int] | None = None  # None if it has several
+        self.folded = False
+
+    def error(self, code: str, problem: str) -> FarhandError:
+        return FarhandError(code, f"{self.name} {problem}", edit=self.index)
+
+
+class File:
+    """The bytes that a call edits. `label` names them in messages."""
+
+    def __init__(self, original: bytes, label: str, check: Callable[[], None]) -> None:
+        self.original = original
+        self.label = label
+        self.check = check
+        self.endings = Endings(original)
+        self.bom_size = len(BOM) if original.startswith(BOM) else 0
+        self.with_lf = WithLf(original, check)  # Texts are sought in this copy.
+        self.haystack = Haystack(self.with_lf.text, check)
+
+    def exact(self, old: bytes, *, overlapping: bool = True) -> Iterator[tuple[int, int]]:
+        """The ranges that equal `old` but for their line endings."""
+        needle, first = to_lf(old), 0 if old.startswith(BOM) else self.bom_size
+        trace = self.with_lf.trace
+        for start in self.haystack.starts(needle, overlapping=overlapping, start=first):
+            yield trace(start), trace(start + len(needle))
