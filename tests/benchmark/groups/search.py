@@ -18,16 +18,17 @@ def search(bench):
     files = source_tree(root, bench.scaled(None, 500))
     literal, regex = (_has_lines(matching_lines(files, text)) for text in (LITERAL, REGEX))
     paths = matching_paths(files)
-    rg, fd = ["rg", "--no-heading", "-n", "--hidden"], ["fd", "--hidden", "--glob"]
+    rg = ["rg", "--no-heading", "-n", "--hidden"]
+    find = ["find", str(root), "-iname", GLOB]
     cases = {
-        "grep text": (["grep", "-F", LITERAL], [*rg, "-F", LITERAL], literal),
-        "grep regex": (["grep", REGEX], [*rg, REGEX], regex),
-        "find": (["find", GLOB], [*fd, GLOB], lambda out: set(out.splitlines()) == paths),
+        "grep text": (["grep", "-F", LITERAL], [*rg, "-F", LITERAL, str(root)], literal, 1.2),
+        "grep regex": (["grep", REGEX], [*rg, REGEX, str(root)], regex, 1.2),
+        "find": (["find", GLOB], find, lambda out: set(out.splitlines()) == paths, 1),
     }
 
     def compare(case, host, ours, theirs, is_right, within):
         peer = f"ssh HOST {Path(theirs[0]).name}"
-        command = f"LC_ALL=C {shlex.join([*theirs, str(root)])}"  # grep's fastest locale
+        command = f"LC_ALL=C {shlex.join(theirs)}"  # grep's fastest locale
         contestants = {
             "farhand": Contestant(partial(bench.cli, *ours, f"{host.name}:{root}"), is_right),
             peer: Contestant(partial(bench.on_master, host, command), is_right),
@@ -37,11 +38,11 @@ def search(bench):
 
     for link in LINKS:
         for case, contest in cases.items():
-            yield compare(f"{case}, {link}", bench.host(link), *contest, within=1.2)
+            yield compare(f"{case}, {link}", bench.host(link), *contest)
     bare = bench.host(NEAR, "no-rg")
     engine = bench.wire.call("grep", host=bare.name, pattern=LITERAL, path=files[0])["engine"]
     assert engine == "python", f"the host without rg searched with {engine}"
-    grep = [program("grep"), "-rnF", LITERAL]
+    grep = [program("grep"), "-rnF", LITERAL, str(root)]
     yield compare("grep text, no rg", bare, cases["grep text"][0], grep, literal, within=2)
 
 

@@ -10,7 +10,7 @@ import pytest
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.paths import locate
 from farhand.worker.policy.links import Tracer
-from farhand.worker.search.screen import Screen
+from farhand.worker.search.policy_filter import PolicyFilter
 from farhand.worker.system.native import NativeSystem
 from tests.support.policy import plant
 from tests.support.worker import make_call
@@ -44,8 +44,8 @@ def test_round_trips_do_not_grow_with_rules_or_rows(tmp_path, hard_linked):
             os.link(root / "keys/0", root / "twin")
         system = Distant()
         call = make_call(root, system=system, rules=deny(*(root / "link/keys" / n for n in names)))
-        screen = Screen(call, locate(call, "link/open"))
-        assert all(map(screen.allows, names))
+        policy = PolicyFilter(call, locate(call, "link/open"))
+        assert all(map(policy.allows, names))
         return system.uses.total()
 
     assert round_trips(100) == round_trips(3)

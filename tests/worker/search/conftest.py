@@ -4,20 +4,15 @@ from tests.support.programs import program
 from tests.worker.search.hosts import Host, busybox_system
 
 
-@pytest.fixture(autouse=True)
-def programs_even_for_small_trees(monkeypatch):
-    monkeypatch.setattr("farhand.worker.search.tree.SMALL_TREE_ENTRIES", 0)
-
-
 @pytest.fixture(scope="package")
 def hosts(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    debian = {"rg": program("rg"), "fd": program("fd")}
+    debian = {"rg": program("rg")}
     with busybox_system(tmp_path_factory.mktemp("busybox")) as shell:
         yield {
             "python": Host(home),
             "debian": Host(home, **debian),
-            "current": Host(home, rg=program("rg-current"), fd=program("fd-current")),
+            "current": Host(home, rg=program("rg-current")),
             "sh": Host(home, shell),
             "sh-debian": Host(home, shell, **debian),
         }

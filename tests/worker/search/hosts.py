@@ -19,7 +19,7 @@ _GREP_DEFAULTS = {"glob": None, "ignore_case": False, "literal": False, "context
 
 
 class _Machine(Machine):
-    """Has the given rg and fd, or none, whatever is installed."""
+    """Has the given rg, or none, whatever is installed."""
 
     def __init__(self, system, home, programs):
         super().__init__(system)
@@ -28,7 +28,7 @@ class _Machine(Machine):
         self._programs = programs
 
     def program(self, *names):
-        if names[0] in ("rg", "fd", "fdfind"):
+        if names[0] == "rg":
             return self._programs.get(names[0])
         return super().program(*names)
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -45,16 +46,14 @@ def impostor(directory, name, behaviour):
 )
 def test_broken_programs_change_no_answer(hosts, tmp_path, behaviour):
     tree = plant(tmp_path / "tree", {f"file{n}": "hit\nnear\nfar\nnear\nhit\n" for n in range(9)})
-    broken = Host(tmp_path, **{name: impostor(tmp_path, name, behaviour) for name in ("rg", "fd")})
+    broken = Host(tmp_path, rg=impostor(tmp_path, "rg", behaviour))
     expected = hosts["python"].grep(tree, "hit", context=1)
     assert without_engine(broken.grep(tree, "hit", context=1)) == without_engine(expected)
-    assert broken.paths(tree, "*") == hosts["python"].paths(tree, "*")
 
 
-def test_another_program_of_the_same_name_is_not_used(tmp_path):
-    host = Host(tmp_path, rg=program("true"), fd=str(tmp_path / "gone"))
-    plant(tmp_path, {"f": "hit"})
-    assert (host.files(tmp_path, "hit"), host.paths(tmp_path, "*")) == (["f"], ["f"])
+@pytest.mark.parametrize("other", [program("true"), "/nonexistent/rg"], ids=["other", "gone"])
+def test_another_program_of_the_same_name_is_not_used(tmp_path, other):
+    assert Host(tmp_path, rg=other).files(plant(tmp_path, {"f": "hit"}), "hit") == ["f"]
 
 
 @contextmanager
@@ -103,14 +102,35 @@ def test_a_timeout_kills_an_endless_match(hosts, tmp_path):
 
 
 def test_a_timeout_kills_a_program_that_hangs(tmp_path):
-    host = Host(
-        tmp_path, **{name: impostor(tmp_path, name, "exec sleep 99") for name in ("rg", "fd")}
-    )
+    host = Host(tmp_path, rg=impostor(tmp_path, "rg", "exec sleep 99"))
     before = children()
-    for tool in (host.grep, host.find):
-        with pytest.raises(FarhandError) as raised:
-            tool(tmp_path, "x", timeout=0.3)
-        assert (raised.value.code, children()) == ("timeout", before)
+    with pytest.raises(FarhandError) as raised:
+        host.grep(tmp_path, "x", timeout=0.3)
+    assert (raised.value.code, children()) == ("timeout", before)
+
+
+def test_a_search_that_reaches_its_limit_leaves_no_process(native_host, tmp_path):
+    before = children()
+    result = native_host.grep(plant(tmp_path, {"f": "hit\n" * 1_000_000}), "hit", limit=1)
+    assert (result["count"], children()) == (1, before)
+
+
+def test_a_killed_child_is_reported(hosts, tmp_path):
+    plant(tmp_path, {"f": "a" * 99 + "b"})
+    call, before = make_call(tmp_path, machine=hosts["python"].machine, timeout=20), children()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(grep, call, **ENDLESS)
+        wait_until(lambda: children() - before)
+        (child,) = children() - before
+        os.kill(int(child), signal.SIGKILL)
+    assert (running.exception().code, children()) == ("io_error", before)
+
+
+def test_a_line_over_the_limit_ends_its_file(hosts, tmp_path):
+    plant(tmp_path, {"f": "hit\n" + "y" * (66 << 20) + "\nhit\n", "g": "hit"})
+    result = hosts["python"].grep(tmp_path, "hit")
+    assert [(match["path"], match["line"]) for match in result["matches"]] == [("f", 1), ("g", 1)]
+    assert result["skipped"] == [{"path": "f", "reason": "A line is longer than 64 MiB"}]
 
 
 def can_lock(path):

@@ -34,7 +34,7 @@ def test_glob_syntax(host, tmp_path, pattern, expected):
 
 def test_the_result_names_its_engine_and_base(host, tmp_path):
     result = host.find(plant(tmp_path, SOURCES), "*.js", path="src/")
-    assert result["engine"] == ("fd" if host.programs else "python")
+    assert result["engine"] == "python"
     assert (result["base"], result["paths"]) == (f"{tmp_path}/src", ["x/c.js"])
 
 

@@ -1,6 +1,6 @@
 """find, grep and ls.
 
-The rules live here, in Python: `tree` says which paths count and in what order, and `dialect` what
-a pattern means. fd and rg only make a search faster. What they propose is checked against the same
-rules, and wherever they fail or might disagree, the Python code takes over.
+`walker` decides which paths count and in what order, and `regex_parser` what a pattern means. rg
+only makes grep faster: the files that it lists pass through the same walker, and wherever it fails
+or might disagree, the Python code takes over.
 """

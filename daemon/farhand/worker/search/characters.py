@@ -19,8 +19,6 @@ _OTHER_WORD_RANGES = [(0x200C, 0x200D), (0x24B6, 0x24E9), (0x1F130, 0x1F149)]
 _OTHER_WORD_RANGES += [(0x1F150, 0x1F169), (0x1F170, 0x1F189)]
 _PLANES_WITH_WORDS = (range(0x40000), range(0xE0100, 0xE01F0))
 _END_OF_CASED = 0x1F000
-_ASCII_CASES = [chr(code) + chr(code + 32) for code in range(ord("A"), ord("Z") + 1)]
-_ASCII_CASES = [cases + {"Kk": "\u212a", "Ss": "\u017f"}.get(cases, "") for cases in _ASCII_CASES]
 
 
 @lru_cache(maxsize=None)
@@ -32,9 +30,13 @@ def word_ranges() -> Ranges:
     return merged([*((code, code) for code in codes), *_OTHER_WORD_RANGES])
 
 
+def python_misclassifies(text: str) -> bool:
+    """Whether Python's `\\w` is wrong about a character here, as it is about accents and `²`."""
+    return not text.isascii() and any(map(_is_misclassified, set(text)))
+
+
 @lru_cache(maxsize=1 << 14)
-def is_disputed(char: str) -> bool:
-    """Whether Python's `\\w` is wrong about a character, as it is about accents and `²`."""
+def _is_misclassified(char: str) -> bool:
     is_word = unicodedata.category(char) in _WORD_CATEGORIES or any(
         low <= ord(char) <= high for low, high in _OTHER_WORD_RANGES
     )
@@ -43,26 +45,21 @@ def is_disputed(char: str) -> bool:
 
 def in_any_case(ranges: Ranges) -> Ranges:
     """Add the other cases of each letter, by Unicode's simple folding."""
-    letters = _by_letter(all(high < 0x80 for _, high in ranges))
+    letters = _cases_by_letter()
     added: set[str] = set()
     for low, high in ranges:
         if low == high:
             added.update(letters.get(low, ""))
         else:
-            added.update(*(forms for code, forms in letters.items() if low <= code <= high))
+            added.update(*(cases for code, cases in letters.items() if low <= code <= high))
     return merged(ranges + [(ord(char), ord(char)) for char in added])
 
 
 @lru_cache(maxsize=None)
-def _by_letter(only_ascii: bool) -> dict[int, str]:
-    cases = _ASCII_CASES if only_ascii else _all_cases()
-    return {ord(char): forms for forms in cases for char in forms}
-
-
-def _all_cases() -> list[str]:
+def _cases_by_letter() -> dict[int, str]:
     by_fold: dict[str, str] = {}
     for char in map(chr, range(_END_OF_CASED)):
         folded = char.casefold()
         if folded != char:
             by_fold[folded] = by_fold.get(folded, folded if len(folded) == 1 else "") + char
-    return list(by_fold.values())
+    return {ord(char): cases for cases in by_fold.values() for char in cases}

@@ -82,12 +82,3 @@ class Page:
             "truncated": bool(self.truncated_by),
         }
         return {**fields, "truncated_by": self.truncated_by} if self.truncated_by else fields
-
-    def most_proposed_bytes(self) -> int:
-        """How long a list of paths from fd or rg may get before a walk is the better way.
-
-        The list must be held to be sorted. And where paths abound, a walk soon reaches the limit.
-        """
-        if self._call.system.native and not self.stream:
-            return 1 << 20
-        return 16 << 20

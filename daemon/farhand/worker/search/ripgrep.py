@@ -4,31 +4,61 @@ from __future__ import annotations
 
 import os
 import re
+import time
+from itertools import groupby
+from operator import itemgetter
+from weakref import WeakKeyDictionary
 
-from . import forms
+from . import regex_writer
+from .file_text import MAX_LINE_BYTES, line_text, read_text
 from .globs import GLOBSTAR, STAR
-from .programs import Run, Unusable, usable
-from .scan import MAX_LINE_BYTES, is_binary, line_text
+from .programs import ProgramFailed, RunningProgram
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from farhand.worker.calls.call import Call
+    from farhand.worker.system.machine import Machine
 
     from .globs import Glob, Segment
-    from .scan import Line, Query
-    from .tree import Skipped
+    from .scanner import Line, Query
+    from .skipped import Skipped
 
-_OLDEST = (13, 0)  # that is tested
+_OLDEST_VERSION = 13  # that is tested
+_PROBE_SECONDS = 3
+_REMEMBER_SECONDS = 60
 _ROW = re.compile(rb"\./([^\0]+)\0([0-9]{1,18})(?:(:)|-)(.*)\n")
+_COMPLAINT = re.compile(r"(?m)^(?:rg: )?\./([^\n\ufffd]+): ([^:\n]+) \(os error \d+\)\n")
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]")
-_LIST_BYTES = 1 << 20
-_READ_BYTES = 1 << 16
+_MAX_ROW_BYTES = MAX_LINE_BYTES + (1 << 20)
+_located: WeakKeyDictionary[Machine, tuple[float, str | None]] = WeakKeyDictionary()
 
 
-def locate(call: Call) -> str | None:
-    return usable(call, ("rg",), "ripgrep", _OLDEST)
+def ripgrep_for(call: Call, query: Query, root: str) -> Ripgrep | None:
+    """None if the host has no rg that can be relied on for this query."""
+    if regex_writer.trips_old_ripgrep(query.pattern):
+        return None
+    expires, program = _located.get(call.machine, (0.0, None))
+    if expires <= time.monotonic():
+        program = call.machine.program("rg")
+        if program and _version(call, program) < _OLDEST_VERSION:
+            program = None
+        _located[call.machine] = (time.monotonic() + _REMEMBER_SECONDS, program)
+    return Ripgrep(call, program, query, root) if program else None
+
+
+def _version(call: Call, program: str) -> int:
+    try:
+        _, said, _ = call.machine.run(
+            [program, "--version"], seconds=_PROBE_SECONDS, check=call.check
+        )
+    except ConnectionError:
+        raise
+    except OSError:
+        return 0
+    found = re.match(rb"ripgrep (\d{1,9})\.", said)
+    return int(found[1]) if found else 0
 
 
 def glob_options(glob: Glob, negated: bool) -> list[str]:
@@ -49,8 +79,15 @@ def _loose_segment(segment: Segment) -> str:
     return re.sub(r"\*+", "*", loose) or "*"
 
 
+def exclusion_options(paths: Iterable[str]) -> list[str]:
+    """Options that keep rg out of `.git`, and out of those paths that a glob can safely name."""
+    plain = sorted(path for path in paths if path.isascii() and path.isprintable())
+    escaped = (re.sub(r"[^\w/]", r"\\\g<0>", path) for path in plain)
+    return ["--glob=!.git", *(f"--glob=!/{path}" for path in escaped)]
+
+
 class Ripgrep:
-    """Every method may raise `Unusable`."""
+    """Every method may raise `ProgramFailed`."""
 
     def __init__(self, call: Call, program: str, query: Query, root: str) -> None:
         self._call = call
@@ -58,87 +95,96 @@ class Ripgrep:
         self._root = root
         # A mapped file counts as memory, and kills rg if it shrinks meanwhile.
         self._command = [program, "--no-config", "--color=never", "--null", "--no-mmap"]
-        self._pattern = ["--regexp", forms.for_rust(query.tree)]
-        if forms.concerns_bad_bytes(query.tree):
+        self._pattern = ["--regexp", regex_writer.for_rust(query.pattern)]
+        if regex_writer.concerns_bad_bytes(query.pattern):
             self._pattern.append("--encoding=utf-8")
-        self._run: Run | None = None
 
-    def propose(self, options: list[str], most_bytes: int) -> tuple[list[bytes], dict[str, str]]:
-        """The files that match, and the paths that could not be read."""
-        argv = [*self._command, *self._pattern, "--hidden", "--files-with-matches", *options, "./"]
-        with Run(self._call, argv, self._root) as run:
-            return run.paths(most_bytes), run.complaints(fine=(0, 1))
+    def _start(self, options: list[str], paths: list[str]) -> RunningProgram:
+        argv = [*self._command, *options, *(f"./{path}" for path in paths)]
+        return RunningProgram(self._call, argv, self._root)
 
-    def start(self, paths: list[str], skipped: Skipped) -> Iterator[Line]:
-        """Begin at once. The lines must be read to their end before the next `start`."""
-        self.close()
+    def matching_files(self, options: list[str], most_bytes: int) -> tuple[list[str], list[str]]:
+        """The files beneath the root that match, and the paths that could not be read."""
+        with self._start(
+            [*self._pattern, "--hidden", "--files-with-matches", *options], [""]
+        ) as rg:
+            files = _listed(rg.output(most_bytes))
+            _require_success(rg)
+            return files, list(_unreadable(rg))
+
+    def lines(self, paths: list[str], skipped: Skipped) -> Iterator[Line]:
         query = self._query
-        if query.skip_binary and not self._call.system.native:
+        if paths and query.skip_binary and not self._call.system.native:
             paths = self._without_binaries(paths)
         if not paths:
-            return iter(())
-        argv = [*self._command, *self._pattern, "--text", "--threads=1", "--line-number"]
-        argv += ["--with-filename", "--no-heading", "--no-context-separator"]
-        argv.append(f"--context={query.context}")
+            return
+        options = [*self._pattern, "--text", "--threads=1", "--line-number", "--with-filename"]
+        options += ["--no-heading", "--no-context-separator", f"--context={query.context}"]
         if query.width:
-            argv += [f"--max-columns={query.width}", "--max-columns-preview"]
-        self._run = Run(self._call, argv + [f"./{path}" for path in paths], self._root)
-        return self._lines(self._run, set(paths), skipped)
+            options += [f"--max-columns={query.width}", "--max-columns-preview"]
+        with self._start(options, paths) as rg:
+            try:
+                yield from self._printed_lines(rg, set(paths))
+            finally:  # the caller may stop early
+                for path, reason in _unreadable(rg).items():
+                    skipped.add(path, reason)
+
+    def _printed_lines(self, rg: RunningProgram, paths: set[str]) -> Iterator[Line]:
+        check_binary = self._query.skip_binary and self._call.system.native
+        for name, rows in groupby(_rows(rg.chunks()), itemgetter(1)):
+            path = os.fsdecode(name)
+            if path not in paths:
+                raise ProgramFailed
+            if not (check_binary and self._is_binary(path)):
+                yield from ((path, int(row[2]), bool(row[3]), line_text(row[4])) for row in rows)
+        _require_success(rg)
+
+    def _is_binary(self, path: str) -> bool:
+        """rg's own test depends on where its buffers end, so it is not used."""
+        try:
+            return any(0 in chunk for chunk in read_text(self._call, self._root + path))
+        except OSError as error:
+            raise ProgramFailed from error
 
     def _without_binaries(self, paths: list[str]) -> list[str]:
-        argv = [*self._command, "--text", "--files-with-matches", "--regexp", r"\x00"]
-        with Run(self._call, argv + [f"./{path}" for path in paths], self._root) as run:
-            binaries = set(map(os.fsdecode, run.paths(_LIST_BYTES)))
-            run.complaints(fine=(0, 1))
+        """On a host with only sh, `_is_binary` would have to fetch each file."""
+        with self._start(["--text", "--files-with-matches", "--regexp", r"\x00"], paths) as rg:
+            binaries = set(_listed(rg.output()))
+            _require_success(rg)
         return [path for path in paths if path not in binaries]
 
-    def _lines(self, run: Run, paths: set[str], skipped: Skipped) -> Iterator[Line]:
-        current, path, wanted = b"", "", False
-        for rows in _rows(run.chunks()):
-            for name, number, colon, raw in rows:
-                if name != current:
-                    current, path = name, os.fsdecode(name)
-                    if path not in paths:
-                        raise Unusable
-                    wanted = self._is_text(path)
-                if wanted:
-                    yield path, int(number), bool(colon), line_text(raw)
-        for path, reason in run.complaints(fine=(0, 1)).items():
-            skipped.add(path, reason)
 
-    def _is_text(self, path: str) -> bool:
-        """rg's own test depends on where its buffers end, so it is not used."""
-        if not (self._query.skip_binary and self._call.system.native):
-            return True
-        try:
-            with self._call.system.open(self._root + path) as file:
-                return not is_binary(self._checked(file.chunks(size=_READ_BYTES)))
-        except OSError as error:
-            raise Unusable from error
-
-    def _checked(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            self._call.check()
-            yield chunk
-
-    def close(self) -> None:
-        if self._run is not None:
-            run, self._run = self._run, None
-            run.close()
+def _listed(output: bytes) -> list[str]:
+    """The paths in a list of `./path`, each ended by NUL."""
+    *paths, rest = os.fsdecode(output).split("\0")
+    if rest or not all(path.startswith("./") for path in paths):
+        raise ProgramFailed
+    return [path[2:] for path in paths]
 
 
-def _rows(chunks: Iterable[bytes]) -> Iterator[list[tuple[bytes, ...]]]:
+def _unreadable(rg: RunningProgram) -> dict[str, str]:
+    """The paths that rg has said it cannot read, and why."""
+    return dict(_COMPLAINT.findall(rg.stderr.decode(errors="replace")))
+
+
+def _require_success(rg: RunningProgram) -> None:
+    """rg may only have complained of paths that it cannot read."""
+    other_complaints = _COMPLAINT.sub("", rg.stderr.decode(errors="replace"))
+    if other_complaints or not (rg.status in (0, 1) or (rg.status == 2 and rg.stderr)):
+        raise ProgramFailed
+
+
+def _rows(chunks: Iterable[bytes]) -> Iterator[re.Match[bytes]]:
     pending = bytearray()
     for chunk in chunks:
         pending += chunk
-        if len(pending) > MAX_LINE_BYTES + _LIST_BYTES:
-            raise Unusable
+        if len(pending) > _MAX_ROW_BYTES:
+            raise ProgramFailed
         if b"\n" in chunk:
-            data, rows, at = bytes(pending), [], 0
+            data, at = bytes(pending), 0
             while row := _ROW.match(data, at):
-                rows.append(row.groups())
+                yield row
                 at = row.end()
             del pending[:at]
-            yield rows
     if pending:
-        raise Unusable
+        raise ProgramFailed

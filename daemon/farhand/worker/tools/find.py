@@ -6,26 +6,20 @@ import errno
 import os
 import re
 import stat
-from contextlib import suppress
 from itertools import count, takewhile
 
 from farhand.worker.calls.paths import look_up
-from farhand.worker.search.globs import GLOBSTAR, STAR, Glob, segment_regex, without_dot
+from farhand.worker.search.globs import GLOBSTAR, Glob, segment_regex, without_dot
 from farhand.worker.search.page import Page, printed_size
-from farhand.worker.search.programs import Run, Unusable, usable
-from farhand.worker.search.ranges import spelled
-from farhand.worker.search.screen import Screen
-from farhand.worker.search.tree import Selection, Tree
+from farhand.worker.search.policy_filter import PolicyFilter
+from farhand.worker.search.skipped import Skipped
+from farhand.worker.search.walker import Selection, Walker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.search.globs import Segment
 
 DEFAULT_LIMIT = 1000
-_OLDEST_FD = (8, 6)  # that is tested; its output must mark directories with a slash
 
 
 def find(call: Call, *, pattern: str, path: str, limit: float | None, stream: bool) -> Fields:
@@ -34,21 +28,20 @@ def find(call: Call, *, pattern: str, path: str, limit: float | None, stream: bo
     if not stat.S_ISDIR(call.system.stat(location.real).mode):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), location.path)
     page = Page(call, "paths", limit, DEFAULT_LIMIT, stream)
-    screen = Screen(call, location)
-    tree = Tree(call, screen, wanted)
-    paths = _paths(call, tree, wanted, page)
+    policy = PolicyFilter(call, location)
+    skipped = Skipped(policy)
     stopped_at = None
-    for found in filter(screen.allows, paths) if screen.active else paths:
+    for found in filter(policy.allows, Walker(call, policy, wanted, skipped).walk()):
         if not page.add(found, printed_size(found)):
             stopped_at = found
             break
     return {
         **page.finish(),
-        **tree.skipped.fields(stopped_at),
+        **skipped.fields(stopped_at),
         "path": location.path,
         "base": location.path.rstrip("/") or "/",
-        "hidden": len(screen.hidden),
-        "engine": "python" if tree.walked else "fd",
+        "hidden": len(policy.hidden),
+        "engine": "python",
     }
 
 
@@ -56,12 +49,12 @@ class _Wanted(Selection):
     for_find = True
 
     def __init__(self, pattern: str, root: str) -> None:
-        self.glob = glob = Glob(without_dot(pattern) or "*")
+        self._glob = glob = Glob(without_dot(pattern) or "*")
         self._base = (root.rstrip("/") + "/")[1:] if pattern.startswith("/") else ""
-        self.ignore_case = not any(char.isupper() for char in pattern)
-        flags = re.DOTALL | (re.IGNORECASE if self.ignore_case else 0)
+        flags = re.DOTALL | (0 if any(map(str.isupper, pattern)) else re.IGNORECASE)
         self._matches = re.compile(glob.regex(), flags).fullmatch
-        # For each alternative: the segments that lead to its first `**` or its last segment.
+        # For each alternative: the segments before its first `**` or its last segment, and whether
+        # it can match at any depth beneath them.
         self._ways = [
             (
                 [
@@ -72,69 +65,25 @@ class _Wanted(Selection):
             )
             for segments in glob.alternatives
         ]
-        self.everywhere = any(endless and not way for way, endless in self._ways)
-        self.any_depth = any(endless for _, endless in self._ways)
+        self._everywhere = any(endless and not way for way, endless in self._ways)
 
     def pick(self, prefix: str, names: list[str]) -> list[str]:
-        if self.glob.directories_only:
+        if self._glob.directories_only:
             return []
-        if not self.glob.anchored:
+        if not self._glob.anchored:
             return list(filter(self._matches, names))
         prefix = self._base + prefix
         return [name for name in names if self._matches(prefix + name)]
 
     def lists(self, directory: str) -> bool:
         path = self._base + directory[:-1]
-        return bool(self._matches(path if self.glob.anchored else path.rpartition("/")[2]))
+        return bool(self._matches(path if self._glob.anchored else path.rpartition("/")[2]))
 
     def enters(self, directory: str) -> bool:
-        if self.everywhere:
+        if self._everywhere:
             return True
         names = (self._base + directory).split("/")[:-1]
         return any(
             (endless or len(names) <= len(way)) and all(fits(n) for fits, n in zip(way, names))
             for way, endless in self._ways
         )
-
-
-def _paths(call: Call, tree: Tree, wanted: _Wanted, page: Page) -> Iterator[str]:
-    # fd would enter what a walk leaves alone: every depth, and what a .gitignore outside a
-    # repository excludes.
-    prunes_alike = wanted.any_depth and not tree.rules.has_stray_gitignore()
-    if prunes_alike and tree.worth_proposing():
-        program = usable(call, ("fd", "fdfind"), "fd", _OLDEST_FD)
-        if program:
-            with suppress(Unusable):
-                return _by_fd(call, program, tree, wanted, page)
-    return tree.walk()
-
-
-def _by_fd(call: Call, program: str, tree: Tree, wanted: _Wanted, page: Page) -> Iterator[str]:
-    """Have fd propose the entries whose names could match, and show the ignore files it obeyed."""
-    ignore_names = tree.sources.file_names
-    names = [segments[-1] for segments in wanted.glob.alternatives] + list(map(list, ignore_names))
-    regex = "|".join(sorted({_loose_regex(name, wanted.ignore_case) for name in names}))
-    argv = [program, "--hidden", "--print0", "--show-errors", "--color=never"]
-    argv.append("--ignore-case" if wanted.ignore_case else "--case-sensitive")
-    argv += [f"--exclude={glob}" for glob in tree.exclusions()]
-    with Run(call, [*argv, "--", f"(?s-u)^(?:{regex})$", "."], tree.root) as run:
-        found = run.paths(page.most_proposed_bytes())
-        failed = run.complaints(fine=(0,))
-    endings = tuple(map(os.fsencode, ignore_names))
-    tree.check_ignore_files([os.fsdecode(path) for path in found if path.endswith(endings)])
-    return tree.sift(found, failed)
-
-
-def _loose_regex(name: Segment, ignore_case: bool) -> str:
-    """A regex over bytes that matches at least what the segment does."""
-    return "".join(_loose_token(token, ignore_case) for token in name)
-
-
-def _loose_token(token: str, ignore_case: bool) -> str:
-    if token == STAR:
-        return ".*"
-    if len(token) > 1 or not token.isascii():
-        return ".{1,4}"
-    if ignore_case and token in "iks":  # each has a form outside ASCII
-        return f"(?:{token}|[\\x80-\\xff]{{2,3}})"
-    return spelled(ord(token))

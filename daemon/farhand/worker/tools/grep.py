@@ -8,29 +8,35 @@ from contextlib import suppress
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.paths import Location, look_up
-from farhand.worker.search.dialect import parse
-from farhand.worker.search.engines import Engines
 from farhand.worker.search.globs import Glob, without_dot
-from farhand.worker.search.ignore import GlobSet
+from farhand.worker.search.ignore_rules import GlobSet
+from farhand.worker.search.line_search import LineSearch
 from farhand.worker.search.page import Page, printed_size
-from farhand.worker.search.programs import Unusable
-from farhand.worker.search.ripgrep import glob_options
-from farhand.worker.search.scan import Query
-from farhand.worker.search.screen import Screen
-from farhand.worker.search.tree import Selection, Skipped, Tree
+from farhand.worker.search.policy_filter import PolicyFilter
+from farhand.worker.search.programs import ProgramFailed
+from farhand.worker.search.regex_parser import parse
+from farhand.worker.search.ripgrep import exclusion_options, glob_options
+from farhand.worker.search.scanner import Query
+from farhand.worker.search.skipped import Skipped
+from farhand.worker.search.walker import Selection, Walker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable
 
     from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.search.scan import Line
+    from farhand.worker.search.ripgrep import Ripgrep
+    from farhand.worker.search.scanner import Line
 
 DEFAULT_LIMIT = 100
 MAX_CONTEXT = 10_000
 MAX_LINE_CHARACTERS = 500
 CUT_MARK = "... [truncated]"
 _WIDTH_BYTES = 4 * MAX_LINE_CHARACTERS + 48  # always more characters than are kept
+# rg's list of files is held in memory. If it is longer than this, the tree is walked instead, which
+# with so many matches soon reaches a limit.
+_SHORT_LIST_BYTES = 1 << 20
+_LONG_LIST_BYTES = 16 << 20
 
 
 def grep(
@@ -73,45 +79,58 @@ def _context(lines: float | None) -> int:
 def _search_directory(
     call: Call, location: Location, query: Query, wanted: _Wanted, matches: _Matches
 ) -> Fields:
-    screen = Screen(call, location)
-    tree = Tree(call, screen, wanted)
-    with Engines(call, query, screen, tree.skipped) as engines:
-        stopped_at = matches.gather(engines.lines(_files(tree, engines, wanted, matches.page)))
+    policy = PolicyFilter(call, location)
+    skipped = Skipped(policy)
+    with LineSearch(call, query, policy, skipped) as search:
+        walker = Walker(call, policy, wanted, skipped)
+        ends_early = call.system.native and not matches.page.stream
+        most_bytes = _SHORT_LIST_BYTES if ends_early else _LONG_LIST_BYTES
+        files = _files(walker, search.rg, policy, wanted, most_bytes)
+        stopped_at = matches.gather(search.lines(files))
     return {
-        **tree.skipped.fields(stopped_at),
+        **skipped.fields(stopped_at),
         "base": location.path.rstrip("/") or "/",
-        "hidden": len(screen.hidden),
-        "engine": "rg" if engines.rg else "python",
+        "hidden": len(policy.hidden),
+        "engine": "rg" if search.rg else "python",
     }
 
 
-def _files(tree: Tree, engines: Engines, wanted: _Wanted, page: Page) -> Iterator[str]:
-    if engines.rg and tree.worth_proposing():
-        options = wanted.rg_options + [f"--glob=!{glob}" for glob in tree.exclusions()]
-        with suppress(Unusable):
-            return tree.sift(*engines.rg.propose(options, page.most_proposed_bytes()))
-    return tree.walk()
+def _files(
+    walker: Walker, rg: Ripgrep | None, policy: PolicyFilter, wanted: _Wanted, most_bytes: int
+) -> Iterable[str]:
+    """The files to search: only those that match, if rg can be relied on to list them all."""
+    ignore_files = walker.ignore_files
+    # rg would obey a denied ignore file. Under a seal the walker must see every name, so that
+    # `hidden` does not depend on the pattern.
+    denies_rules = any(path.endswith(ignore_files.file_names) for path in policy.hidden)
+    if rg and not (ignore_files.rg_may_differ or denies_rules or policy.sealed):
+        options = wanted.rg_options + exclusion_options(policy.hidden)
+        with suppress(ProgramFailed):
+            files = walker.walk_among(*rg.matching_files(options, most_bytes))
+            if not ignore_files.rg_may_differ:  # that walk has read more ignore files
+                return files
+    return walker.walk()
 
 
 def _search_file(call: Call, location: Location, query: Query, matches: _Matches) -> Fields:
-    call.system.open(location.real).close()  # what is wrong with a named file is an error
+    call.system.open(location.real).close()  # a named file that cannot be read is an error
     base, shown = os.path.split(location.path)
     directory, name = os.path.split(location.real)
-    screen = Screen(call, Location(directory, directory), levels=0)
+    policy = PolicyFilter(call, Location(directory, directory), levels=0)
     sealed = call.guard.restricts_reading and call.guard.is_sealed(
         call, location.path, location.real
     )
     if sealed:
-        call.guard.sealed_content(call, location.path, location.real)  # likewise
-    skipped = Skipped(screen)
-    with Engines(call, query, screen, skipped) as engines:
-        lines = engines.lines([name])
+        call.guard.sealed_content(call, location.path, location.real)  # raises if it has changed
+    skipped = Skipped(policy)
+    with LineSearch(call, query, policy, skipped) as search:
+        lines = search.lines([name])
         matches.gather(lines if shown == name else ((shown, *line[1:]) for line in lines))
     return {
         **skipped.fields(None),
         "base": base,
-        "hidden": len(screen.hidden),
-        "engine": "rg" if engines.rg and not sealed else "python",
+        "hidden": len(policy.hidden),
+        "engine": "rg" if search.rg and not sealed else "python",
     }
 
 
@@ -150,15 +169,6 @@ class _Matches:
 
     def gather(self, lines: Iterable[Line]) -> str | None:
         """Returns the file in which the page ended, if it did."""
-        if self._context or not self.page.stream:
-            return self._gather_fully(lines)
-        add = self.page.add  # there can be millions of these, with nothing to attach or to cut
-        for path, number, _, text in lines:
-            if not add({"path": path, "line": number, "text": text}, len(path) + len(text)):
-                return path
-        return None
-
-    def _gather_fully(self, lines: Iterable[Line]) -> str | None:
         page = self.page
         match: Fields = {"path": None}
         before: list[Line] = []

@@ -7,9 +7,9 @@ import unicodedata
 from itertools import islice
 
 from farhand.worker.calls.paths import look_up
-from farhand.worker.search.disk import link_fields, open_disk
 from farhand.worker.search.page import Page, printed_size
-from farhand.worker.search.screen import Screen
+from farhand.worker.search.policy_filter import PolicyFilter
+from farhand.worker.search.tree_reader import link_fields, tree_reader
 from farhand.worker.system.primitives import kind_of
 
 TYPE_CHECKING = False
@@ -30,17 +30,17 @@ _BASE_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ð
 
 def ls(call: Call, *, path: str, limit: float | None, stream: bool) -> Fields:
     location = look_up(call, path)
-    screen = Screen(call, location, levels=1)
+    policy = PolicyFilter(call, location, levels=1)
     page = Page(call, "entries", limit, DEFAULT_LIMIT, stream)
     kinds = dict(call.system.entries(location.real))
-    names = screen.keep("", list(kinds))
+    names = policy.keep("", list(kinds))
     call.check()
     names.sort(key=_collation_key)
-    for entry in _entries(call, screen, names, kinds, page):
+    for entry in _entries(call, policy, names, kinds, page):
         slash = "directory" in (entry["type"], entry.get("target_type"))
         if not page.add(entry, printed_size(entry["name"]) + slash):
             break
-    return {**page.finish(), "path": location.path, "hidden": len(screen.hidden)}
+    return {**page.finish(), "path": location.path, "hidden": len(policy.hidden)}
 
 
 def metadata(system: System, path: str, found: Stat) -> Fields:
@@ -59,17 +59,17 @@ def _own_fields(found: Stat) -> Fields:
 
 
 def _entries(
-    call: Call, screen: Screen, names: list[str], kinds: dict[str, str], page: Page
+    call: Call, policy: PolicyFilter, names: list[str], kinds: dict[str, str], page: Page
 ) -> Iterator[Fields]:
-    disk = open_disk(call)
-    allowed = filter(screen.allows, names)
+    reader = tree_reader(call)
+    allowed = filter(policy.allows, names)
     while batch := list(islice(allowed, int(min(_BATCH, page.limit - page.count + 1)))):
         call.check()
         linked = [name for name in batch if kinds[name] == "symlink"]
-        links = dict(zip(linked, disk.links([screen.root + name for name in linked])))
-        for name in screen.leading_out_of_sight(linked):
+        links = dict(zip(linked, reader.links([policy.root + name for name in linked])))
+        for name in policy.with_hidden_targets(linked):
             links[name].pop("target_type", None)
-        for name, found in zip(batch, call.system.stat_each([screen.root + n for n in batch])):
+        for name, found in zip(batch, call.system.stat_each([policy.root + n for n in batch])):
             unknown = {"type": kinds[name], "size": 0, "mtime": 0.0, "mode": 0}
             yield {
                 "name": name,

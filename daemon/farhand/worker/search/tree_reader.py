@@ -1,4 +1,4 @@
-"""How a search looks at the host: directly, or in bulk where each look is a round trip.
+"""Reading directories, links and ignore files: directly, or in bulk on a host with only sh.
 
 Directories are absolute and end in a slash.
 """
@@ -6,11 +6,13 @@ Directories are absolute and end in a slash.
 from __future__ import annotations
 
 import os
+import stat
+from collections import defaultdict
 from contextlib import suppress
 
 from farhand.worker.system.primitives import kind_of
 
-from .programs import Run, Unusable, batches
+from .programs import ProgramFailed, RunningProgram, batches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     Link = dict[str, str]
 
 MAX_IGNORE_FILE_BYTES = 1 << 20
-_BULK_BYTES = 8 << 20
 _KIND_INDEX = {"file": 0, "directory": 1}
 _READ_EACH = """mark=$1 most=$2; shift 2
 for f do [ -f "$f" ] && head -c "$most" "$f"; printf %s "$mark"; done"""
@@ -35,8 +36,8 @@ _LIST_TREES = r"""exec find "$@" \
 -o -type d -exec printf '1%s\0' {} + -o -exec printf '2%s\0' {} +"""
 
 
-def open_disk(call: Call) -> Disk:
-    return Disk(call) if call.system.native else DistantDisk(call)
+def tree_reader(call: Call) -> TreeReader:
+    return TreeReader(call) if call.system.native else _ShellTreeReader(call)
 
 
 def link_fields(system: System, path: str) -> Link:
@@ -51,25 +52,48 @@ def link_fields(system: System, path: str) -> Link:
     return fields
 
 
-class Disk:
+class TreeReader:
     def __init__(self, call: Call) -> None:
         self._call = call
+        self._listings: dict[str, Listing] = {}  # known before they are asked for
 
     def listing(self, directory: str) -> Listing:
-        files, directories, others = [], [], []
-        with os.scandir(directory) as entries:
-            for entry in entries:
-                if entry.is_file(follow_symlinks=False):
-                    files.append(entry.name)
-                elif entry.is_dir(follow_symlinks=False):
-                    directories.append(entry.name)
-                else:
-                    others.append(entry.name)
-        return files, directories, others
+        listing = self._listings.pop(directory, None)
+        if listing is None:
+            listing = ([], [], [])
+            for name, kind in self._call.system.entries(directory.rstrip("/") or "/"):
+                listing[_KIND_INDEX.get(kind, 2)].append(name)
+        return listing
 
-    def present(self, directories: list[str], names: Collection[str]) -> list[Collection[str]]:
+    def assume_only(
+        self, root: str, files: list[str], unknown: list[str], special: Collection[str]
+    ) -> None:
+        """Have the listings beneath `root` hold only these relative paths, and `special` names.
+
+        A directory among the `unknown` paths is left to be listed for real.
+        """
+        kinds = dict.fromkeys(files, 0)
+        for path, found in zip(unknown, self._call.system.stat_each([root + p for p in unknown])):
+            kinds[path] = 1 if found and stat.S_ISDIR(found.mode) else 0
+        for path in list(kinds):
+            while (path := path.rpartition("/")[0]) and path not in kinds:
+                kinds[path] = 1
+        listings: dict[str, Listing] = defaultdict(lambda: ([], [], []), {root: ([], [], [])})
+        for path, kind in kinds.items():
+            parent, slash, name = path.rpartition("/")
+            listings[root + parent + slash][kind].append(name)
+        for listing, names in zip(listings.values(), self.present(list(listings), special)):
+            listing[2].extend(names)
+        self.prefetch_files([d + name for d, listing in listings.items() for name in listing[2]])
+        self._listings.update(listings)
+
+    def forget_listings(self) -> None:
+        self._listings.clear()
+
+    def present(self, directories: list[str], names: Collection[str]) -> list[list[str]]:
         """Which of `names` each directory holds."""
-        return [[name for name in names if os.access(d + name, os.F_OK)] for d in directories]
+        found = iter(self._call.system.stat_each([d + name for d in directories for name in names]))
+        return [[name for name in names if next(found)] for _ in directories]
 
     def read(self, path: str) -> bytes:
         """A small file that may well be missing; empty if it cannot be read."""
@@ -83,33 +107,19 @@ class Disk:
     def links(self, paths: list[str]) -> list[Link]:
         return [link_fields(self._call.system, path) for path in paths]
 
-    def preload(self, paths: list[str]) -> None:
+    def prefetch_files(self, paths: list[str]) -> None:
         """Say that these files will be read."""
 
-    def prelist(self, parent: str, names: list[str], wanted: Collection[str]) -> None:
+    def prefetch_trees(self, paths: Iterable[str], wanted: Collection[str]) -> None:
         """Say that these trees will be listed, and the files in them with `wanted` names read."""
 
 
-class DistantDisk(Disk):
-    """Asks `sh` for many things at once, and falls back on the primitives if that fails."""
+class _ShellTreeReader(TreeReader):
+    """Each primitive costs a round trip, so scripts ask for many things at once where they can."""
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
-        self._listings: dict[str, Listing] = {}
         self._contents: dict[str, bytes] = {}
-
-    def listing(self, directory: str) -> Listing:
-        listing = self._listings.pop(directory, None)
-        if listing is None:
-            listing = ([], [], [])
-            for name, kind in self._call.system.entries(directory.rstrip("/") or "/"):
-                listing[_KIND_INDEX.get(kind, 2)].append(name)
-        return listing
-
-    def present(self, directories: list[str], names: Collection[str]) -> list[Collection[str]]:
-        paths = [directory + name for directory in directories for name in names]
-        found = iter(self._call.system.stat_each(paths) if paths else ())
-        return [[name for name in names if next(found)] for _ in directories]
 
     def read(self, path: str) -> bytes:
         if path not in self._contents:
@@ -127,7 +137,7 @@ class DistantDisk(Disk):
                 links.append({"target": target[:-1], **({"target_type": kind} if kind else {})})
         return links
 
-    def preload(self, paths: list[str]) -> None:
+    def prefetch_files(self, paths: list[str]) -> None:
         mark = os.urandom(16).hex()
         for batch in batches((path for path in paths if path not in self._contents), len(paths)):
             output, complaint = self._script(_READ_EACH, [mark, str(MAX_IGNORE_FILE_BYTES), *batch])
@@ -135,22 +145,23 @@ class DistantDisk(Disk):
             if len(contents) == len(batch) + 1 and not complaint:
                 self._contents.update(zip(batch, contents))
 
-    def prelist(self, parent: str, names: list[str], wanted: Collection[str]) -> None:
-        unlisted = (parent + name for name in names if f"{parent}{name}/" not in self._listings)
-        for batch in batches(unlisted, len(names)):
+    def prefetch_trees(self, paths: Iterable[str], wanted: Collection[str]) -> None:
+        unlisted = [path for path in paths if f"{path}/" not in self._listings]
+        for batch in batches(unlisted, len(unlisted)):
             output, complaint = self._script(_LIST_TREES, batch)
             listings = _listings(os.fsdecode(output).split("\0")[:-1])
             if complaint is None:
                 return
-            # After a complaint, what looks empty may be unreadable: asking again gives the reason.
+            # After a complaint, a directory that looks empty may be unreadable. It is left to be
+            # listed by itself, which gives the reason.
             self._listings.update((d, it) for d, it in listings.items() if any(it) or not complaint)
-            self.preload([d + n for d, it in listings.items() for n in it[0] if n in wanted])
+            self.prefetch_files([d + n for d, it in listings.items() for n in it[0] if n in wanted])
 
     def _script(self, script: str, arguments: Iterable[str]) -> tuple[bytes, bytes | None]:
         """Its stdout and stderr; None for the latter if it could not run to its end."""
         argv = ["/bin/sh", "-c", script, "sh", *arguments]
-        with suppress(Unusable), Run(self._call, argv, "/") as run:
-            output = run.output(_BULK_BYTES)
+        with suppress(ProgramFailed), RunningProgram(self._call, argv, "/") as run:
+            output = run.output()
             if run.status == 0 or (run.status == 1 and _only_refusals(run.stderr)):
                 return output, bytes(run.stderr)
         return b"", None

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from farhand.worker.policy.rule_index import Rule
 
 
-class Screen:
+class PolicyFilter:
     """Paths are relative to the directory, and may end in a slash.
 
-    `hidden` must not tell whether something denied matches a pattern. So it holds only what the
-    policy names, and what `keep` refuses, which sees every name before any pattern does.
+    The size of `hidden` is reported, and must not reveal whether something denied matches a
+    pattern. So it holds only the paths that the policy names and those that `keep` drops, which is
+    given every name before a pattern is applied.
     """
 
     def __init__(self, call: Call, location: Location, levels: float = math.inf) -> None:
@@ -30,21 +31,22 @@ class Screen:
         self.root = location.real.rstrip("/") + "/"
         self.active = call.guard.restricts_reading
         self.hidden: set[str] = set()
-        self.seals_exist = False
+        self._seals_exist = False
         self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
         if self.active:
             if levels:
                 call.guard.prepare_walk(call, location.real)
-            self._survey(call.guard.named_paths(call, DENY) + call.guard.named_paths(call, SEALED))
+            named = call.guard.named_paths(call, DENY) + call.guard.named_paths(call, SEALED)
+            self._note_named_paths(named)
 
-    def _survey(self, places: list[tuple[str, Rule]]) -> None:
+    def _note_named_paths(self, places: list[tuple[str, Rule]]) -> None:
         beneath = set()
         for path, (access, _, _) in places:
             relative = path[len(self.root) :] if path.startswith(self.root) else ""
             if relative and relative.count("/") < self._levels:
                 beneath.add(relative)
             if access == SEALED:
-                self.seals_exist = True
+                self._seals_exist = True
                 if relative or self.root.startswith(path.rstrip("/") + "/"):
                     self.sealed += (relative,)
         ordered = sorted(beneath)
@@ -65,12 +67,13 @@ class Screen:
 
     def keep(self, prefix: str, names: list[str]) -> list[str]:
         """Drop what is known to be hidden. A hard link is caught only by `allows`."""
+        if not self.active:
+            return names
         if prefix.startswith(self.sealed):
             self.hidden.update(prefix + name for name in names if not self.allows(prefix + name))
         return [name for name in names if prefix + name not in self.hidden]
 
-    def leading_out_of_sight(self, links: list[str]) -> list[str]:
-        """Those links whose targets are hidden."""
+    def with_hidden_targets(self, links: list[str]) -> list[str]:
         if not self.active:
             return []
         call = self._call
@@ -83,7 +86,7 @@ class Screen:
 
     def is_sealed(self, relative: str) -> bool:
         call = self._call
-        return self.seals_exist and call.guard.is_sealed(call, *self._spellings(relative))
+        return self._seals_exist and call.guard.is_sealed(call, *self._spellings(relative))
 
     def sealed_content(self, relative: str) -> bytes | None:
         """The verified bytes. A file that has changed is hidden, and reads as empty."""

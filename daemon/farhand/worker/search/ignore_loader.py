@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 
 from .globs import GLOBSTAR, is_literal
-from .ignore import IgnoreFile, Rules, as_bytes
+from .ignore_rules import IgnoreFile, Rules, as_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
     from farhand.worker.calls.call import Call
 
-    from .disk import Disk
     from .globs import Glob, Segment
-    from .ignore import Layer
+    from .ignore_rules import Layer
+    from .tree_reader import TreeReader
 
 _REPOSITORY_MARKS = (".git", ".jj")
 _EXCLUDES_SETTING = re.compile(r"(?im)^[ \t]*excludesfile[ \t]*=[ \t]*(?:\"(.*)\"|([^#;\r\n]*))")
@@ -25,44 +25,43 @@ _CACHED_BYTES = 1 << 15
 _parse_cached = lru_cache(maxsize=256)(IgnoreFile)
 
 
-class Sources:
+class IgnoreLoader:
     """The ignore files of one search. Directories are absolute and end in a slash."""
 
-    def __init__(self, call: Call, disk: Disk, *, for_find: bool) -> None:
+    def __init__(self, call: Call, reader: TreeReader, *, for_find: bool) -> None:
         self._call = call
-        self._disk = disk
+        self._reader = reader
         self._for_find = for_find
         self.file_names = (".fdignore" if for_find else ".rgignore", ".ignore", ".gitignore")
         self.names = frozenset((*self.file_names, *_REPOSITORY_MARKS))
-        self.disputed = False  # whether fd or rg may have left out too much
+        self.rg_may_differ = False  # whether rg may leave out more than the rules read so far
         self._home = call.machine.home
         self._config = call.machine.environment.get("XDG_CONFIG_HOME") or f"{self._home}/.config"
         self._git_settings = [f"{self._home}/.gitconfig", f"{self._config}/git/config"]
         self._git_global: str | None = None
 
-    def at(self, root: str) -> Rules:
+    def rules_at_root(self, root: str) -> Rules:
         """The rules in `root`, from its own ignore files and those of all that lies above."""
         lineage = [root[: at + 1] for at, char in enumerate(root) if char == "/"]
-        present = self._disk.present(lineage, self.names)
+        present = self._reader.present(lineage, self.names)
         personal = f"{self._config}/fd/ignore"
-        self._disk.preload([*self._git_settings, f"{self._config}/git/ignore", personal])
-        self.preload(lineage, present)
+        needed = [*self._git_settings, f"{self._config}/git/ignore", personal]
+        for directory, names in zip(lineage, present):
+            needed += [directory + name for name in self.file_names if name in names]
+            if ".git" in names:
+                needed.append(directory + ".git/info/exclude")
+        self._reader.prefetch_files(needed)
         last = self._layer(root, personal) if self._for_find else ()
         rules = Rules(((), (), (), (), last), False)
         for directory, names in zip(lineage, present):
-            rules = self.within(rules, directory, names)
+            rules = self.rules_within(rules, directory, names)
         for start, file in rules.layers:
             way = as_bytes(root)[start:].split("/")[:-1]
-            # Several releases of fd and rg misplace the anchor of a rule from above their root.
-            self.disputed |= bool(way) and any(_anchored_beneath(g, way) for g in file.globs)
+            # Several releases of rg misplace the anchor of a rule from above their root.
+            self.rg_may_differ |= bool(way) and any(_anchored_beneath(g, way) for g in file.globs)
         return rules
 
-    def preload(self, directories: list[str], present: list[Collection[str]]) -> None:
-        files = {**{name: name for name in self.file_names}, ".git": ".git/info/exclude"}
-        found = zip(directories, present)
-        self._disk.preload([d + files[n] for d, names in found for n in names if n in files])
-
-    def within(self, outer: Rules, directory: str, present: Collection[str]) -> Rules:
+    def rules_within(self, outer: Rules, directory: str, present: Collection[str]) -> Rules:
         """The rules in a directory that holds those of `names` that are `present`."""
         if not present:
             return outer
@@ -81,29 +80,26 @@ class Sources:
             git = self._layer(directory, directory + ".gitignore") + git
         return Rules((own, plain, git, repository, personal), in_repository)
 
-    def load(self, path: str) -> IgnoreFile | None:
-        content = self._disk.read(path)
-        if not content:
-            return None
-        call = self._call
-        if call.guard.restricts_reading and call.guard.hides(call, path, call.system.resolve(path)):
-            self.disputed = True  # obeying it would tell what it says
-            return None
-        file = _parse_cached(content) if len(content) <= _CACHED_BYTES else IgnoreFile(content)
-        self.disputed |= file.disputed
-        return file
-
     def _layer(self, directory: str, path: str) -> tuple[Layer, ...]:
-        file = self.load(path)
-        return ((len(as_bytes(directory)), file),) if file and file.globs else ()
+        """The ignore file at `path` as rules for `directory`, if it has any."""
+        call, content = self._call, self._reader.read(path)
+        if not content:
+            return ()
+        if call.guard.restricts_reading and call.guard.hides(call, path, call.system.resolve(path)):
+            # Obeying a denied file would reveal its content, but rg would obey it.
+            self.rg_may_differ = True
+            return ()
+        file = _parse_cached(content) if len(content) <= _CACHED_BYTES else IgnoreFile(content)
+        self.rg_may_differ |= file.rg_may_misread
+        return ((len(as_bytes(directory)), file),) if file.globs else ()
 
     def _text(self, path: str) -> str:
-        return os.fsdecode(self._disk.read(path)).replace("\0", "").strip()
+        return os.fsdecode(self._reader.read(path)).replace("\0", "").strip()
 
     def _exclude_file(self, directory: str) -> str:
         """In a worktree or a submodule, `.git` is a file that says where the real one is."""
         git = directory + ".git"
-        if not self._disk.read(f"{git}/info/exclude"):
+        if not self._reader.read(f"{git}/info/exclude"):
             label, _, pointer = self._text(git).partition(" ")
             if label == "gitdir:":
                 git = os.path.join(directory, pointer)

@@ -1,25 +1,22 @@
 """A parsed pattern, written out for each engine so that all match the same lines.
 
-A line keeps the CR of a CRLF while it is matched. So that it counts for nothing, `$` allows one,
-and only a CR that the pattern spells out matches it.
+A line keeps the CR of a CRLF while it is matched. To make that CR invisible, `$` allows one before
+it, and a CR is matched only where the pattern spells it out.
 """
 
 from __future__ import annotations
 
-from itertools import groupby
-
 from .characters import word_ranges
-from .dialect import Anchor, Chars, Choice, Repeat
 from .ranges import class_body, complement, spelled
+from .regex_parser import Anchor, Chars, Choice, Repeat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .dialect import Node
+    from .regex_parser import Node
 
 _REPLACEMENT = 0xFFFD
-_MAX_NEEDLES = 16
 
 
 class _Syntax:
@@ -39,14 +36,12 @@ class _Syntax:
         return "|".join("".join(map(self.write, branch)) for branch in choice.branches)
 
     def _chars(self, node: Chars) -> str:
-        if not node.negated and node.named in ("D", "W") and not node.ranges:
-            node = Chars([], node.named.lower(), negated=True)
         body = class_body(node.ranges) + "".join(map(self._named, node.named))
         if node.negated:
             return rf"[^{body}\r\n]"
         if node.named.lower() != node.named:
             return self._within_line(body)
-        return spelled(node.ranges[0][0]) if len(_members(node)) == 1 else f"[{body}]"
+        return spelled(node.ranges[0][0]) if len(node.few_members()) == 1 else f"[{body}]"
 
     def _named(self, letter: str) -> str:
         return "\\" + letter
@@ -82,7 +77,7 @@ def for_rust(tree: Choice) -> str:
 
 
 def for_python(tree: Choice, *, exact_words: bool = False) -> str:
-    """For MULTILINE. `exact_words` is slow to compile, and needed only for `is_disputed` text."""
+    """`exact_words` is slow to compile, and needed only where `python_misclassifies` the text."""
     return (_ExactWords() if exact_words else _Syntax()).branches(_trimmed(tree))
 
 
@@ -132,68 +127,15 @@ def concerns_bad_bytes(tree: Choice) -> bool:
     )
 
 
-def trips_old_ripgrep(tree: Choice) -> bool:
+def trips_old_ripgrep(node: Node) -> bool:
     """Before version 14 it misses a `^` that comes after another anchor, as in `\\b^`."""
-    return _anchors_in_order(tree, False)[1]
-
-
-def _anchors_in_order(node: Node, after_anchor: bool) -> tuple[bool, bool]:
-    """Whether an anchor other than `^` has been passed by the node's end, and if a `^` followed."""
-    if isinstance(node, Anchor):
-        return (after_anchor, after_anchor) if node.kind == "^" else (True, False)
     if isinstance(node, Repeat):
-        return _anchors_in_order(node.node, after_anchor)
-    passed, tripped = after_anchor, False
+        return trips_old_ripgrep(node.node)
     for branch in node.branches if isinstance(node, Choice) else ():
-        state = after_anchor
+        after_anchor = False
         for child in branch:
-            state, trips = _anchors_in_order(child, state)
-            passed, tripped = passed or state, tripped or trips
-    return passed, tripped
-
-
-def _members(node: Node) -> str:
-    """The characters of a set of one or two; else nothing."""
-    if not isinstance(node, Chars) or node.negated or node.named:
-        return ""
-    if sum(high - low + 1 for low, high in node.ranges) > 2:
-        return ""
-    return "".join(chr(code) for low, high in node.ranges for code in range(low, high + 1))
-
-
-def needles(tree: Choice) -> tuple[list[bytes], bool]:
-    """Texts of which every matching line holds one, and whether after lowering its ASCII letters.
-
-    There are none if nothing is certain.
-    """
-    exact, lowered = _required(tree, False), _required(tree, True)
-    lower = _worth(lowered) > _worth(exact)
-    return [text.encode() for text in (lowered if lower else exact)], lower
-
-
-def _worth(texts: list[str]) -> int:
-    return min((len(text.encode()) for text in texts), default=0)
-
-
-def _required(node: Node, lower: bool) -> list[str]:
-    if isinstance(node, Repeat):
-        return _required(node.node, lower) if node.least else []
-    if not isinstance(node, Choice):
-        return []
-    texts: list[str] = []
-    for branch in node.branches:
-        letters = groupby((_letter(child, lower) for child in branch), bool)
-        options = [["".join(run)] for certain, run in letters if certain]
-        options += [_required(child, lower) for child in branch]
-        best = max(options, key=_worth, default=[])
-        if not best:
-            return []
-        texts += best
-    return texts if len(texts) <= _MAX_NEEDLES else []
-
-
-def _letter(node: Node, lower: bool) -> str:
-    members = _members(node)
-    if lower and members.isascii():
-        members = "".join(set(members.lower()))
-    return members if len(members) == 1 and ord(members) != _REPLACEMENT else ""
+            anchors = {leaf.kind for leaf in _leaves(child) if isinstance(leaf, Anchor)}
+            if (after_anchor and "^" in anchors) or trips_old_ripgrep(child):
+                return True
+            after_anchor = after_anchor or bool(anchors - {"^"})
+    return False

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from itertools import count, groupby
 
 from farhand.protocol.errors import FarhandError
 
+from .file_text import as_utf8
 from .globs import STAR, Glob, is_literal
 
 TYPE_CHECKING = False
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
     Layer = tuple[int, "IgnoreFile"]  # with the length of the path of its directory
 
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _LONGEST_USUAL_LINE = 500
 _MAX_LINES_WITH_BRACES = 16  # each can multiply into a large regex
-# Syntax that some versions of fd and rg refuse, or read otherwise than git does.
-_DISPUTED = re.compile(r"\[[^\]]*(?:\[:|\\|$)|\{[^}]*(?:\{|$)|[{,][,}]|^[^{]*\}|\*\*\*|\\ +$|\t$")
+# Syntax that some versions of rg refuse, or read otherwise than git does.
+_RISKY_SYNTAX = re.compile(
+    r"\[[^\]]*(?:\[:|\\|$)|\{[^}]*(?:\{|$)|[{,][,}]|^[^{]*\}|\*\*\*|\\ +$|\t$"
+)
 
 
 def as_bytes(path: str) -> str:
@@ -63,7 +64,8 @@ class GlobSet:
 
 class IgnoreFile:
     def __init__(self, content: bytes) -> None:
-        lines = [line for line in map(_trimmed, _lines(content)) if line and line[0] != "#"]
+        text = b"".join(as_utf8([content])).decode("latin-1")
+        lines = [line for line in map(_trimmed, text.split("\n")) if line and line[0] != "#"]
         many_braces = sum("{" in line for line in lines) > _MAX_LINES_WITH_BRACES
         rules = [(line[0] != "!", glob) for line in lines for glob in _parsed(line, many_braces)]
         self.globs = [glob for _, glob in rules]
@@ -73,10 +75,10 @@ class IgnoreFile:
             globs = [glob for _, glob in run]
             for_files = GlobSet(glob for glob in globs if not glob.directories_only)
             self._runs.append((ignores, (for_files, GlobSet(globs))))
-        # Whether fd or rg, misreading this file, might leave out something that it lets in.
-        self.disputed = (
+        # Whether rg might leave out something that this file lets in.
+        self.rg_may_misread = (
             many_braces
-            or any(map(_is_disputed, lines))
+            or any(map(_is_risky, lines))
             or (any(line[0] == "!" for line in lines) and not _is_plain_utf8(content))
         )
 
@@ -88,16 +90,8 @@ class IgnoreFile:
         return None
 
 
-def _lines(content: bytes) -> list[str]:
-    if content.startswith(UTF16_MARKS):
-        content = content.decode("utf-16", "replace").encode()
-    elif content.startswith(codecs.BOM_UTF8):
-        content = content[len(codecs.BOM_UTF8) :]
-    return content.decode("latin-1").split("\n")
-
-
-def _is_disputed(line: str) -> bool:
-    return len(line) > _LONGEST_USUAL_LINE or bool(_DISPUTED.search(line))
+def _is_risky(line: str) -> bool:
+    return len(line) > _LONGEST_USUAL_LINE or bool(_RISKY_SYNTAX.search(line))
 
 
 def _is_plain_utf8(content: bytes) -> bool:
@@ -129,11 +123,7 @@ class Rules:
         self.in_repository = in_repository
         self.layers = [layer for rank in ranks for layer in rank]
 
-    def has_stray_gitignore(self) -> bool:
-        """Whether a `.gitignore` applies although no repository is around it."""
-        return bool(self.ranks[2]) and not self.in_repository
-
-    def keep(self, directory: str, names: list[str], are_directories: bool) -> list[str]:
+    def keep(self, directory: str, names: list[str], *, are_directories: bool) -> list[str]:
         """Those of `names` that are not ignored. `directory` is absolute and ends in a slash."""
         if not self.layers or not names:
             return names

@@ -1,4 +1,4 @@
-"""grep's one regex dialect, a subset of ripgrep's, parsed into a tree that `forms` writes out.
+"""grep's one regex dialect, a subset of ripgrep's, parsed into a tree.
 
 The tree has no flags and no captures: case is spelled out in its sets, and only whether a line
 matches is ever asked.
@@ -49,6 +49,12 @@ class Chars:
         self.ranges = ranges
         self.named = named
         self.negated = negated
+
+    def few_members(self) -> str:
+        """The characters of a set of one or two; else nothing."""
+        if self.negated or self.named or sum(high - low + 1 for low, high in self.ranges) > 2:
+            return ""
+        return "".join(chr(code) for low, high in self.ranges for code in range(low, high + 1))
 
 
 class Anchor:

@@ -1,0 +1,51 @@
+"""A file's bytes as the text that grep searches."""
+
+from __future__ import annotations
+
+import codecs
+from itertools import chain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from farhand.worker.calls.call import Call
+
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+MAX_LINE_BYTES = 64 << 20
+
+
+def read_text(call: Call, path: str) -> Iterator[bytes]:
+    with call.system.open(path) as file:
+        for chunk in as_utf8(file.chunks()):
+            call.check()
+            yield chunk
+
+
+def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Converts UTF-16, and drops a byte order mark."""
+    rest = iter(chunks)
+    first = next(rest, b"")
+    if first.startswith(UTF16_MARKS):
+        decoded = codecs.iterdecode(chain([first], rest), "utf-16", "replace")
+        yield from (text.encode() for text in decoded)
+    else:
+        yield first[len(codecs.BOM_UTF8) :] if first.startswith(codecs.BOM_UTF8) else first
+        yield from rest
+
+
+def with_lines_ended(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Adds a newline if the last line has none. Raises OSError at a line that is too long."""
+    unended = 0
+    for chunk in chunks:
+        end = chunk.rfind(b"\n") + 1
+        unended = len(chunk) - end if end else unended + len(chunk)
+        if unended > MAX_LINE_BYTES:
+            raise OSError(0, f"A line is longer than {MAX_LINE_BYTES >> 20} MiB")
+        yield chunk
+    if unended:
+        yield b"\n"
+
+
+def line_text(raw: bytes) -> str:
+    return (raw[:-1] if raw.endswith(b"\r") else raw).decode(errors="replace")

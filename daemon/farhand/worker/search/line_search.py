@@ -1,0 +1,129 @@
+"""From files to their matching lines: by rg while that works, and otherwise by Python."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import ExitStack, suppress
+from itertools import chain, groupby, islice, takewhile
+
+from .file_text import UTF16_MARKS, as_utf8, read_text, with_lines_ended
+from .programs import ProgramFailed, RunningProgram, batches, reason_for
+from .ripgrep import ripgrep_for
+from .scan_process import ScanProcess
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Generator, Iterable, Iterator
+
+    from farhand.worker.calls.call import Call
+
+    from .policy_filter import PolicyFilter
+    from .scanner import Line, Query
+    from .skipped import Skipped
+
+_FIXED_TEXT_BYTES = 200
+_FEW_FILES = 3  # cheaper to fetch than to ask about
+
+
+class LineSearch(ExitStack):
+    """Leaving the `with` block kills whatever still runs."""
+
+    def __init__(self, call: Call, query: Query, policy: PolicyFilter, skipped: Skipped) -> None:
+        super().__init__()
+        self._call = call
+        self._query = query
+        self._policy = policy
+        self._skipped = skipped
+        self._process: ScanProcess | None = None
+        self.rg = ripgrep_for(call, query, policy.root)
+
+    def lines(self, paths: Iterable[str]) -> Iterator[Line]:
+        """The matching lines and their context, in the order of `paths`."""
+        lines = self._search(paths)
+        self.callback(lines.close)
+        return lines
+
+    def _search(self, paths: Iterable[str]) -> Generator[Line, None, None]:
+        for sealed, run in groupby(paths, self._policy.is_sealed):
+            for batch in batches(run):
+                if self.rg and not sealed:
+                    yield from self._by_rg(batch)
+                else:
+                    yield from self._by_python(batch, sealed)
+
+    def _by_rg(self, paths: list[str]) -> Iterator[Line]:
+        """If rg fails, Python searches the same files and gives the lines that are left."""
+        assert self.rg is not None
+        given = 0
+        try:
+            for line in self.rg.lines(list(filter(self._policy.allows, paths)), self._skipped):
+                yield line
+                given += 1
+        except ProgramFailed:
+            self.rg = None
+            yield from islice(self._by_python(paths, False), given, None)
+
+    def _by_python(self, paths: list[str], sealed: bool) -> Iterator[Line]:
+        if not (sealed or self._call.system.native):
+            paths = self._worth_fetching(paths)
+        for path in filter(self._policy.allows, paths):
+            try:
+                yield from self._scan(path, sealed)
+            except OSError as error:
+                self._skipped.add(path, reason_for(error))
+
+    def _scan(self, path: str, sealed: bool) -> Iterator[Line]:
+        query = self._query
+        text = self._text(path, sealed)
+        start = list(islice(text, 2))
+        is_whole = len(start) < 2
+        if is_whole and not any(map(query.fixed_text.may_match, start)):
+            return
+        chunks: Iterable[bytes] = chain(start, text)
+        if query.skip_binary:
+            chunks = takewhile(lambda chunk: 0 not in chunk, chunks)
+        if self._process is None:
+            self._process = ScanProcess(self._call, query)
+            self.callback(self._process.close)
+        for index, line in enumerate(self._process.lines(with_lines_ended(chunks))):
+            # Only a file that matches is read ahead to its end, where a NUL may yet be.
+            look_ahead = index == 0 and query.skip_binary and not is_whole
+            if look_ahead and any(0 in chunk for chunk in self._text(path, sealed)):
+                return
+            yield (path, *line)
+
+    def _text(self, path: str, sealed: bool) -> Iterator[bytes]:
+        content = self._policy.sealed_content(path) if sealed else None
+        if content is None:  # there is no seal, or one that only reports
+            return read_text(self._call, self._policy.root + path)
+        return as_utf8([content])
+
+    def _worth_fetching(self, paths: list[str]) -> list[str]:
+        """On a host with only sh: the files in which its own grep finds the fixed text."""
+        fixed = self._query.fixed_text
+        if not fixed.texts or any(0 in text for text in fixed.texts):
+            return paths
+        texts = [text[:_FIXED_TEXT_BYTES] for text in fixed.texts]
+        options = "-aLi" if fixed.lowered else "-aL"
+        # The text has other bytes in UTF-16, so a byte order mark counts as a hit too. Most binary
+        # files hold one somewhere. A regex can require it at the start of a line, but BusyBox is
+        # slow at regexes, so that is a second pass over what the first leaves.
+        paths = self._holding(paths, options + "F", [*texts, *UTF16_MARKS])
+        if len(paths) <= _FEW_FILES:
+            return paths
+        escaped = [re.sub(rb"[.*^$[\\]", rb"\\\g<0>", text) for text in texts]
+        return self._holding(paths, options, escaped + [b"^" + mark for mark in UTF16_MARKS])
+
+    def _holding(self, paths: list[str], options: str, patterns: list[bytes]) -> list[str]:
+        """grep is asked for the files that lack the patterns, so a failure only keeps more."""
+        program = self._call.machine.program("grep")
+        asked = [f"./{path}" for path in paths if "\n" not in path]
+        if program and asked:
+            expressions = [word for pattern in patterns for word in ("-e", os.fsdecode(pattern))]
+            argv = [program, options, *expressions, *asked]
+            root = self._policy.root
+            with suppress(ProgramFailed), RunningProgram(self._call, argv, root) as grep:
+                lacking = set(os.fsdecode(grep.output()).split("\n")[:-1])
+                return [path for path in paths if f"./{path}" not in lacking]
+        return paths

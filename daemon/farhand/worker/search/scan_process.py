@@ -1,0 +1,116 @@
+"""Runs a `Scanner` in a forked process, since a match in Python's `re` can take for ever.
+
+The two processes take turns: the parent sends a piece of a file, and the child answers with the
+lines that it found. Both are this program, so `marshal` is safe.
+"""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import os
+import select
+import signal
+from contextlib import ExitStack, suppress
+
+from farhand.protocol.errors import FarhandError
+
+from .scanner import Scanner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import BinaryIO, NoReturn
+
+    from farhand.worker.calls.call import Call
+
+    from .scanner import NumberedLine, Query
+
+_PIECE_BYTES = 1 << 16  # bounds the number of lines in one answer
+
+
+class ScanProcess:
+    def __init__(self, call: Call, query: Query) -> None:
+        self._call = call
+        with ExitStack() as parents_ends, ExitStack() as childs_ends:
+            requests, self._requests = _pipe(childs_ends, parents_ends)
+            self._answers, answers = _pipe(parents_ends, childs_ends)
+            self._pid = os.fork()
+            if not self._pid:
+                _serve(requests, answers, query)
+            self._pipes = parents_ends.pop_all()
+        self._poller = select.poll()
+        self._poller.register(self._answers, select.POLLIN)
+
+    def lines(self, text: Iterable[bytes]) -> Iterator[NumberedLine]:
+        """The matching lines of one file and their context. `text` must end in a newline."""
+        starts_file = True
+        for chunk in text:
+            for at in range(0, len(chunk), _PIECE_BYTES):
+                yield from self._ask(starts_file, chunk[at : at + _PIECE_BYTES])
+                starts_file = False
+
+    def _ask(self, starts_file: bool, piece: bytes) -> list[NumberedLine]:
+        try:
+            marshal.dump((starts_file, piece), self._requests)
+            self._requests.flush()
+            self._call.check()
+            while not self._poller.poll(self._call.remaining(0.05) * 1000):
+                self._call.check()
+            lines: list[NumberedLine] = marshal.load(self._answers)
+        except (BrokenPipeError, EOFError):
+            message = "the search process died, perhaps for lack of memory"
+            raise FarhandError("io_error", message) from None
+        return lines
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError), self._pipes:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+
+
+def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[BinaryIO, BinaryIO]:
+    reading, writing = os.pipe()
+    return reader.enter_context(open(reading, "rb")), writer.enter_context(open(writing, "wb"))
+
+
+def _serve(requests: BinaryIO, answers: BinaryIO, query: Query) -> NoReturn:
+    try:
+        gc.freeze()  # the parent's objects must not be finalized here
+        signal.set_wakeup_fd(-1)
+        _close_all_but(requests.fileno(), answers.fileno())
+        _die_with_parent(answers)
+        while True:
+            starts_file, piece = marshal.load(requests)
+            if starts_file:
+                scanner = Scanner(query)
+            marshal.dump(scanner.feed(piece), answers)
+            answers.flush()
+    finally:
+        os._exit(1)
+
+
+def _close_all_but(*kept: int) -> None:
+    """The child must not keep the worker's locks or its link open."""
+    try:
+        end = max(map(int, os.listdir("/proc/self/fd"))) + 1
+    except OSError:
+        end = os.sysconf("SC_OPEN_MAX")
+    start = 0
+    for fd in (*sorted(kept), end):
+        if start < fd:  # closerange(0, 0) closes everything in some versions of Python
+            os.closerange(start, fd)
+        start = fd + 1
+
+
+def _die_with_parent(answers: BinaryIO) -> None:
+    """Signal handlers run even during a match, so a timer can notice that the pipe has closed."""
+    poller = select.poll()
+    poller.register(answers, 0)
+
+    def exit_if_closed(*_: object) -> None:
+        if poller.poll(0):
+            os._exit(1)
+
+    signal.signal(signal.SIGALRM, exit_if_closed)
+    signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)

@@ -1,0 +1,88 @@
+"""Matching the lines of one file in Python."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+
+from . import regex_writer
+from .characters import python_misclassifies
+from .file_text import line_text
+from .fixed_text import FixedText
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from .regex_parser import Choice
+
+    NumberedLine = tuple[int, bool, str]  # its number, whether it matches, and its text
+    Line = tuple[str, int, bool, str]  # the same after the path of its file
+
+
+class Query:
+    """What to look for. A line may be cut after `width` bytes."""
+
+    def __init__(self, pattern: Choice, context: int, width: int | None, skip_binary: bool) -> None:
+        self.pattern = pattern
+        self.context = context
+        self.width = width
+        self.skip_binary = skip_binary
+        self.fixed_text = FixedText(pattern)
+        self._concerns_words = regex_writer.concerns_words(pattern)
+        self._regexes: dict[bool, re.Pattern[str]] = {}
+
+    def matches(self, line: bytes) -> bool:
+        text = line.decode(errors="replace")
+        exact = self._concerns_words and python_misclassifies(text)
+        if exact not in self._regexes:
+            source = regex_writer.for_python(self.pattern, exact_words=exact)
+            self._regexes[exact] = re.compile(source)
+        return bool(self._regexes[exact].search(text))
+
+
+class Scanner:
+    """Takes one file piece by piece, and gives each matching line and line of context once."""
+
+    def __init__(self, query: Query) -> None:
+        self._query = query
+        self._unended = bytearray()
+        self._number = 0  # of the last line that was ended
+        self._before: deque[tuple[int, bytes]] = deque(maxlen=query.context)
+        self._after_until = 0  # the number of the last line in the latest match's context
+
+    def feed(self, piece: bytes) -> list[NumberedLine]:
+        ended, newline, rest = piece.rpartition(b"\n")
+        if not newline:
+            self._unended += piece
+            return []
+        block = b"".join((self._unended, ended))
+        self._unended = bytearray(rest)
+        first = self._number + 1
+        self._number += block.count(b"\n") + 1
+        query = self._query
+        matching = set(filter(query.matches, query.fixed_text.lines_that_may_match(block)))
+        if matching or first <= self._after_until:
+            return self._with_context(enumerate(block.split(b"\n"), first), matching)
+        last_lines = block.rsplit(b"\n", query.context)
+        self._before.extend(enumerate(last_lines, self._number + 1 - len(last_lines)))
+        return []
+
+    def _with_context(
+        self, lines: Iterable[tuple[int, bytes]], matching: set[bytes]
+    ) -> list[NumberedLine]:
+        shown = []
+        for number, line in lines:
+            if line in matching:
+                shown += [self._shown(earlier, False, raw) for earlier, raw in self._before]
+                shown.append(self._shown(number, True, line))
+                self._before.clear()
+                self._after_until = number + self._query.context
+            elif number <= self._after_until:
+                shown.append(self._shown(number, False, line))
+            else:
+                self._before.append((number, line))
+        return shown
+
+    def _shown(self, number: int, matches: bool, raw: bytes) -> NumberedLine:
+        return number, matches, line_text(raw[: self._query.width])
