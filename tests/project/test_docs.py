@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from farhand.client.cli.main import MODULES
+from farhand.client.cli.registry import NAMES
 from farhand.daemon.settings import Config
 
 ROOT = Path(__file__).parents[2]
@@ -50,7 +50,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_references_name_every_command_and_setting():
-    for page, names in {"cli.md": MODULES, "settings.md": Config.__struct_fields__}.items():
+    for page, names in {"cli.md": NAMES, "settings.md": Config.__struct_fields__}.items():
         text = (ROOT / "docs" / page).read_text()
         assert [name for name in names if not re.search(rf"`\[?{name}[`.]", text)] == []
 

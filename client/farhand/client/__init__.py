@@ -8,8 +8,6 @@
 They are loaded on first use, since the CLI lives in this package too and must start quickly.
 """
 
-from __future__ import annotations
-
 from farhand.protocol.errors import FarhandError
 
 TYPE_CHECKING = False

@@ -3,32 +3,23 @@
 import inspect
 import itertools
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import anyio
 import anyio.abc
 import anyio.to_thread
 
-from farhand.client.connection import RECEIVE_BYTES, connect, daemon_lost, encode_request
-from farhand.client.tools import (
-    NESTED_CALL,
-    Path,
-    Tools,
-    Where,
-    library_greeting,
-    plain,
-    whole_file,
-)
+from farhand.client.connection import RECEIVE_BYTES, DaemonLost, Fields, OnData, encode_request
+from farhand.client.daemon_socket import connect
+from farhand.client.tools import NESTED_CALL, BaseClient, CommonParams, Path, read_bytes_params
 from farhand.protocol import codec
 from farhand.protocol.errors import FarhandError
 
-Fields = dict[str, Any]
-
 
 class _Call:
-    def __init__(self, method: str, on_data: Callable[[Fields], object] | None) -> None:
+    def __init__(self, method: str, on_data: OnData | None) -> None:
         self.method = method
         self.on_data = on_data
         self.outcome: Fields | Exception | None = None
@@ -46,7 +37,7 @@ class _Channel:
     def __init__(self, connection: socket.socket, tasks: anyio.abc.TaskGroup) -> None:
         self.calls: dict[int, _Call] = {}
         self.open = True
-        self.notifying: int | None = None  # the task that is inside an `on_data`
+        self.task_in_on_data: int | None = None
         self._socket = connection
         self._tasks = tasks
         self._unsent = bytearray()
@@ -85,7 +76,7 @@ class _Channel:
             self.open = False
             for call in self.calls.values():
                 call.finish(
-                    FarhandError.from_wire(refusal) if refusal else daemon_lost(call.method)
+                    FarhandError.from_wire(refusal) if refusal else DaemonLost.during(call.method)
                 )
             anyio.notify_closing(self._socket)
             self._socket.close()
@@ -103,33 +94,25 @@ class _Channel:
     async def _notified(self, fields: Fields) -> None:
         call = self.calls.get(fields.pop("id"))
         if call is not None and call.on_data is not None and call.outcome is None:
-            self.notifying = anyio.get_current_task().id
+            self.task_in_on_data = anyio.get_current_task().id
             try:
                 if inspect.isawaitable(pending := call.on_data(fields)):
                     await pending
             except Exception as error:
-                call.finish(error)  # the caller's own fault goes to the caller alone
+                call.finish(error)  # an error in `on_data` ends only its own call
             finally:
-                self.notifying = None
+                self.task_in_on_data = None
 
 
-class AsyncClient(Tools):
+class AsyncClient(BaseClient[Awaitable[Fields]]):
     """Like `Client`, inside `async with`. Calls from many tasks run at once on one connection.
 
     Cancelling a task cancels its call on the host.
     """
 
-    def __init__(
-        self,
-        host: str | None = None,
-        *,
-        cwd: Path | None = None,
-        name: str | None = None,
-        socket_path: Path | None = None,
-        **hello: object,
-    ) -> None:
-        self._hello = encode_request(0, "hello", library_greeting(host, cwd, name, hello))
-        self._socket_path = plain(socket_path)
+    def _prepare(self, hello: Fields, socket_path: str | None) -> None:
+        self._hello = encode_request(0, "hello", hello)
+        self._socket_path = socket_path
         self._ids = itertools.count(1)
         self._channel: _Channel | None = None
         self._tasks: anyio.abc.TaskGroup | None = None
@@ -148,15 +131,15 @@ class AsyncClient(Tools):
     async def _send(self, request: bytes) -> _Channel:
         if self._tasks is None:
             raise RuntimeError("use an AsyncClient inside `async with`")
-        known = self._channel
-        if known is not None and known.open:
-            if known.notifying is not None and known.notifying == anyio.get_current_task().id:
+        channel = self._channel
+        if channel is not None and channel.open:
+            if channel.task_in_on_data == anyio.get_current_task().id:
                 raise RuntimeError(NESTED_CALL)
             with suppress(OSError):  # the daemon has gone, and never saw this request
-                known.send(request)
-                return known
+                channel.send(request)
+                return channel
         async with self._connecting:
-            if self._channel is known:
+            if self._channel is channel:
                 raw = await anyio.to_thread.run_sync(connect, self._socket_path)
                 self._channel = _Channel(socket.socket(fileno=raw.detach()), self._tasks)
                 request = self._hello + request
@@ -168,7 +151,7 @@ class AsyncClient(Tools):
             return self._channel
 
     async def call(
-        self, method: str, /, *, on_data: Callable[[Fields], object] | None = None, **params: object
+        self, method: str, /, *, on_data: OnData | None = None, **params: object
     ) -> Fields:
         """Any method of the protocol. `on_data` may be async; replies wait while it runs."""
         call_id, call = next(self._ids), _Call(method, on_data)
@@ -185,7 +168,7 @@ class AsyncClient(Tools):
             raise call.outcome
         return call.outcome
 
-    async def read_bytes(self, path: Path, **where: Unpack[Where]) -> bytes:
+    async def read_bytes(self, path: Path, **common: Unpack[CommonParams]) -> bytes:
         parts: list[Fields] = []
-        await self.call("read", on_data=parts.append, **whole_file(path, where))
+        await self.call("read", on_data=parts.append, **read_bytes_params(path, common))
         return b"".join(part["data"] for part in parts)

@@ -1,64 +1,34 @@
 """The blocking client."""
 
 import threading
-from collections.abc import Callable
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
-from farhand.client.connection import Connection
-from farhand.client.tools import (
-    NESTED_CALL,
-    Path,
-    Tools,
-    Where,
-    library_greeting,
-    plain,
-    whole_file,
-)
+from farhand.client.connection import Connection, Fields, OnData
+from farhand.client.tools import NESTED_CALL, BaseClient, CommonParams, Path, read_bytes_params
 
 
-class Client(Tools):
-    """Failures raise FarhandError. Threads may share one, and take turns.
+class Client(BaseClient[Fields]):
+    """Failures raise FarhandError. Threads may share one, and take turns."""
 
-    `host` and `cwd` are its defaults. Clients of one `name` share what they have read. `hello` is
-    passed to the protocol's method of that name.
-    """
-
-    def __init__(
-        self,
-        host: str | None = None,
-        *,
-        cwd: Path | None = None,
-        name: str | None = None,
-        socket_path: Path | None = None,
-        **hello: object,
-    ) -> None:
-        self._connection = Connection(
-            library_greeting(host, cwd, name, hello), path=plain(socket_path)
-        )
+    def _prepare(self, hello: Fields, socket_path: str | None) -> None:
+        self._connection = Connection(hello, path=socket_path)
         self._lock = threading.RLock()
-        self._calling = False
+        self._in_call = False
 
-    def call(
-        self,
-        method: str,
-        /,
-        *,
-        on_data: Callable[[dict[str, Any]], object] | None = None,
-        **params: object,
-    ) -> dict[str, Any]:
+    def call(self, method: str, /, *, on_data: OnData | None = None, **params: object) -> Fields:
         """Any method of the protocol. `on_data` gets its `data` notifications."""
         with self._lock:
-            if self._calling:
+            if self._in_call:
                 raise RuntimeError(NESTED_CALL)
             try:
-                self._calling = True
+                self._in_call = True
                 return self._connection.call(method, params, on_data)
             finally:
-                self._calling = False
+                self._in_call = False
 
-    def read_bytes(self, path: Path, **where: Unpack[Where]) -> bytes:
-        parts: list[dict[str, Any]] = []
-        self.call("read", on_data=parts.append, **whole_file(path, where))
+    def read_bytes(self, path: Path, **common: Unpack[CommonParams]) -> bytes:
+        parts: list[Fields] = []
+        self.call("read", on_data=parts.append, **read_bytes_params(path, common))
         return b"".join(part["data"] for part in parts)
 
     def close(self) -> None:

@@ -1,50 +1,41 @@
-"""A blocking connection to the daemon. It imports next to nothing, for the CLI's sake."""
-
-from __future__ import annotations
+"""A blocking connection to the daemon. It imports little, so that the CLI starts quickly."""
 
 import _socket
 import os
+from collections.abc import Callable, Mapping
 
-from farhand.protocol import VERSION, codec, rendezvous
+from farhand.client.daemon_socket import connect
+from farhand.protocol import VERSION, codec
 from farhand.protocol.errors import FarhandError
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
     from typing import Any
 
-    Fields = dict[str, Any]
-    OnData = Callable[[Fields], object]
-    # Takes a `prompt` notification; returns the answer, or None to decline.
-    OnPrompt = Callable[[Fields], str | None]
+Fields = dict[str, "Any"]
+OnData = Callable[[Fields], object]
+# Takes a `prompt` notification; returns the answer, or None to decline.
+OnPrompt = Callable[[Fields], str | None]
 
 RECEIVE_BYTES = 1 << 20
 _INPUT_PIECE_BYTES = 1 << 18
 _INPUT_PIECES_IN_FLIGHT = 8
-_HARMLESS = ("read", "find", "grep", "ls", "stat", "watch", "status", "hosts", "log", "fences")
 
 
-def connect(path: str | None = None, *, start: bool = True) -> _socket.socket:
-    """A socket to this user's daemon, which is started if need be and `start` allows."""
-    path = path or rendezvous.socket_path()
-    connection = _socket.socket(_socket.AF_UNIX)
-    try:
-        connection.connect(path)
-        if (uid := rendezvous.peer_uid(connection)) != os.getuid():
-            raise PermissionError(0, f"it is served by another user ({uid}); set FARHAND_SOCKET")
-    except OSError as error:
-        connection.close()
-        if not isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
-            raise FarhandError("config", f"cannot use {path}: {error.strerror or error}") from error
-        if not start:
-            raise FarhandError("unreachable", f"no daemon is running at {path}") from error
-        from farhand.client.launch import launch
+class DaemonLost(FarhandError):
+    """The daemon stopped before it answered a call."""
 
-        return launch(path)
-    return connection
+    @classmethod
+    def during(cls, method: str) -> "DaemonLost":
+        from farhand.protocol.methods import METHODS  # this loads msgspec, which is slow
+
+        stopped = f"the daemon stopped during {method}"
+        if method in METHODS and METHODS[method].repeatable:
+            return cls("unreachable", f"{stopped}; try again")
+        return cls("outcome_unknown", f"{stopped}, which may or may not have happened")
 
 
-def greeting(kind: str, **fields: object) -> Fields:
+def hello_params(kind: str, **fields: object) -> Fields:
     """The parameters of `hello` for this process."""
     try:
         cwd = os.getcwd()
@@ -67,14 +58,6 @@ def encode_request(request_id: int, method: str, params: Mapping[str, object]) -
             f"a request of {len(data):,} bytes is over the limit of {codec.MAX_MESSAGE_BYTES:,}",
         )
     return data
-
-
-def daemon_lost(method: str) -> FarhandError:
-    if method in _HARMLESS:
-        return FarhandError("unreachable", f"the daemon stopped during {method}; try again")
-    return FarhandError(
-        "outcome_unknown", f"the daemon stopped during {method}, which may or may not have happened"
-    )
 
 
 class Connection:
@@ -116,9 +99,9 @@ class Connection:
                     return self._await(call_id, on_data, None)
                 except FarhandError as error:
                     raise interrupt if error.code == "cancelled" else error from None
-        except _Disconnected:
+        except EOFError:
             self.close()
-            raise daemon_lost(method) from None
+            raise DaemonLost.during(method) from None
         except BaseException as error:
             if not isinstance(error, FarhandError):
                 self.close()  # which cancels the call
@@ -140,7 +123,7 @@ class Connection:
         try:
             self._socket.sendall(data)
         except OSError:
-            return  # the next read finds the end, after any last word from the daemon
+            return  # the next read gives the daemon's error, if it sent one, and then the end
 
     def _request(self, method: str, **params: object) -> int:
         self._last_id += 1
@@ -161,7 +144,7 @@ class Connection:
                     self._notified(call_id, message[1], message[2][0], on_data)
                 elif message[2] is not None and message[1] in (call_id, 0, None):
                     if message[1] != call_id:
-                        self.close()  # the greeting, or the connection itself, was refused
+                        self.close()  # `hello`, or the connection itself, was refused
                     raise FarhandError.from_wire(message[2])
                 elif message[1] == call_id:
                     result: Fields = message[3]
@@ -176,14 +159,14 @@ class Connection:
         daemon = self._socket.fileno()
         return daemon not in select.select([daemon, input_fd], [], [])[0]
 
-    def _receive(self) -> list[list[Any]]:
+    def _receive(self) -> "list[list[Any]]":
         assert self._socket is not None
         try:
             data = self._socket.recv(RECEIVE_BYTES)
         except OSError:
             data = b""
         if not data:
-            raise _Disconnected
+            raise EOFError
         return self._decoder.feed(data)
 
     def _notified(self, call_id: int, method: str, fields: Fields, on_data: OnData | None) -> None:
@@ -195,14 +178,10 @@ class Connection:
             try:
                 on_data(fields)
             except FarhandError:
-                self.close()  # it is not this call's reply, so the call would run on
+                self.close()  # the error is `on_data`'s own, and closing cancels the call
                 raise
 
     def close(self) -> None:
         if self._socket is not None:
             self._socket.close()
             self._socket = None
-
-
-class _Disconnected(Exception):
-    pass

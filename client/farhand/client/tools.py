@@ -1,34 +1,21 @@
-"""The typed methods that the blocking and the async client share, written once."""
+"""What the blocking and the async client share: the constructor and the typed tools."""
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import wraps
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Generic,
-    NotRequired,
-    ParamSpec,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import Any, Generic, NotRequired, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
-from farhand.client.connection import greeting
+from farhand.client.connection import Fields, hello_params
 from farhand.protocol import results
-
-if TYPE_CHECKING:
-    from farhand.client.asynchronous import AsyncClient
-    from farhand.client.blocking import Client
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Reply = TypeVar("Reply")
 Path = str | os.PathLike[str]
 NESTED_CALL = "replies wait while `on_data` runs, so make its calls through another client"
 
 
-class Where(TypedDict, total=False):
+class CommonParams(TypedDict, total=False):
     """What every tool takes."""
 
     host: str
@@ -43,15 +30,15 @@ class Edit(TypedDict):
     replace_all: NotRequired[bool]
 
 
-def plain(value: Any) -> Any:
+def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class _Request(Generic[R]):
     """Parameters, and for the type checker the result that they lead to."""
 
-    def __init__(self, where: Where, **params: object) -> None:
-        self.params = {name: plain(value) for name, value in {**where, **params}.items()}
+    def __init__(self, common: CommonParams, **params: object) -> None:
+        self.params = {name: _path_as_text(value) for name, value in {**common, **params}.items()}
 
 
 class _Tool(Generic[P, R]):
@@ -61,10 +48,12 @@ class _Tool(Generic[P, R]):
         self._build = build
 
     @overload
-    def __get__(self, client: "Client", owner: object) -> Callable[P, R]: ...
+    def __get__(self, client: "BaseClient[Fields]", owner: object) -> Callable[P, R]: ...
 
     @overload
-    def __get__(self, client: "AsyncClient", owner: object) -> Callable[P, Awaitable[R]]: ...
+    def __get__(
+        self, client: "BaseClient[Awaitable[Fields]]", owner: object
+    ) -> Callable[P, Awaitable[R]]: ...
 
     def __get__(self, client: Any, owner: object) -> Any:
         @wraps(self._build)
@@ -80,18 +69,18 @@ def bash(
     *,
     stdin: str | bytes = b"",
     env: Mapping[str, str] | None = None,
-    **where: Unpack[Where],
+    **common: Unpack[CommonParams],
 ) -> _Request[results.BashResult]:
     """Run a command. A non-zero exit is a result, not an error."""
-    return _Request(where, command=command, stdin=stdin, env=env and dict(env))
+    return _Request(common, command=command, stdin=stdin, env=env and dict(env))
 
 
 @_Tool
 def read(
-    path: Path, *, offset: int = 1, limit: int | None = None, **where: Unpack[Where]
+    path: Path, *, offset: int = 1, limit: int | None = None, **common: Unpack[CommonParams]
 ) -> _Request[results.ReadResult]:
     """A page of text, or an image. `read_bytes` gives a whole file exactly."""
-    return _Request(where, path=path, offset=offset, limit=limit)
+    return _Request(common, path=path, offset=offset, limit=limit)
 
 
 @_Tool
@@ -101,10 +90,10 @@ def write(
     *,
     if_version: str | None = None,
     in_place: bool = False,
-    **where: Unpack[Where],
+    **common: Unpack[CommonParams],
 ) -> _Request[results.WriteResult]:
     """Create or replace a file."""
-    return _Request(where, path=path, content=content, if_version=if_version, in_place=in_place)
+    return _Request(common, path=path, content=content, if_version=if_version, in_place=in_place)
 
 
 @_Tool
@@ -114,18 +103,18 @@ def edit(
     *,
     if_version: str | None = None,
     in_place: bool = False,
-    **where: Unpack[Where],
+    **common: Unpack[CommonParams],
 ) -> _Request[results.EditResult]:
     """Replace texts, all or none."""
-    return _Request(where, path=path, edits=list(edits), if_version=if_version, in_place=in_place)
+    return _Request(common, path=path, edits=list(edits), if_version=if_version, in_place=in_place)
 
 
 @_Tool
 def find(
-    pattern: str, path: Path = ".", *, limit: int | None = None, **where: Unpack[Where]
+    pattern: str, path: Path = ".", *, limit: int | None = None, **common: Unpack[CommonParams]
 ) -> _Request[results.FindResult]:
     """Paths that match a glob."""
-    return _Request(where, pattern=pattern, path=path, limit=limit)
+    return _Request(common, pattern=pattern, path=path, limit=limit)
 
 
 @_Tool
@@ -138,47 +127,47 @@ def grep(
     literal: bool = False,
     context: int = 0,
     limit: int | None = None,
-    **where: Unpack[Where],
+    **common: Unpack[CommonParams],
 ) -> _Request[results.GrepResult]:
     """Lines that match a regular expression."""
     flags = {"ignore_case": ignore_case, "literal": literal, "context": context}
-    return _Request(where, pattern=pattern, path=path, glob=glob, limit=limit, **flags)
+    return _Request(common, pattern=pattern, path=path, glob=glob, limit=limit, **flags)
 
 
 @_Tool
 def ls(
-    path: Path = ".", *, limit: int | None = None, **where: Unpack[Where]
+    path: Path = ".", *, limit: int | None = None, **common: Unpack[CommonParams]
 ) -> _Request[results.LsResult]:
     """A directory's entries."""
-    return _Request(where, path=path, limit=limit)
+    return _Request(common, path=path, limit=limit)
 
 
 @_Tool
-def stat(path: Path, **where: Unpack[Where]) -> _Request[results.StatResult]:
+def stat(path: Path, **common: Unpack[CommonParams]) -> _Request[results.StatResult]:
     """A path's type, size, mode and version."""
-    return _Request(where, path=path)
+    return _Request(common, path=path)
 
 
 @_Tool
-def mkdir(path: Path, **where: Unpack[Where]) -> _Request[results.PathResult]:
+def mkdir(path: Path, **common: Unpack[CommonParams]) -> _Request[results.PathResult]:
     """Create a directory and its parents."""
-    return _Request(where, path=path)
+    return _Request(common, path=path)
 
 
 @_Tool
 def remove(
-    path: Path, *, recursive: bool = False, **where: Unpack[Where]
+    path: Path, *, recursive: bool = False, **common: Unpack[CommonParams]
 ) -> _Request[results.PathResult]:
     """Remove a file, a link or a directory."""
-    return _Request(where, path=path, recursive=recursive)
+    return _Request(common, path=path, recursive=recursive)
 
 
 @_Tool
 def rename(
-    path: Path, to: Path, *, overwrite: bool = False, **where: Unpack[Where]
+    path: Path, to: Path, *, overwrite: bool = False, **common: Unpack[CommonParams]
 ) -> _Request[results.PathResult]:
     """Move within one filesystem."""
-    return _Request(where, path=path, to=to, overwrite=overwrite)
+    return _Request(common, path=path, to=to, overwrite=overwrite)
 
 
 @_Tool
@@ -188,27 +177,41 @@ def copy(
     *,
     to_host: str | None = None,
     recursive: bool = False,
-    **where: Unpack[Where],
+    **common: Unpack[CommonParams],
 ) -> _Request[results.CopyResult]:
     """Copy from `host` to `to_host`, at any size."""
-    return _Request(where, path=path, to=to, to_host=to_host, recursive=recursive)
+    return _Request(common, path=path, to=to, to_host=to_host, recursive=recursive)
 
 
-class Tools:
+def read_bytes_params(path: Path, common: CommonParams) -> Fields:
+    return _Request[None](common, path=path, stream=True).params
+
+
+class BaseClient(Generic[Reply]):
+    """`Reply` is what the subclass's `call` returns: a result, or an awaitable of one."""
+
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy = stat, mkdir, remove, rename, copy
 
+    def __init__(
+        self,
+        host: str | None = None,
+        *,
+        cwd: Path | None = None,
+        name: str | None = None,
+        socket_path: Path | None = None,
+        **hello: object,
+    ) -> None:
+        """`host` and `cwd` are the defaults. Clients of one `name` share what they have read.
 
-def library_greeting(
-    host: str | None, cwd: Path | None, name: str | None, hello: Mapping[str, object]
-) -> dict[str, Any]:
-    # With a name, what the client has read is still checked after a reconnect.
-    client = name or os.environ.get("FARHAND_CLIENT") or f"library-{os.urandom(6).hex()}"
-    return greeting("library", client=client, settings={"host": host, "cwd": plain(cwd)}) | dict(
-        hello
-    )
+        `hello` is passed to the protocol's method of that name.
+        """
+        # With a name, what the client has read is still checked after a reconnect.
+        name = name or os.environ.get("FARHAND_CLIENT") or f"library-{os.urandom(6).hex()}"
+        settings = {"host": host, "cwd": _path_as_text(cwd)}
+        hello = hello_params("library", client=name, settings=settings) | hello
+        self._prepare(hello, _path_as_text(socket_path))
 
-
-def whole_file(path: Path, where: Where) -> dict[str, Any]:
-    """The parameters of a `read` that streams all of a file."""
-    return _Request[None](where, path=path, stream=True).params
+    def _prepare(self, hello: Fields, socket_path: str | None) -> None:
+        """Set up the subclass's state, without connecting."""
+        raise NotImplementedError

@@ -204,9 +204,9 @@ def test_stdin_need_not_be_a_pipe(shared_sandbox):
 
 
 def test_the_sdk_is_imported_only_to_serve(shared_sandbox):
-    code = "import sys, farhand.client.cli.mcp, farhand.client.cli.setup; print(*sys.modules)"
+    code = "import sys, farhand.client.cli.commands.setup; print(*sys.modules)"
     modules = shared_sandbox.execute(sys.executable, "-c", code, check=True).stdout.split()
-    assert b"farhand.client.cli.mcp" in modules
+    assert b"farhand.client.cli.commands.mcp" in modules
     assert not {b"mcp", b"PIL"} & set(modules)
 
 

@@ -126,5 +126,5 @@ def test_pi_setup_touches_only_its_own_loader(setup):
     assert not loader.exists()
     loader.write_text("mine")
     for words in [], ["--undo"]:
-        assert b"did not write" in setup("pi", *words, check=False).stderr
+        assert b"was not written by" in setup("pi", *words, check=False).stderr
     assert loader.read_text() == "mine"

@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from farhand.client.cli.calling import split_target
-from farhand.client.cli.command import Arguments
-from farhand.client.cli.main import MODULES, load
+from farhand.client.cli.arguments import Arguments, split_target
+from farhand.client.cli.registry import NAMES, load
 from tests.support.processes import is_alive
 from tests.support.waiting import wait_until
 
@@ -32,7 +31,7 @@ def test_targets_are_read_as_scp_reads_them(text, parts):
     assert split_target(text) == parts
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", NAMES)
 def test_help_has_examples_whose_options_exist_and_needs_no_daemon(sandbox, name):
     command = load(name)
     shown = sandbox.run(name, "--help", check=True).stdout.decode()
@@ -91,6 +90,12 @@ def test_bytes_pass_exactly_and_uncapped(remote):
         (["read", "-H", "a", "b:f"], 2, "two hosts"),
         (["read", "--nonsense"], 2, "--nonsense"),
         (["edit", "f", "--old", "x"], 2, "pairs"),
+        (["cp", "a"], 2, "DESTINATION is missing"),
+        (["job", "stop", "j"], 2, "start, ls, logs, wait, kill, rm"),
+        (["job", "logs"], 2, "JOB is missing"),
+        (["fences", "drop"], 2, "unexpected argument 'drop'"),
+        (["completion", "csh"], 2, "one of bash, zsh, fish"),
+        (["__init__"], 2, "not a command"),
         (["gerp"], 2, "farhand grep"),
         (["bash", "grep", "-H", "x", "f"], 255, "quotes"),
         (["bash", "echo", "clean", "-n", "--", "dir"], 255, "quotes"),
@@ -174,15 +179,12 @@ def test_a_killed_daemon_is_reported_and_replaced(sandbox):
 
 
 def test_a_run_imports_nothing_heavy(sandbox):
-    def imports(*arguments):
-        done = sandbox.execute(sys.executable, "-X", "importtime", *arguments, check=True)
-        return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
-
     sandbox.start_daemon()
-    # On older Pythons, getopt itself imports `re`.
-    imported = imports("-m", "farhand.client.cli", "ls") - imports("-c", "import getopt")
+    done = sandbox.execute(sys.executable, "-X", "importtime", "-m", "farhand.client.cli", "ls")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "msgpack" in imported
-    assert not imported & {"trio", "typing", "re", "json", "socket", "msgspec", "subprocess"}
+    heavy = {"trio", "typing", "re", "enum", "json", "socket", "msgspec", "subprocess"}
+    assert not imported & heavy
 
 
 def test_a_command_after_two_dashes_keeps_every_word(shared_sandbox):

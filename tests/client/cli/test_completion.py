@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farhand.client.cli.completion import split_line
-from farhand.client.cli.main import MODULES, load
+from farhand.client.cli.commands.completion import split_line
+from farhand.client.cli.registry import NAMES, load
 from tests.support.namespace import Account
 from tests.support.programs import BASE_PYTHON, program
 from tests.support.terminal import Terminal
@@ -73,6 +73,10 @@ def offered(sandbox, line, **arguments):
         ("ls box:site/", ["box:site/deep/", "box:site/link/"]),
         ("cp a b box:si", ["box:site/"]),
         ("policy check read box:si", ["box:site/"]),
+        ("fences ", ["clear"]),
+        ("seal -H box -k he", ["here.txt"]),
+        ("edit --old -", []),
+        ("read --nonsense h", []),
         ("read dead:", []),
     ],
 )
@@ -92,7 +96,7 @@ def test_offers_jobs(shared_sandbox, box):
 
 
 def test_every_command_offers_its_own_options(shared_sandbox):
-    for name in MODULES:
+    for name in NAMES:
         assert set(offered(shared_sandbox, f"{name} --")) == {
             f"--{option.name}" for option in load(name).options
         }

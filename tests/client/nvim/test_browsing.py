@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from farhand.client.setup.nvim import PLUGIN
+from farhand.client.setup.plugins import NVIM_PLUGIN
 from tests.support.nvim import url
 from tests.support.waiting import wait_until
 
@@ -80,6 +80,6 @@ def test_help_covers_every_command_and_its_tags_are_current(nvim, remote):
     for command in nvim.call("getcompletion", "Farhand", "command"):
         nvim.command(f"help :{command}")
         assert f"*:{command}*" in nvim.call("getline", ".")
-    shutil.copy(PLUGIN / "doc/farhand.txt", remote.dir)
+    shutil.copy(NVIM_PLUGIN / "doc/farhand.txt", remote.dir)
     nvim.command(f"helptags {remote.dir}")
-    assert (remote.dir / "tags").read_text() == (PLUGIN / "doc/tags").read_text()
+    assert (remote.dir / "tags").read_text() == (NVIM_PLUGIN / "doc/tags").read_text()

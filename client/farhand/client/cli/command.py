@@ -1,113 +1,114 @@
-"""How a command is declared, and its arguments read."""
+"""How a command is declared. Parsing, help and completion all read these declarations."""
 
-from __future__ import annotations
+from collections.abc import Callable, Collection, Sequence
 
-import getopt
+from farhand.protocol.errors import FarhandError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from farhand.protocol.errors import FarhandError
-
-_CONNECTION_TROUBLE = ("unreachable", "host_key", "auth_required", "outcome_unknown")
-_MISTAKES = ("invalid_request", "config", "version_mismatch")
+_CONNECTION_ERRORS = ("unreachable", "host_key", "auth_required", "outcome_unknown")
+_USAGE_ERRORS = ("invalid_request", "config", "version_mismatch")
 
 
 class UsageError(Exception):
     pass
 
 
+class Kind:
+    """What an operand or a value names, and so what completion offers. `enum` is slow to import."""
+
+    TEXT = "text"
+    HOST = "host"  # or several, separated by commas
+    FENCE = "fence"
+    LOCAL_FILE = "local file"
+    CWD = "cwd"  # a directory on the host that -H names
+    PATH = "path"
+    DIRECTORY = "directory"
+    COPY_PATH = "copy path"  # without a host it is on this machine, not on the default host
+    JOB = "job"
+    TARGETS = (PATH, DIRECTORY, COPY_PATH, JOB)  # these may start with `HOST:`
+
+
 class Option:
     """`Option("-H --host HOST", ...)`: an optional short name, the long one, and any value."""
 
-    def __init__(self, spelling: str, help: str) -> None:
+    def __init__(self, spelling: str, help: str, kind: str = Kind.TEXT) -> None:
         words = spelling.split()
-        self.spelling = spelling
-        self.help = help
+        self.spelling, self.help, self.kind = spelling, help, kind
         self.short = "" if words[0].startswith("--") else words.pop(0)[1:]
         self.name = words[0][2:]
-        self.value = words[1] if len(words) > 1 else ""
+        self.takes_value = len(words) > 1
 
 
-HELP = Option("-h --help", "show this help")
-JSON = Option("--json", "print the result, or the error, as JSON")
+class Operand:
+    """An argument that is known by its position."""
+
+    def __init__(
+        self,
+        name: str,
+        kind: str = Kind.TEXT,
+        *,
+        choices: Collection[str] = (),
+        optional: bool = False,
+        repeated: bool = False,
+    ) -> None:
+        self.name, self.kind, self.choices = name, kind, choices
+        self.optional, self.repeated = optional, repeated
+
+
+class Usage:
+    """One way to call a command. `run` gets the `Arguments`, then each operand that was given.
+
+    `action` is the first word, for a command with several usages, such as `job start`.
+    """
+
+    def __init__(self, run: Callable[..., int], *operands: Operand, action: str = "") -> None:
+        self.run, self.operands, self.action = run, operands, action
+
+    def operand_at(self, position: int) -> Operand | None:
+        for index, operand in enumerate(self.operands):
+            if index == position or operand.repeated:
+                return operand
+        return None
+
+    def check(self, words: list[str]) -> None:
+        for position, word in enumerate(words):
+            if (operand := self.operand_at(position)) is None:
+                raise UsageError(f"unexpected argument {word!r}")
+            if operand.choices and word not in operand.choices:
+                choices = ", ".join(operand.choices)
+                raise UsageError(f"{operand.name} must be one of {choices}, not {word!r}")
+        for operand in self.operands[len(words) :]:
+            if not operand.optional:
+                raise UsageError(f"{operand.name} is missing")
 
 
 class Command:
     def __init__(
         self,
-        run: Callable[[Arguments], int],
-        *,
-        usage: str,
+        *usages: Usage,
         summary: str,
         options: Sequence[Option] = (),
         details: str = "",
         examples: Sequence[str] = (),
         failure_status: int = 1,
     ) -> None:
-        """`failure_status` is raised where lower ones have a meaning, as for grep and bash."""
-        self.run = run
-        self.usage = usage
-        self.summary = summary
-        self.options = (*options, HELP)
-        self.details = details
-        self.examples = examples
+        """`failure_status` is higher where 1 has another meaning, as it has for grep and bash."""
+        self.usages = {usage.action: usage for usage in usages}
+        self.summary, self.details, self.examples = summary, details, examples
+        self.options = (*options, Option("-h --help", "show this help"))
         self._failure_status = failure_status
         self.usage_status = max(2, failure_status)
+
+    def select_usage(self, words: list[str]) -> tuple[Usage, list[str]]:
+        """The usage that the words call for, and those of them that are its operands."""
+        if words and words[0] and words[0] in self.usages:
+            return self.usages[words[0]], words[1:]
+        if "" not in self.usages:
+            raise UsageError(f"say what to do: {', '.join(self.usages)}")
+        return self.usages[""], words
 
     def status_for(self, error: FarhandError) -> int:
         if error.code == "timeout":
             return 124
-        if error.code in _CONNECTION_TROUBLE:
+        if error.code in _CONNECTION_ERRORS:
             return 255
-        return self.usage_status if error.code in _MISTAKES else self._failure_status
-
-
-class Arguments:
-    def __init__(self, command: Command, argv: list[str]) -> None:
-        options = command.options
-        shorts = "".join(o.short + ":" * bool(o.value) for o in options if o.short)
-        longs = [o.name + "=" * bool(o.value) for o in options]
-        try:
-            pairs, self.words = getopt.gnu_getopt(argv, shorts, longs)
-        except getopt.GetoptError as error:
-            raise UsageError(error.msg) from error
-        self.argv = argv
-        names = {f"-{option.short}": option.name for option in options}
-        self._values: dict[str, list[str]] = {}
-        for spelled, value in pairs:
-            self._values.setdefault(names.get(spelled, spelled[2:]), []).append(value)
-
-    def flag(self, name: str) -> bool:
-        return name in self._values
-
-    def texts(self, name: str) -> list[str]:
-        return self._values.get(name, [])
-
-    def text(self, name: str) -> str | None:
-        values = self.texts(name)
-        if len(set(values)) > 1:
-            raise UsageError(f"--{name} can be given only once")
-        return values[0] if values else None
-
-    def integer(self, name: str) -> int | None:
-        text = self.text(name)
-        if text is not None and not (text.removeprefix("-").isdecimal() and len(text) < 18):
-            raise UsageError(f"--{name} needs a whole number, not {text!r}")
-        return None if text is None else int(text)
-
-    def seconds(self, name: str) -> float | None:
-        text = self.text(name)
-        if text is not None and not (text.replace(".", "", 1).isdecimal() and float(text)):
-            raise UsageError(f"--{name} needs a number of seconds above 0, not {text!r}")
-        return None if text is None else float(text)
-
-    def positional(self, *names: str, defaults: Sequence[str] = ()) -> list[str]:
-        """Exactly these words; the last ones may be left to `defaults`."""
-        missing = len(names) - len(self.words)
-        if missing < 0:
-            raise UsageError(f"unexpected argument {self.words[len(names)]!r}")
-        if missing > len(defaults):
-            raise UsageError(f"{names[len(self.words)]} is missing")
-        return [*self.words, *defaults[len(defaults) - missing :]]
+        return self.usage_status if error.code in _USAGE_ERRORS else self._failure_status

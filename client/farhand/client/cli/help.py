@@ -2,10 +2,10 @@
 
 import difflib
 import textwrap
+from collections.abc import Sequence
 
-from farhand.client.cli import output
-from farhand.client.cli.command import Command
-from farhand.client.cli.main import MODULES, load
+from farhand.client.cli import output, registry
+from farhand.client.cli.command import Command, Kind, Operand, Usage
 
 _EXAMPLES = (
     "farhand grep -C 2 worker_processes web1:/etc/nginx",
@@ -19,14 +19,23 @@ def _table(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"  {name:{width}}  {text}" for name, text in rows)
 
 
-def _examples(examples: tuple[str, ...]) -> str:
+def _examples(examples: Sequence[str]) -> str:
     return "Examples:\n" + "\n".join(f"  {example}" for example in examples) if examples else ""
 
 
+def _operand(operand: Operand) -> str:
+    text = "|".join(operand.choices) or operand.name
+    text = "[HOST:]" * (operand.kind in Kind.TARGETS) + text + "..." * operand.repeated
+    return f"[{text}]" if operand.optional else text
+
+
+def _usage_line(name: str, usage: Usage) -> str:
+    words = ("farhand", name, usage.action, "[OPTIONS]", *map(_operand, usage.operands))
+    return " ".join(filter(None, words))
+
+
 def describe(name: str, command: Command) -> str:
-    usage = "\n       ".join(
-        f"farhand {name} {line}".rstrip() for line in command.usage.split("\n")
-    )
+    usage = "\n       ".join(_usage_line(name, usage) for usage in command.usages.values())
     options = [
         (
             option.spelling.replace(" ", ", ", 1) if option.short else f"    {option.spelling}",
@@ -38,7 +47,7 @@ def describe(name: str, command: Command) -> str:
         f"Usage: {usage}",
         textwrap.fill(f"{command.summary}. {command.details}", 88),
         f"Options:\n{_table(options)}",
-        _examples(tuple(command.examples)),
+        _examples(command.examples),
     )
     return "\n\n".join(filter(None, sections))
 
@@ -46,7 +55,7 @@ def describe(name: str, command: Command) -> str:
 def overview(argv: list[str]) -> int:
     """For a command line that names no command."""
     if argv and argv[0] not in ("-h", "--help"):
-        near = difflib.get_close_matches(argv[0], MODULES, 1)
+        near = difflib.get_close_matches(argv[0], registry.NAMES, 1)
         hint = f"Did you mean `farhand {near[0]}`?" if near else "Try `farhand --help`."
         output.complain(f"{argv[0]!r} is not a command; options go after the command. {hint}")
         return 2
@@ -54,7 +63,7 @@ def overview(argv: list[str]) -> int:
         "Usage: farhand COMMAND [OPTIONS] [ARGUMENTS]",
         "Files and commands on any host that ssh reaches, through one daemon.\n"
         "Name a host as in scp, HOST:PATH, or with -H HOST. The default host is `local`.",
-        f"Commands:\n{_table([(name, load(name).summary) for name in MODULES])}",
+        f"Commands:\n{_table([(name, registry.load(name).summary) for name in registry.NAMES])}",
         _examples(_EXAMPLES),
         "`farhand COMMAND --help` says more. `farhand --version` gives the version.",
     )

@@ -1,43 +1,13 @@
 """The `farhand` command: choosing a command, and turning its end into an exit status."""
 
-from __future__ import annotations
-
 import os
 import sys
 
-from farhand.client.cli import output
-from farhand.client.cli.command import Arguments, Command, UsageError
+from farhand.client.cli import output, registry
+from farhand.client.cli.arguments import Arguments
+from farhand.client.cli.command import UsageError
 from farhand.protocol import VERSION
 from farhand.protocol.errors import FarhandError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
-# Each command's module, which has a `Command` under the command's name in capitals.
-MODULES = {
-    "bash": "shell",
-    **dict.fromkeys(("read", "write", "edit"), "contents"),
-    **dict.fromkeys(("find", "grep", "ls"), "listings"),
-    **dict.fromkeys(("stat", "mkdir", "remove", "rename"), "paths"),
-    "cp": "copying",
-    "open": "opening",
-    "job": "jobs",
-    **dict.fromkeys(("login", "disconnect", "status", "hosts", "fences"), "state"),
-    "doctor": "doctor",
-    **dict.fromkeys(("log", "policy", "seal"), "guarding"),
-    "mcp": "mcp",
-    "setup": "setup",
-    "completion": "completion",
-    "daemon": "daemon",
-}
-_SIGINT, _SIGPIPE = 2, 13
-
-
-def load(name: str) -> Command:
-    module = __import__(f"{__package__}.{MODULES[name]}", fromlist=[name.upper()])
-    command: Command = getattr(module, name.upper())
-    return command
 
 
 def _run(argv: list[str]) -> int:
@@ -46,11 +16,11 @@ def _run(argv: list[str]) -> int:
     if argv == ["--version"]:
         output.line(f"farhand {VERSION}")
         return 0
-    if not argv or argv[0] not in MODULES:
+    if not argv or argv[0] not in registry.NAMES:
         from farhand.client.cli.help import overview
 
         return overview(argv)
-    command = load(argv[0])
+    command = registry.load(argv[0])
     arguments = None
     try:
         arguments = Arguments(command, argv[1:])
@@ -59,7 +29,9 @@ def _run(argv: list[str]) -> int:
 
             output.line(describe(argv[0], command))
             return 0
-        return command.run(arguments)
+        usage, operands = command.select_usage(arguments.words)
+        usage.check(operands)
+        return usage.run(arguments, *operands)
     except UsageError as error:
         output.complain(f"{error}\nTry `farhand {argv[0]} --help`.")
         return command.usage_status
@@ -68,35 +40,27 @@ def _run(argv: list[str]) -> int:
         return command.status_for(error)
 
 
-def _plug_closed_streams() -> None:
-    """Or the daemon's socket would take a stream's number, and be sent what a host prints."""
+def _fill_closed_streams() -> None:
+    """Otherwise the daemon's socket could get a stream's number, and be sent our output."""
     for stream in sys.stdin, sys.stdout, sys.stderr:
         if stream is None:
             os.open(os.devnull, os.O_WRONLY)  # so that reading fails, and is not an empty input
 
 
-def main() -> NoReturn:
-    _plug_closed_streams()
+def main() -> None:
+    _fill_closed_streams()
     # The daemon takes text as UTF-8 with any other bytes escaped, whatever the locale is here.
     argv = [os.fsencode(word).decode(errors="surrogateescape") for word in sys.argv[1:]]
     try:
-        status = _run(argv)
-    except KeyboardInterrupt:
-        _die_of(_SIGINT)
-    except BrokenPipeError:
-        _die_of(_SIGPIPE)
+        sys.exit(_run(argv))
+    except (KeyboardInterrupt, BrokenPipeError) as error:
+        import signal
+
+        # Dying of the signal, as other commands do, stops a shell loop too.
+        number = signal.SIGINT if isinstance(error, KeyboardInterrupt) else signal.SIGPIPE
+        signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+        sys.exit(128 + number)
     except OSError as error:
         output.complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        status = 1
-    if sys.stdout is not None:
-        sys.stdout.flush()
-    os._exit(status)  # tearing the interpreter down would add a tenth to the run
-
-
-def _die_of(number: int) -> NoReturn:
-    """As other commands do, so that a shell loop stops too."""
-    import signal
-
-    signal.signal(number, signal.SIG_DFL)
-    os.kill(os.getpid(), number)
-    os._exit(128 + number)
+        sys.exit(1)

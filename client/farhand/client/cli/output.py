@@ -1,14 +1,10 @@
 """Writing to the terminal, where text from a host must never act as an escape sequence."""
 
-from __future__ import annotations
-
 import os
+import time
+from collections.abc import Sequence
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from farhand.protocol.errors import FarhandError
+from farhand.protocol.errors import FarhandError
 
 STDOUT, STDERR = 1, 2
 ON_TERMINAL = os.isatty(STDOUT)
@@ -39,17 +35,18 @@ def line(text: str) -> None:
 
 
 def name(text: str) -> str:
-    """A file name on one harmless line, even in a pipe, which may well end at a terminal."""
+    """A file name with control characters escaped, even in a pipe, which may end at a terminal."""
     return text if text.isprintable() else text.translate(_IN_NAMES)
 
 
-def tamed(text: str) -> str:
+def sanitized(text: str) -> str:
+    """With escapes in place of all control characters but newline and tab."""
     return text if text.isprintable() else text.translate(_IN_TEXT)
 
 
 def content(text: str) -> str:
-    """Lines of a file: exact in a pipe, harmless on a terminal."""
-    return tamed(text) if ON_TERMINAL else text
+    """Lines of a file: exact in a pipe, sanitized on a terminal."""
+    return sanitized(text) if ON_TERMINAL else text
 
 
 def paint(text: str, colour: str) -> str:
@@ -58,9 +55,9 @@ def paint(text: str, colour: str) -> str:
 
 def complain(message: str) -> None:
     try:
-        write(f"farhand: {tamed(message)}\n", STDERR)
+        write(f"farhand: {sanitized(message)}\n", STDERR)
     except OSError:
-        return  # there is nowhere left to say it; the exit status does
+        return  # stderr is closed, so only the exit status reports the failure
 
 
 def json_line(value: object) -> None:
@@ -83,9 +80,7 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "".join(f"{text}\n" for text in (paint(lines[0], BOLD), *lines[1:]))
 
 
-def moment(seconds: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-    import time
-
+def timestamp(seconds: float, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
     try:
         return time.strftime(pattern, time.localtime(seconds))
     except (OverflowError, OSError, ValueError):

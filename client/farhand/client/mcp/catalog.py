@@ -4,6 +4,8 @@ from typing import Any
 
 from mcp import types
 
+from farhand.protocol.methods import METHODS
+
 Schema = dict[str, Any]
 
 INSTRUCTIONS = (
@@ -13,9 +15,6 @@ INSTRUCTIONS = (
 JOB_METHODS = {
     action: f"job_{action}" for action in ("start", "list", "logs", "wait", "kill", "remove")
 }
-
-_LOOKS = types.ToolAnnotations(read_only_hint=True)
-_CHANGES = types.ToolAnnotations(read_only_hint=False, destructive_hint=True)
 
 
 def _field(kind: str, description: str = "") -> Schema:
@@ -32,20 +31,18 @@ _PATH = _field("string", "Absolute, ~/..., or relative to the host's working dir
 _DIRECTORY = _field("string", "Default: the working directory")
 _EDIT = _object({"old_text": _TEXT, "new_text": _TEXT}, {"replace_all": _FLAG})
 
-# Name, description, annotations, required parameters, optional ones.
-_ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
+# Each row is a name, a description, the required parameters and the optional ones.
+_ON_HOST: list[tuple[str, str, Schema, Schema]] = [
     (
         "bash",
         "Run a command in a fresh shell on a host. Returns the last 2000 lines or 50KB of stdout "
         "and stderr, and the exit code. For work that must outlive this call, use job.",
-        _CHANGES,
         {"command": _TEXT},
         {"cwd": _DIRECTORY, "stdin": _TEXT, "timeout": _field("number", "Seconds. Default: none")},
     ),
     (
         "read",
         "Read a text file on a host, 2000 lines or 50KB at a time, or view an image.",
-        _LOOKS,
         {"path": _PATH},
         {"offset": _field("integer", "First line, from 1"), "limit": _field("integer", "Lines")},
     ),
@@ -53,7 +50,6 @@ _ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
         "write",
         "Create or replace a file on a host, with any parent directories. Read an existing file "
         "first; if it has changed since, the write is refused.",
-        _CHANGES,
         {"path": _PATH, "content": _TEXT},
         {},
     ),
@@ -62,21 +58,18 @@ _ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
         "Replace exact texts in a file on a host, all or none. Each old_text is sought in the "
         "original file, must occur once unless replace_all, and may not overlap another. Refused "
         "if the file has changed since you read it. Returns the diff.",
-        _CHANGES,
         {"path": _PATH, "edits": {"type": "array", "items": _EDIT}},
         {},
     ),
     (
         "find",
         "Find paths on a host by glob. Obeys .gitignore.",
-        _LOOKS,
         {"pattern": _field("string", "*.py matches at any depth; src/**/*.py starts at path")},
         {"path": _DIRECTORY, "limit": _field("integer", "Default 1000")},
     ),
     (
         "grep",
         "Search a file or directory on a host. Returns path:line: text. Obeys .gitignore.",
-        _LOOKS,
         {"pattern": _field("string", "Regular expression, without look-around")},
         {
             "path": _DIRECTORY,
@@ -90,7 +83,6 @@ _ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
     (
         "ls",
         "List a directory on a host. Directories end in /.",
-        _LOOKS,
         {},
         {"path": _DIRECTORY, "limit": _field("integer", "Default 500")},
     ),
@@ -98,7 +90,6 @@ _ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
         "job",
         "Run a command detached on a host, so that it survives disconnection. start takes command; "
         "logs, wait, kill and remove take job.",
-        _CHANGES,
         {"action": {"type": "string", "enum": list(JOB_METHODS)}},
         {
             "command": _TEXT,
@@ -111,23 +102,30 @@ _ON_HOST: list[tuple[str, str, types.ToolAnnotations, Schema, Schema]] = [
 ]
 
 
+def _annotations(tool: str) -> types.ToolAnnotations:
+    methods = JOB_METHODS.values() if tool == "job" else [tool]
+    if all(METHODS[method].repeatable for method in methods):
+        return types.ToolAnnotations(read_only_hint=True)
+    return types.ToolAnnotations(read_only_hint=False, destructive_hint=True)
+
+
 def tools(*, sudo: bool) -> list[types.Tool]:
-    where = {"host": _field("string", "Omit for the default host")}
+    common = {"host": _field("string", "Omit for the default host")}
     if sudo:
-        where["sudo"] = _field("boolean", "Act as root")
+        common["sudo"] = _field("boolean", "Act as root")
     on_host = [
         types.Tool(
             name=name,
             description=description,
-            annotations=annotations,
-            input_schema=_object(required, optional | where),
+            annotations=_annotations(name),
+            input_schema=_object(required, optional | common),
         )
-        for name, description, annotations, required, optional in _ON_HOST
+        for name, description, required, optional in _ON_HOST
     ]
     hosts = types.Tool(
         name="hosts",
         description="List the hosts that you may use, and the default.",
-        annotations=_LOOKS,
+        annotations=_annotations("hosts"),
         input_schema=_object({}, {}),
     )
     return [*on_host, hosts]

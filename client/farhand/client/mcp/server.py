@@ -1,7 +1,6 @@
-"""Passes an agent's calls to the daemon, which checks them and words their results."""
+"""Passes an agent's calls to the daemon, which checks them and renders their results."""
 
 import asyncio
-import gc
 import os
 import time
 from typing import Any
@@ -11,7 +10,8 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from farhand.client.asynchronous import AsyncClient, Fields
+from farhand.client.asynchronous import AsyncClient
+from farhand.client.connection import Fields
 from farhand.client.mcp import catalog
 from farhand.client.mcp.pipes import open_pipes
 from farhand.protocol import VERSION
@@ -34,7 +34,6 @@ def run(
         agent=True,
         confine={"hosts": hosts, "local": local, "sudo": sudo},
     )
-    gc.freeze()  # or each full collection would walk the SDK's models, and stall a call
     asyncio.run(_serve(client, _Tools(client, sudo=sudo)))
 
 
@@ -77,7 +76,7 @@ class _Tools:
         return _text(result["display"], failed=method == "bash" and result["exit_code"] != 0)
 
     def _request(self, tool: str, arguments: Fields) -> tuple[str, Fields]:
-        """Values are the daemon's to check. Names are not: `if_version` would lift a safeguard."""
+        """The daemon checks values. Names are checked here, so a model cannot pass `if_version`."""
         if tool not in self._parameters:
             raise _invalid(f"there is no tool {tool[:80]!r}", self._parameters)
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -104,12 +103,12 @@ class _Tools:
 
 
 async def _report_progress(context: Context, latest: Fields) -> None:
-    """Even while a command is silent, since agents give up on a call that shows no life."""
+    """Report even while a command is silent, since agents give up on a call without progress."""
     started = time.monotonic()
     while True:
         await asyncio.sleep(_PROGRESS_SECONDS)
         last_line = latest.get("tail", "").rstrip()[-_PROGRESS_CHARACTERS:].splitlines()[-1:]
-        message = _valid(last_line[0]) if last_line else None
+        message = _json_safe(last_line[0]) if last_line else None
         await context.session.report_progress(round(time.monotonic() - started, 1), None, message)
 
 
@@ -131,7 +130,7 @@ def _invalid(problem: str, choices: Fields) -> FarhandError:
     return FarhandError("invalid_request", f"{problem}; use {', '.join(choices) or 'none'}")
 
 
-def _valid(text: str) -> str:
+def _json_safe(text: str) -> str:
     """JSON cannot carry the stray bytes of a file name."""
     return (
         text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="replace")
@@ -139,5 +138,5 @@ def _valid(text: str) -> str:
 
 
 def _text(text: str, *, failed: bool = False) -> types.CallToolResult:
-    content = types.TextContent(type="text", text=_valid(text))
+    content = types.TextContent(type="text", text=_json_safe(text))
     return types.CallToolResult(content=[content], is_error=failed)

@@ -1,1 +1,1 @@
-"""`farhand setup`: one module per thing to set up, each with `OPTIONS` and `run`."""
+"""What `farhand setup` does. Each `set_up` function returns the text to show the user."""

@@ -6,14 +6,12 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from farhand.client.cli import daemon, output
-from farhand.client.cli.command import Arguments, Option
-from farhand.client.setup import installed
+from farhand.client import daemon_control
+from farhand.client.setup import installation
 from farhand.protocol import VERSION
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import make_private_directory, socket_path, xdg_directory
 
-OPTIONS: tuple[Option, ...] = ()
 SOCKET, SERVICE = "farhand.socket", "farhand.service"
 JOURNAL = f"`journalctl --user -u {SERVICE}`"
 
@@ -23,15 +21,11 @@ _PROPERTIES = "LoadState,UnitFileState,ActiveState,Result,Listen,MainPID"
 _START_SECONDS = 90
 
 
-def run(arguments: Arguments) -> int:
-    arguments.positional("systemd")
-    if arguments.flag("undo"):
-        removed = _uninstall()
-        state = "is removed" if removed else "was not installed"
-        output.line(f"The service {state}. The daemon starts on demand.")
-    else:
-        _install()
-    return 0
+def set_up(undo: bool) -> str:
+    if not undo:
+        return _install()
+    state = "is removed" if _uninstall() else "was not installed"
+    return f"The service {state}. The daemon starts on demand."
 
 
 def unit_state(unit: str) -> dict[str, str]:
@@ -49,8 +43,8 @@ def render_units() -> dict[str, str]:
     here = Path(__file__).resolve().parent
     # A wheel carries the units; an editable install has them at the top of its checkout.
     shipped = here / "units" if (here / "units").is_dir() else here.parents[3] / "systemd"
-    command = " ".join(map(_quoted, [*installed.command(), "daemon"]))
-    # The manager has none of the shell's variables, and the policy must not go unread.
+    command = " ".join(map(_quoted, [*installation.command(), "daemon"]))
+    # The manager lacks the shell's variables, so without these it could miss the policy.
     places = " ".join(
         _quoted(f"{variable}={xdg_directory(variable, default)}")
         for variable, default in (
@@ -84,7 +78,7 @@ def _quoted(word: str) -> str:
     return f'"{_literal(word)}"'
 
 
-def _install() -> None:
+def _install() -> str:
     try:
         listening = unit_state(SOCKET)["ActiveState"] == "active"
     except FarhandError as error:
@@ -95,41 +89,44 @@ def _install() -> None:
         ) from error
     units = render_units()
     make_private_directory(os.path.dirname(socket_path()))
-    before = {name: _own_text(name) for name in units}
+    before = {name: installation.read_own(_unit_path(name), _MARK) for name in units}
     for name, text in units.items():
         _replace(_unit_path(name), text)
     try:
-        # By path, since the manager's XDG_CONFIG_HOME need not be this shell's.
+        # Units are named by path, since the manager may have another XDG_CONFIG_HOME.
         _systemctl("enable", *(str(_unit_path(name)) for name in units))
-        if not (listening and before == units and _service_is_serving()):
-            _take_over()
+        up_to_date = listening and before == units and _service_is_serving()
+        stopped_another = not up_to_date and _take_over()
     except FarhandError as error:
         _uninstall()  # a socket with no daemon behind it would block every client
         raise FarhandError(
             "config", f"the service did not start, so it was removed: {error}. See {JOURNAL}"
         ) from error
-    output.line(f"Installed {SOCKET} and {SERVICE} in {output.name(str(_unit_path('')))}.")
-    output.line(f"The daemon serves {output.name(socket_path())}; its log is in {JOURNAL}.")
-    output.line("To keep it and its jobs running after you log out: `loginctl enable-linger`.")
+    return "Stopped the daemon that was started on demand.\n" * stopped_another + (
+        f"Installed {SOCKET} and {SERVICE} in {_unit_path('')}.\n"
+        f"The daemon serves {socket_path()}; its log is in {JOURNAL}.\n"
+        "To keep it and its jobs running after you log out: `loginctl enable-linger`."
+    )
 
 
 def _service_is_serving() -> bool:
     with suppress(FarhandError):
-        answer = daemon.identify(_START_SECONDS, start=False)
+        answer = daemon_control.identify(_START_SECONDS, start=False)
         return (answer["version"], str(answer["pid"])) == (VERSION, unit_state(SERVICE)["MainPID"])
     return False
 
 
-def _take_over() -> None:
+def _take_over() -> bool:
+    """Make the service the one daemon. Returns whether another had to be stopped."""
     _stop_units()
-    if daemon.stop():
-        output.line("Stopped the daemon that was started on demand.")
+    stopped = daemon_control.stop()
     _systemctl("start", SOCKET)
-    daemon.identify(_START_SECONDS, start=False)
+    daemon_control.identify(_START_SECONDS, start=False)
+    return stopped
 
 
 def _stop_units() -> None:
-    # The socket first, or a waiting client would start the service again.
+    # The socket is stopped first, or a waiting client would start the service again.
     for unit in SOCKET, SERVICE:
         if unit_state(unit)["ActiveState"] != "inactive":
             _systemctl("stop", unit)
@@ -140,7 +137,7 @@ def _stop_units() -> None:
 
 def _uninstall() -> bool:
     """Whether there was anything to remove."""
-    present = [name for name in (SOCKET, SERVICE) if _own_text(name) is not None]
+    present = [name for name in (SOCKET, SERVICE) if installation.read_own(_unit_path(name), _MARK)]
     if not present:
         return False
     if managed := _manager_answers():
@@ -165,21 +162,8 @@ def _unit_path(name: str) -> Path:
     return Path(xdg_directory("XDG_CONFIG_HOME", ".config"), "systemd/user", name)
 
 
-def _own_text(name: str) -> str | None:
-    """None if the unit is not installed. One that the user wrote, or masked, is not ours."""
-    try:
-        text = _unit_path(name).read_text("utf-8", errors="replace")
-    except FileNotFoundError:
-        return None
-    if not text.startswith(_MARK):
-        raise FarhandError(
-            "exists", f"{_unit_path(name)} was not written by `farhand setup`; move it away first"
-        )
-    return text
-
-
 def _replace(path: Path, text: str) -> None:
-    """Not through the daemon, which is what is being replaced and may be broken."""
+    """This does not use the daemon, which is being replaced and may be broken."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{path.name}.new")
     staged.write_text(text, "utf-8")

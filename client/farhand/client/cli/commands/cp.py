@@ -1,21 +1,17 @@
-"""farhand cp."""
-
-from __future__ import annotations
-
 import os
 import time
 
 from farhand.client.cli import output
-from farhand.client.cli.calling import (
+from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
+from farhand.client.cli.calls import call
+from farhand.client.cli.command import Command, Kind, Operand, Option, Usage, UsageError
+from farhand.client.cli.common import (
     CONNECT_TIMEOUT,
+    JSON,
     TIMEOUT,
-    View,
-    call,
-    chosen_host,
-    is_many,
-    split_target,
 )
-from farhand.client.cli.command import JSON, Arguments, Command, Option, UsageError
+from farhand.client.cli.printers import Printer
+from farhand.client.connection import Fields
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rows import size_text
 
@@ -25,16 +21,14 @@ if TYPE_CHECKING:
 
     from tqdm import tqdm
 
-    from farhand.client.connection import Fields
-
 _BAR_AFTER_SECONDS = 0.3
-_ONE_SOURCES_TROUBLE = ("not_found", "permission_denied", "wrong_type")
+_ERRORS_OF_ONE_SOURCE = ("not_found", "permission_denied", "wrong_type")
 
 
-class _Progress(View):
-    def __init__(self, *, talkative: bool) -> None:
+class _Progress(Printer):
+    def __init__(self, *, verbose: bool) -> None:
         super().__init__()
-        self._talkative = talkative
+        self._verbose = verbose
         self._started = time.monotonic()
         self._bar: tqdm[NoReturn] | None = None
 
@@ -64,7 +58,7 @@ class _Progress(View):
             self.warn(f"{output.name(failure['path'])} was not copied: {failure['reason']}")
         if result["hidden"]:
             self.warn("the policy left something out")
-        if self._talkative:
+        if self._verbose:
             summary = f"{result['files']:,} copied ({size_text(result['bytes'])})"
             summary += f", {result['unchanged']:,} unchanged"
             if result["resumed_bytes"]:
@@ -75,23 +69,21 @@ class _Progress(View):
         return 1 if result["failed"] else 0
 
 
-def _run(arguments: Arguments) -> int:
-    if len(arguments.words) < 2:
-        arguments.positional("SOURCE", "DESTINATION")
-    *sources, (to_host, to) = map(split_target, arguments.words)
+def _run(arguments: Arguments, *targets: str) -> int:
+    *sources, (to_host, to) = map(split_target, targets)
     to_host = chosen_host(arguments, to_host) or "local"
     _check_sources(sources)
     if len(sources) > 1:
-        to = f"{to.rstrip('/')}/."  # which must then be a directory
+        to = f"{to.rstrip('/')}/."  # this makes the call fail unless it is a directory
     status = 0
     for host, path in sources:
         try:
             ended = _copy(arguments, {"host": host or "local", "path": path, "to": to}, to_host)
         except FarhandError as error:
-            if error.code not in _ONE_SOURCES_TROUBLE:
+            if error.code not in _ERRORS_OF_ONE_SOURCE:
                 raise
             output.report(error, as_json=arguments.flag("json"))
-            ended = CP.status_for(error)
+            ended = COMMAND.status_for(error)
         status = max(status, ended)
     return status
 
@@ -99,7 +91,7 @@ def _run(arguments: Arguments) -> int:
 def _check_sources(sources: list[tuple[str | None, str]]) -> None:
     names = set()
     for host, path in sources:
-        if is_many(host):
+        if names_many_hosts(host):
             raise UsageError("a source is on one host; only the destination may be on many")
         name = os.path.basename(path.rstrip("/"))
         if name in names and name != ".":
@@ -108,27 +100,34 @@ def _check_sources(sources: list[tuple[str | None, str]]) -> None:
 
 
 def _copy(arguments: Arguments, params: Fields, to_host: str) -> int:
-    talkative = os.isatty(output.STDERR) and not (arguments.flag("quiet") or arguments.flag("json"))
+    verbose = os.isatty(output.STDERR) and not (arguments.flag("quiet") or arguments.flag("json"))
     params["recursive"] = arguments.flag("recursive")
-    if is_many(to_host):
-        return call(arguments, "copy", to_host, params, lambda: _Progress(talkative=talkative))
-    view = _Progress(talkative=talkative)
+    if names_many_hosts(to_host):
+        return call(arguments, "copy", to_host, params, lambda: _Progress(verbose=verbose))
+    printer = _Progress(verbose=verbose)
     try:
-        return call(arguments, "copy", to_host, params | {"progress": talkative}, lambda: view)
+        return call(arguments, "copy", to_host, params | {"progress": verbose}, lambda: printer)
     finally:
-        view.close()
+        printer.close()
 
 
-CP = Command(
-    _run,
-    usage="[OPTIONS] [HOST:]SOURCE... [HOST:]DESTINATION",
+COMMAND = Command(
+    Usage(
+        _run,
+        Operand("SOURCE", Kind.COPY_PATH, repeated=True),
+        Operand("DESTINATION", Kind.COPY_PATH),
+    ),
     summary="Copy files up, down or between hosts",
     details="As for scp, a path with no host is on this machine. Modes, times and links are kept, "
     "unchanged files are skipped, and a large file that was interrupted resumes.",
     options=(
         Option("-r --recursive", "copy directories"),
         Option("-q --quiet", "show no progress"),
-        Option("-H --host HOST", "the destination's host; or several, as in web1,web2 or 'web*'"),
+        Option(
+            "-H --host HOST",
+            "the destination's host; or several, as in web1,web2 or 'web*'",
+            Kind.HOST,
+        ),
         Option("--sudo", "act as root at the remote end"),
         TIMEOUT,
         CONNECT_TIMEOUT,

@@ -1,13 +1,12 @@
-"""farhand mcp."""
-
 import sys
 
-from farhand.client.cli.command import Arguments, Command, Option, UsageError
+from farhand.client.cli.arguments import Arguments
+from farhand.client.cli.command import Command, Kind, Option, Usage, UsageError
 
 OPTIONS = (
-    Option("-H --host HOST", "the agent's default host"),
-    Option("-C --cwd DIR", "the working directory on that host"),
-    Option("--hosts HOSTS", "reach only these names or patterns, separated by commas"),
+    Option("-H --host HOST", "the agent's default host", Kind.HOST),
+    Option("-C --cwd DIR", "the working directory on that host", Kind.CWD),
+    Option("--hosts HOSTS", "reach only these names or patterns, separated by commas", Kind.HOST),
     Option("--local", "let the agent reach this machine too"),
     Option("--sudo", "let the agent act as root"),
 )
@@ -24,7 +23,6 @@ def allowed_hosts(arguments: Arguments) -> list[str] | None:
 
 
 def _run(arguments: Arguments) -> int:
-    arguments.positional()
     if None in (sys.stdin, sys.stdout):
         raise UsageError("MCP is served on stdin and stdout, and one of them is closed")
     host, cwd, hosts = arguments.text("host"), arguments.text("cwd"), allowed_hosts(arguments)
@@ -35,9 +33,8 @@ def _run(arguments: Arguments) -> int:
     return 0
 
 
-MCP = Command(
-    _run,
-    usage="[-H HOST] [-C DIR] [--hosts HOSTS] [--local] [--sudo]",
+COMMAND = Command(
+    Usage(_run),
     summary="Serve the tools to an agent, by MCP on stdin and stdout",
     details="The agent reaches the default remote host and those named in the ssh config.\n"
     "`farhand setup mcp` tells an agent to start this command.",

@@ -1,26 +1,25 @@
-"""farhand doctor. The first checks run here, so that they work when the daemon does not."""
+"""The first checks run in the client, so that they work when the daemon does not."""
 
 import os
 import stat
 from collections.abc import Iterator
-from typing import Any
 
-from farhand.client.cli import daemon, output
-from farhand.client.cli.calling import (
+from farhand.client import daemon_control
+from farhand.client.cli import output
+from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts
+from farhand.client.cli.calls import common_params, open_connection
+from farhand.client.cli.command import Command, Kind, Option, Usage, UsageError
+from farhand.client.cli.common import (
     ON_HOST,
-    chosen_host,
-    common_params,
-    is_many,
-    open_connection,
+    OPTIONAL_HOST,
 )
-from farhand.client.cli.command import Arguments, Command, Option, UsageError
-from farhand.client.cli.state import named_host
+from farhand.client.connection import Fields
 from farhand.client.setup.systemd import JOURNAL, SERVICE, SOCKET, listens_at, unit_state
 from farhand.protocol import VERSION
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import socket_path, xdg_directory
 
-Check = dict[str, Any]
+Check = Fields
 _ANSWER_SECONDS = 15
 _NAME_COLUMNS = 18
 _REINSTALL = "run `farhand setup systemd` again"
@@ -76,7 +75,7 @@ def _service(path: str, pid: int | None) -> Check:
 
 def _daemon(seconds: float) -> tuple[Check, int | None]:
     try:
-        answer = daemon.identify(seconds)
+        answer = daemon_control.identify(seconds)
     except FarhandError as error:
         return _check("daemon", error.message, f"deal with that cause; {_log_hint()}"), None
     detail, fix = f"farhand {answer['version']}, pid {answer['pid']}", None
@@ -86,17 +85,17 @@ def _daemon(seconds: float) -> tuple[Check, int | None]:
     return _check("daemon", detail, fix), answer["pid"]
 
 
-def _examine(arguments: Arguments, params: dict[str, Any]) -> Iterator[Check]:
+def _examine(arguments: Arguments, params: Fields) -> Iterator[Check]:
     try:
         path = socket_path()
     except FarhandError as error:
         yield _check("socket", error.message, "set FARHAND_SOCKET to a shorter path")
         return
-    # Asked first, since there may be no socket until it has started.
+    # The daemon is asked first, since there may be no socket until it has started.
     answered, pid = _daemon(params["timeout"] or _ANSWER_SECONDS)
     yield from (_socket(path), _service(path, pid), answered)
     if answered["ok"]:
-        # No prompts: an answer could add a host key, and most clients cannot ask either.
+        # Prompts are off, since an answer could add a host key, and most clients cannot ask.
         connection = open_connection(arguments, prompts=False)
         try:
             yield from connection.call("doctor", params)["checks"]
@@ -109,17 +108,17 @@ def _show(check: Check) -> None:
         output.paint("ok  ", output.GREEN) if check["ok"] else output.paint("FAIL", output.RED)
     )
     time = "" if check["ms"] is None else f"{check['ms']:.1f} ms"
-    lines = output.tamed(check["detail"]).split("\n")
+    lines = output.sanitized(check["detail"]).split("\n")
     if not check["ok"]:
-        lines.append(f"fix: {output.tamed(check['fix'])}")
+        lines.append(f"fix: {output.sanitized(check['fix'])}")
     columns = f"  {check['name']:{_NAME_COLUMNS}} {time:>10}  "
     indent = "\n" + " " * (len("FAIL") + len(columns))
     output.line(f"{verdict}{columns}{indent.join(lines)}".rstrip())
 
 
-def _run(arguments: Arguments) -> int:
-    host = chosen_host(arguments, named_host(arguments))
-    if is_many(host):
+def _run(arguments: Arguments, named: str = "") -> int:
+    host = chosen_host(arguments, named or None)
+    if names_many_hosts(host):
         raise UsageError("doctor examines one host at a time")
     params = common_params(arguments) | {"host": host, "write": arguments.flag("write")}
     checks = []
@@ -133,15 +132,14 @@ def _run(arguments: Arguments) -> int:
     return 0 if healthy else 1
 
 
-DOCTOR = Command(
-    _run,
-    usage="[OPTIONS] [HOST]",
+COMMAND = Command(
+    Usage(_run, OPTIONAL_HOST),
     summary="Check the installation and the way to a host",
     details="Each failure names its fix, and makes the exit status 1. It asks no questions, and "
     "without --write it changes none of your files.",
     options=(
         Option("--write", "also write, read back and remove a file in the working directory"),
-        Option("-H --host HOST", "the host"),
+        Option("-H --host HOST", "the host", Kind.HOST),
         *ON_HOST[1:],
     ),
     examples=("farhand doctor", "farhand doctor web1 --write -C /srv/app"),

@@ -1,4 +1,4 @@
-"""farhand completion. Each shell hands over its line, and inserts what comes back as text."""
+"""Each shell hands over its line, and inserts what comes back as text."""
 
 import os
 import re
@@ -6,13 +6,13 @@ import shlex
 import signal
 
 from farhand.client.cli import output
+from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.candidates import Candidates, candidates
-from farhand.client.cli.command import Arguments, Command, Option, UsageError
+from farhand.client.cli.command import Command, Operand, Option, Usage
 
-# For a daemon that does not answer. A host that does not is given up on sooner.
-_LAST_RESORT_SECONDS = 5
-_ACTIVE_IN_QUOTES = {"'": "'", '"': '"$`\\!'}
-
+# This limit is for a daemon that does not answer. A silent host has a shorter one.
+_GIVE_UP_SECONDS = 5
+_SPECIAL_IN_QUOTES = {"'": "'", '"': '"$`\\!'}
 _SCRIPTS = {
     "bash": r"""_farhand() {
     local reply
@@ -74,8 +74,8 @@ def _for_bash(found: Candidates, typed: str, quote: str, word: str) -> list[str]
     """bash inserts a reply unquoted in place of `word`, which may be only the end of `typed`."""
     endings = [text[len(typed) :] for text in found]
     if quote:
-        return [word + end for end in endings if not set(end) & set(_ACTIVE_IN_QUOTES[quote])]
-    # Names that part ways at an escaped character have its backslash in common.
+        return [word + end for end in endings if not set(end) & set(_SPECIAL_IN_QUOTES[quote])]
+    # If names first differ at an escaped character, bash has inserted a lone backslash.
     word = re.sub(r"(?<!\\)((?:\\\\)*)\\$", r"\1", word)
     return [word + re.sub(r"[^\w./:@,+\x80-\U0010ffff-]", r"\\\g<0>", end) for end in endings]
 
@@ -91,22 +91,18 @@ def _replies(shell: str, line: str, word: str) -> list[str]:
     return [text[settled:] + f"\t{about}" * bool(about) for text, about in found.items()]
 
 
-def _run(arguments: Arguments) -> int:
-    (shell,) = arguments.positional("SHELL")
-    if shell not in _SCRIPTS:
-        raise UsageError(f"the shell must be one of {', '.join(_SCRIPTS)}, not {shell!r}")
+def _run(arguments: Arguments, shell: str) -> int:
     if (line := arguments.text("line")) is None:
         output.write(_SCRIPTS[shell])
         return 0
-    signal.alarm(_LAST_RESORT_SECONDS)
-    signal.signal(signal.SIGALRM, lambda *_: os._exit(1))  # a shell reports a death by signal
+    signal.alarm(_GIVE_UP_SECONDS)
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(1))  # a shell would print `Alarm clock`
     output.write("".join(f"{r}\n" for r in _replies(shell, line, arguments.text("word") or "")))
     return 0
 
 
-COMPLETION = Command(
-    _run,
-    usage="|".join(_SCRIPTS),
+COMMAND = Command(
+    Usage(_run, Operand("SHELL", choices=_SCRIPTS)),
     summary="Print the script that makes Tab complete commands, hosts and remote paths",
     options=(
         Option("--line TEXT", "for the script: print what could finish this command line"),

@@ -1,5 +1,3 @@
-"""farhand open: any editor, on a private copy that is uploaded whenever it is saved."""
-
 import os
 import shlex
 import signal
@@ -8,38 +6,36 @@ import time
 from contextlib import suppress
 
 from farhand.client.cli import output
-from farhand.client.cli.calling import (
+from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
+from farhand.client.cli.calls import common_params, open_connection
+from farhand.client.cli.command import Command, Usage, UsageError
+from farhand.client.cli.common import (
+    JSON,
     ON_HOST,
-    chosen_host,
-    common_params,
-    is_many,
-    open_connection,
-    split_target,
+    PATH,
 )
-from farhand.client.cli.command import JSON, Arguments, Command, UsageError
-from farhand.client.cli.private_copy import PrivateCopy
+from farhand.client.cli.local_copy import LocalCopy
 from farhand.client.connection import Connection
 from farhand.protocol.errors import FarhandError
 
 # A save is uploaded once it has stood this long, since an editor may write in several steps.
 _POLL_SECONDS = 0.15
 _RETRY_SECONDS = 3
-_PASSING_TROUBLE = ("unreachable", "timeout", "outcome_unknown", "fenced", "busy", "cancelled")
-_HASTY_SECONDS = 2
+_TEMPORARY_ERRORS = ("unreachable", "timeout", "outcome_unknown", "fenced", "busy", "cancelled")
+# An editor that ends sooner has probably handed the file to a window of its own.
+_QUICK_EXIT_SECONDS = 2
 
 
-def _start_editor(copy: PrivateCopy) -> subprocess.Popen[bytes]:
+def _start_editor(copy: LocalCopy) -> subprocess.Popen[bytes]:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     # The variable is shell code, by convention. The file's name is not.
     return subprocess.Popen(["/bin/sh", "-c", f'trap : INT QUIT; {editor} "$@"', "sh", copy.file])
 
 
-def _upload_saves(
-    copy: PrivateCopy, connection: Connection, editor: subprocess.Popen[bytes]
-) -> None:
-    """Until the editor ends."""
+def _upload_saves(copy: LocalCopy, connection: Connection, editor: subprocess.Popen[bytes]) -> None:
+    """Upload each save until the editor ends."""
     previous = handled = copy.fetched_stamp
-    retry_at, told = None, None
+    retry_at, reported = None, None
     while editor.poll() is None:
         with suppress(subprocess.TimeoutExpired):
             editor.wait(_POLL_SECONDS)
@@ -52,28 +48,25 @@ def _upload_saves(
         handled, retry_at = stamp, None
         try:
             copy.upload(connection)
-            told = None
+            reported = None
         except FarhandError as error:
-            if error.code in _PASSING_TROUBLE:
+            if error.code in _TEMPORARY_ERRORS:
                 retry_at = time.monotonic() + _RETRY_SECONDS
-            if told != stamp:
-                told = stamp
-                output.complain(f"not uploaded: {_reason(copy, error)}; {_whereabouts(copy)}")
+            if reported != stamp:
+                reported = stamp
+                output.complain(f"{_reason(copy, error)}; your text is kept in {copy.file}")
 
 
-def _reason(copy: PrivateCopy, error: FarhandError) -> str:
-    return f"someone else has changed {copy.target}" if error.code == "stale" else error.message
+def _reason(copy: LocalCopy, error: FarhandError) -> str:
+    reason = f"someone else has changed {copy.target}" if error.code == "stale" else error.message
+    return f"not uploaded: {reason}"
 
 
-def _whereabouts(copy: PrivateCopy) -> str:
-    return f"your text is kept in {copy.file}"
-
-
-def _advice(copy: PrivateCopy) -> str:
+def _advice(copy: LocalCopy) -> str:
     target, file = shlex.quote(copy.target), shlex.quote(str(copy.file))
     sudo = "--sudo " * copy.sudo
     return (
-        f"{_whereabouts(copy)}\n"
+        f"your text is kept in {copy.file}\n"
         f"  to compare:   farhand read {sudo}{target} | diff - {file}\n"
         f"  to overwrite: farhand write {sudo}{target} < {file}"
     )
@@ -83,54 +76,47 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _run_editor(copy: PrivateCopy, unprompted: Connection) -> int:
-    """The editor has the terminal, so its keys and Ctrl-C are not ours to take."""
-    # A handler, because the editor would inherit SIG_IGN.
+def _run_editor(copy: LocalCopy, background: Connection) -> int:
+    """The editor owns the terminal meanwhile, so Ctrl-C is ignored and nothing may prompt."""
+    # An empty handler is used because the editor would inherit SIG_IGN.
     keys = {key: signal.signal(key, lambda *_: None) for key in (signal.SIGINT, signal.SIGQUIT)}
     editor = _start_editor(copy)
-    _upload_saves(copy, unprompted, editor)
+    _upload_saves(copy, background, editor)
     for key, handler in keys.items():
         signal.signal(key, handler)
     return editor.returncode
 
 
-def _edit(copy: PrivateCopy, connection: Connection, unprompted: Connection) -> int:
+def _edit(copy: LocalCopy, connection: Connection, background: Connection) -> int:
     started = time.monotonic()
-    status = _run_editor(copy, unprompted)
-    hasty = time.monotonic() - started < _HASTY_SECONDS
+    status = _run_editor(copy, background)
+    quick_exit = time.monotonic() - started < _QUICK_EXIT_SECONDS
     copy.upload(connection)
     if status:
         output.complain(f"the editor ended with status {status}; set VISUAL to choose another")
-    elif hasty and not copy.uploads:
+    elif quick_exit and not copy.uploads:
         output.complain("nothing changed. An editor with its own window must wait: code --wait")
     if copy.uploads:
         output.line(f"saved {output.name(copy.target)}")
     return 1 if status else 0
 
 
-def _open_connections(arguments: Arguments) -> tuple[Connection, Connection]:
-    """One that may prompt and one that may not. By their name, they share a sudo password."""
-    unnamed = "FARHAND_CLIENT" not in os.environ
-    os.environ.setdefault("FARHAND_CLIENT", f"open-{os.urandom(8).hex()}")
-    connections = open_connection(arguments), open_connection(arguments, prompts=False)
-    if unnamed:
-        del os.environ["FARHAND_CLIENT"]  # what the editor runs must not share it
-    return connections
-
-
-def _run(arguments: Arguments) -> int:
-    named, path = split_target(*arguments.positional("PATH"))
+def _run(arguments: Arguments, target: str) -> int:
+    named, path = split_target(target)
     host = chosen_host(arguments, named)
-    if is_many(host):
+    if names_many_hosts(host):
         raise UsageError("a file is opened on one host")
-    connection, unprompted = _open_connections(arguments)
-    copy = PrivateCopy(connection, common_params(arguments) | {"host": host, "path": path})
+    # The background connection cannot prompt. Connections of one name share a sudo password.
+    client = os.environ.get("FARHAND_CLIENT") or f"open-{os.urandom(8).hex()}"
+    connection = open_connection(arguments, client=client)
+    background = open_connection(arguments, client=client, prompts=False)
+    copy = LocalCopy(connection, common_params(arguments) | {"host": host, "path": path})
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, _interrupt)
     try:
-        status = _edit(copy, connection, unprompted)
+        status = _edit(copy, connection, background)
     except FarhandError as error:
-        error.message = f"not uploaded: {_reason(copy, error)}\n{_advice(copy)}"
+        error.message = f"{_reason(copy, error)}\n{_advice(copy)}"
         raise
     except BaseException:
         output.complain(_advice(copy))
@@ -140,9 +126,8 @@ def _run(arguments: Arguments) -> int:
     return status
 
 
-OPEN = Command(
-    _run,
-    usage="[OPTIONS] [HOST:]PATH",
+COMMAND = Command(
+    Usage(_run, PATH),
     summary="Edit a file in $VISUAL or $EDITOR",
     details="The editor gets a private copy, and every save is uploaded, unless someone else has "
     "changed the file. If an upload fails, the copy is kept and you are told where.",

@@ -1,4 +1,4 @@
-"""farhand setup mcp: one entry in an agent's config, with all else left as it was."""
+"""The MCP entry in an agent's config. All else in that file is left as it was."""
 
 import json
 import os
@@ -8,14 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from farhand.client.blocking import Client
-from farhand.client.cli import mcp, output
-from farhand.client.cli.command import Arguments, UsageError
-from farhand.client.setup import installed
+from farhand.client.connection import Fields
+from farhand.client.setup import installation
 from farhand.protocol.errors import FarhandError
 
-OPTIONS = mcp.OPTIONS
-
-Fields = dict[str, Any]
 _NAME = "farhand"
 # Codex gives a server only the variables that it names. Without these, the agent would get a
 # daemon of its own, apart from your locks and your policy, and no ssh-agent.
@@ -51,7 +47,7 @@ def _unique(pairs: list[tuple[str, object]]) -> Fields:
     return fields
 
 
-def _in_json(text: str, entry: Fields | None) -> str:
+def change_json(text: str, entry: Fields | None) -> str:
     before, after = (json.loads(text.strip() or "{}", object_pairs_hook=_unique) for _ in range(2))
     _set_entry(after, "mcpServers", entry and {"type": "stdio", **entry})
     if after == before:
@@ -60,7 +56,7 @@ def _in_json(text: str, entry: Fields | None) -> str:
     return json.dumps(after, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _in_toml(text: str, entry: Fields | None) -> str:
+def _change_toml(text: str, entry: Fields | None) -> str:
     import tomllib
 
     import tomlkit
@@ -83,7 +79,7 @@ def _in_toml(text: str, entry: Fields | None) -> str:
 @dataclass(frozen=True)
 class _Agent:
     directory: str
-    variable: str  # which moves the directory
+    variable: str  # the environment variable that overrides `directory`
     file: str
     change: Callable[[str, Fields | None], str]
 
@@ -92,45 +88,19 @@ class _Agent:
         return os.path.abspath(os.path.join(directory, self.file))
 
 
-_AGENTS = {
-    "claude": _Agent("~", "CLAUDE_CONFIG_DIR", ".claude.json", _in_json),
-    "codex": _Agent("~/.codex", "CODEX_HOME", "config.toml", _in_toml),
-    "cursor": _Agent("~/.cursor", "", "mcp.json", _in_json),
+AGENTS = {
+    "claude": _Agent("~", "CLAUDE_CONFIG_DIR", ".claude.json", change_json),
+    "codex": _Agent("~/.codex", "CODEX_HOME", "config.toml", _change_toml),
+    "cursor": _Agent("~/.cursor", "", "mcp.json", change_json),
 }
 
 
-def run(arguments: Arguments) -> int:
-    _, name = arguments.positional("mcp", "AGENT", defaults=[""])
-    entry = None if arguments.flag("undo") else _entry(arguments)
-    if not name and entry:
-        output.write(_in_json("", entry))
-        return 0
-    if name not in _AGENTS:
-        raise UsageError(f"name an agent: {', '.join(_AGENTS)}")
-    path = _AGENTS[name].config_path()
-    if not _install(_AGENTS[name], entry):
-        output.line(f"{path} needs no change")
-    elif entry:
-        output.line(f"Added farhand to {path}\nRestart {name} to use it.")
-    else:
-        output.line(f"Removed farhand from {path}")
-    return 0
-
-
-def _entry(arguments: Arguments) -> Fields:
-    mcp.allowed_hosts(arguments)  # a mistake is easier to see here than in an agent's log
-    program, *words = [*installed.command(), "mcp"]
-    for option in OPTIONS:
-        for value in arguments.texts(option.name):
-            words += [f"--{option.name}", value] if option.value else [f"--{option.name}"]
-    return {"command": program, "args": words}
-
-
-def _install(agent: _Agent, entry: Fields | None) -> bool:
-    """False if there was nothing to change."""
+def set_up(name: str, entry: Fields | None) -> str:
+    """An `entry` of None removes farhand from the agent's config."""
+    agent = AGENTS[name]
     path = agent.config_path()
     os.umask(0o077)  # agents keep tokens in these files
-    with installed.local_client() as client:
+    with installation.local_client() as client:
         content, version = _read(client, path)
         try:
             changed = agent.change(content.decode(), entry).encode(errors="backslashreplace")
@@ -140,9 +110,12 @@ def _install(agent: _Agent, entry: Fields | None) -> bool:
                 f"{path} was left as it is: {error}. Mend it, or add the entry that "
                 "`farhand setup mcp` prints by hand",
             ) from error
-        if changed != content:
-            client.write(path, changed, if_version=version)  # the agent may be running
-    return changed != content
+        if changed == content:
+            return f"{path} needs no change"
+        client.write(path, changed, if_version=version)  # the agent may be running
+    if entry is None:
+        return f"Removed farhand from {path}"
+    return f"Added farhand to {path}\nRestart {name} to use it."
 
 
 def _read(client: Client, path: str) -> tuple[bytes, str]:

@@ -1,4 +1,4 @@
-"""A host's file, copied to where only this user can read it, and the way back."""
+"""The copy of a host's file that `farhand open` edits. Only this user can read it."""
 
 import hashlib
 import os
@@ -7,29 +7,29 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from farhand.client.cli.contents import content_from
-from farhand.client.connection import Connection
+from farhand.client.cli.writes import content_params
+from farhand.client.connection import Connection, Fields
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import make_private_directory, xdg_directory
 
 Stamp = tuple[int, int, int, int]
 
 
-class PrivateCopy:
-    """`where` is the parameters that name the file. It need not exist yet."""
+class LocalCopy:
+    """`params` name the file, which need not exist yet."""
 
-    def __init__(self, connection: Connection, where: dict[str, Any]) -> None:
-        self._where = where
-        self.sudo: bool = where["sudo"]
+    def __init__(self, connection: Connection, params: Fields) -> None:
+        self._params = params
+        self.sudo: bool = params["sudo"]
         self.uploads = 0
-        # Not a temporary directory: text that was not uploaded must outlast a reboot.
-        shelf = f"{xdg_directory('XDG_STATE_HOME', '.local/state')}/farhand/open"
-        make_private_directory(os.path.dirname(shelf))
-        make_private_directory(shelf)
-        name = os.path.basename(where["path"])
-        self.file = Path(tempfile.mkdtemp(dir=shelf), "file" if name in ("", ".", "..") else name)
+        # Text that was not uploaded must outlast a reboot, so this is no temporary directory.
+        copies = f"{xdg_directory('XDG_STATE_HOME', '.local/state')}/farhand/open"
+        make_private_directory(os.path.dirname(copies))
+        make_private_directory(copies)
+        name = os.path.basename(params["path"])
+        self.file = Path(tempfile.mkdtemp(dir=copies), "file" if name in ("", ".", "..") else name)
         try:
             self.file.touch(0o600)
             with self.file.open("wb") as file:
@@ -42,8 +42,10 @@ class PrivateCopy:
 
     @property
     def target(self) -> str:
-        path, cwd = self._where["path"], self._where["cwd"] or ""
-        return f"{self._where['host']}:{path if path.startswith('~/') else os.path.join(cwd, path)}"
+        path, cwd = self._params["path"], self._params["cwd"] or ""
+        return (
+            f"{self._params['host']}:{path if path.startswith('~/') else os.path.join(cwd, path)}"
+        )
 
     def stamp(self) -> Stamp | None:
         """Differs after each save. None while an editor has moved the file aside."""
@@ -59,18 +61,18 @@ class PrivateCopy:
         """The file's version and digest."""
         digest = hashlib.sha256()
 
-        def receive(part: dict[str, Any]) -> None:
+        def receive(part: Fields) -> None:
             digest.update(part["data"])
             keep(part["data"])
 
         try:
-            result = connection.call("read", self._where | {"stream": True}, receive)
+            result = connection.call("read", self._params | {"stream": True}, receive)
         except FarhandError as error:
             if error.code != "not_found":
                 raise
-            self._where["host"] = error.details["host"]
+            self._params["host"] = error.details["host"]
             return "absent", None
-        self._where |= {"host": result["host"], "path": result["path"]}
+        self._params |= {"host": result["host"], "path": result["path"]}
         return result["version"], digest.digest()
 
     def upload(self, connection: Connection) -> None:
@@ -78,7 +80,7 @@ class PrivateCopy:
         stamp = self.stamp()
         if stamp is None or (self._digest is None and stamp == self.fetched_stamp):
             return
-        # The editor may save again at any moment, so what is sent is a snapshot.
+        # The editor may save again at any timestamp, so what is sent is a snapshot.
         with tempfile.TemporaryFile(dir=self.file.parent) as snapshot:
             with suppress(FileNotFoundError), self.file.open("rb") as file:
                 shutil.copyfileobj(file, snapshot)
@@ -87,25 +89,27 @@ class PrivateCopy:
             snapshot.seek(0)
             digest = hashlib.file_digest(snapshot, "sha256").digest()
             if digest != self._digest or self._unconfirmed:
-                self._send_or_catch_up(connection, snapshot, digest)
+                self._send_unless_conflict(connection, snapshot, digest)
 
-    def _send_or_catch_up(self, connection: Connection, snapshot: IO[bytes], digest: bytes) -> None:
+    def _send_unless_conflict(
+        self, connection: Connection, snapshot: IO[bytes], digest: bytes
+    ) -> None:
         try:
             self._send(connection, snapshot, digest)
         except FarhandError as error:
             if error.code != "stale":
                 raise
             # It is no conflict if the text there is our own, as after a lost acknowledgement.
-            version, theirs = self._download(connection)
-            if theirs not in (digest, self._digest, *self._unconfirmed):
+            version, on_host = self._download(connection)
+            if on_host not in (digest, self._digest, *self._unconfirmed):
                 raise
             self._version = version
             self._send(connection, snapshot, digest)
 
     def _send(self, connection: Connection, snapshot: IO[bytes], digest: bytes) -> None:
         os.lseek(snapshot.fileno(), 0, os.SEEK_SET)
-        content, rest = content_from(snapshot.fileno())
-        params = self._where | content | {"if_version": self._version}
+        content, rest = content_params(snapshot.fileno())
+        params = self._params | content | {"if_version": self._version}
         try:
             result = connection.call("write", params, input_fd=rest)
         except FarhandError as error:

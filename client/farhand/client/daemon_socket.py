@@ -1,15 +1,11 @@
-"""Starting the daemon on demand."""
+"""Connecting to the daemon's socket, and starting the daemon on demand."""
 
-import _socket
-import fcntl
+import _socket  # `socket` would add a quarter to the time of a CLI command
 import os
-import subprocess
 import sys
-from contextlib import suppress
 
-from farhand.client.connection import connect
+from farhand.protocol import rendezvous
 from farhand.protocol.errors import FarhandError
-from farhand.protocol.rendezvous import make_private_directory
 
 # These are this client's choices, and must not become the defaults of others.
 _PERSONAL = ("FARHAND_HOST", "FARHAND_CWD", "FARHAND_CLIENT", "FARHAND_CONNECT_TIMEOUT")
@@ -17,11 +13,33 @@ _PERSONAL = ("FARHAND_HOST", "FARHAND_CWD", "FARHAND_CLIENT", "FARHAND_CONNECT_T
 _WITHHELD = (*_PERSONAL, "NOTIFY_SOCKET")
 
 
-def launch(path: str) -> _socket.socket:
+def connect(path: str | None = None, *, start: bool = True) -> _socket.socket:
+    """A socket to this user's daemon, which is started if need be and `start` allows."""
+    path = path or rendezvous.socket_path()
+    connection = _socket.socket(_socket.AF_UNIX)
+    try:
+        connection.connect(path)
+        if (uid := rendezvous.peer_uid(connection)) != os.getuid():
+            raise PermissionError(0, f"it is served by another user ({uid}); set FARHAND_SOCKET")
+    except OSError as error:
+        connection.close()
+        if not isinstance(error, (FileNotFoundError, ConnectionRefusedError)):
+            raise FarhandError("config", f"cannot use {path}: {error.strerror or error}") from error
+        if not start:
+            raise FarhandError("unreachable", f"no daemon is running at {path}") from error
+        return _launch(path)
+    return connection
+
+
+def _launch(path: str) -> _socket.socket:
     """Start a daemon at `path`, unless another client gets there first, and connect to it."""
-    make_private_directory(os.path.dirname(path))
-    with open(os.open(f"{path}.start", os.O_CREAT | os.O_RDWR, 0o600)) as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    import fcntl
+    import subprocess
+    from contextlib import suppress
+
+    rendezvous.make_private_directory(os.path.dirname(path))
+    with open(os.open(f"{path}.start", os.O_CREAT | os.O_RDWR, 0o600)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(FarhandError):
             return connect(path, start=False)
         env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}

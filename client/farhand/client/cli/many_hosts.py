@@ -1,13 +1,11 @@
-"""Showing one call on many hosts: each line labelled, then a summary."""
+"""Printing one call on many hosts: each line labelled, then a summary."""
 
 from collections.abc import Callable
-from typing import Any
 
 from farhand.client.cli import output
-from farhand.client.cli.calling import JsonView, View
-from farhand.client.connection import Connection
+from farhand.client.cli.printers import JsonPrinter, Printer
+from farhand.client.connection import Connection, Fields
 
-Fields = dict[str, Any]
 _MAX_LINE_BYTES = 1 << 20
 
 
@@ -32,12 +30,12 @@ class _Labelled:
 
 
 class _Hosts:
-    def __init__(self, make_view: Callable[[], View], as_json: bool) -> None:
+    def __init__(self, make_printer: Callable[[], Printer], as_json: bool) -> None:
         self.statuses: list[int] = []
         self.reasons: dict[str, str] = {}
-        self._make_view = make_view
+        self._make_printer = make_printer
         self._as_json = as_json
-        self._views: dict[str, View] = {}
+        self._printers: dict[str, Printer] = {}
         self._writers: dict[str, tuple[_Labelled, _Labelled]] = {}
 
     def receive(self, part: Fields) -> None:
@@ -48,31 +46,31 @@ class _Hosts:
         elif "result" in part or "error" in part:
             self._finish(part["host"], part.get("result"), part.get("error"))
         else:
-            self._views[part.pop("host")].data(part)
+            self._printers[part.pop("host")].data(part)
 
     def _add(self, host: str, width: int) -> None:
         label = f"{host}:".ljust(width + 2)
-        view = self._views[host] = (
-            JsonView(self._make_view()) if self._as_json else self._make_view()
+        printer = self._printers[host] = (
+            JsonPrinter(self._make_printer()) if self._as_json else self._make_printer()
         )
         out, err = (
             _Labelled(output.paint(label, output.CYAN), output.STDOUT),
             _Labelled(label, output.STDERR),
         )
-        view.out, view.err, self._writers[host] = out.write, err.write, (out, err)
+        printer.out, printer.err, self._writers[host] = out.write, err.write, (out, err)
 
     def _finish(self, host: str, result: Fields | None, error: Fields | None) -> None:
-        view = self._views.pop(host)
+        printer = self._printers.pop(host)
         if result is not None:
-            view.result(result)
-            self.statuses.append(view.status(result))
+            printer.result(result)
+            self.statuses.append(printer.status(result))
             self.reasons[host] = f"exit {self.statuses[-1]}"
         for writer in self._writers.pop(host):
             writer.finish()
         if error is not None:
             self.reasons[host] = error["code"]
-            if isinstance(view, JsonView):
-                output.json_line({"host": host, "error": error | view.gathered()})
+            if isinstance(printer, JsonPrinter):
+                output.json_line({"host": host, "error": error | printer.gathered()})
             else:
                 output.complain(error["message"])
 
@@ -82,11 +80,11 @@ def call_each(
     hosts: str,
     method: str,
     params: Fields,
-    make_view: Callable[[], View],
+    make_printer: Callable[[], Printer],
     as_json: bool,
 ) -> int:
     """255 if a host gave an error; 1 if a command failed on one, or grep found nothing on any."""
-    shown = _Hosts(make_view, as_json)
+    shown = _Hosts(make_printer, as_json)
     result = connection.call(
         "each", {"hosts": hosts, "method": method, "params": params}, shown.receive
     )

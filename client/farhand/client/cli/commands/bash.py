@@ -1,22 +1,19 @@
-"""farhand bash."""
-
-from __future__ import annotations
-
 import os
 
-from farhand.client.cli.calling import ON_HOST, View, call, chosen_host, is_many
-from farhand.client.cli.command import Arguments, Command, Option, UsageError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from farhand.client.connection import Fields
+from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts
+from farhand.client.cli.calls import call
+from farhand.client.cli.command import Command, Operand, Option, Usage, UsageError
+from farhand.client.cli.common import (
+    ON_HOST,
+)
+from farhand.client.cli.printers import Printer
+from farhand.client.connection import Fields
 
 ENV = Option("-e --env NAME=VALUE", "set a variable; repeatable")
+SHELL_COMMAND = Operand("COMMAND", repeated=True)
 
 
 def command_params(arguments: Arguments, words: list[str]) -> Fields:
-    if not words:
-        raise UsageError("COMMAND is missing")
     if _may_have_lost_words(arguments.argv, words):
         raise UsageError("put the command in quotes or after --, and farhand's own -n before it")
     pairs = [text.partition("=") for text in arguments.texts("env")]
@@ -26,13 +23,13 @@ def command_params(arguments: Arguments, words: list[str]) -> Fields:
 
 
 def _may_have_lost_words(argv: list[str], words: list[str]) -> bool:
-    """As the -H in `grep -H x file` and the -n in `make -n` would be, if taken for farhand's."""
+    """Whether an option of the command, as in `make -n`, may have been taken for farhand's."""
     if argv[-len(words) - 1 :] == ["--", *words]:
         return False
     return len(words) > 1 or "-n" in argv[argv.index(words[0]) :]
 
 
-class _Output(View):
+class _Output(Printer):
     def data(self, part: Fields) -> None:
         self.out(part.get("stdout", b""))
         self.err(part.get("stderr", b""))
@@ -41,18 +38,18 @@ class _Output(View):
         return int(result["exit_code"]) % 256
 
 
-def _run(arguments: Arguments) -> int:
-    params = command_params(arguments, arguments.words) | {"stream": True, "capture": False}
-    if is_many(chosen_host(arguments)):
+def _run(arguments: Arguments, *words: str) -> int:
+    params = command_params(arguments, list(words)) | {"stream": True, "capture": False}
+    if names_many_hosts(chosen_host(arguments)):
         with open(0, "rb", closefd=False) as stdin:
             params["stdin"] = stdin.read() if arguments.flag("stdin") else b""
-    elif not arguments.flag("no-stdin") and _is_open(0):
+    elif not arguments.flag("no-stdin") and _is_readable(0):
         return call(arguments, "bash", None, params | {"input": True}, _Output, input_fd=0)
     return call(arguments, "bash", None, params, _Output)
 
 
-def _is_open(fd: int) -> bool:
-    """For reading: nohup leaves a stdin that can only be written."""
+def _is_readable(fd: int) -> bool:
+    """nohup leaves a stdin that is open only for writing."""
     try:
         if not os.isatty(fd):
             os.read(fd, 0)
@@ -61,9 +58,8 @@ def _is_open(fd: int) -> bool:
     return True
 
 
-BASH = Command(
-    _run,
-    usage="[OPTIONS] COMMAND",
+COMMAND = Command(
+    Usage(_run, SHELL_COMMAND),
     summary="Run a command",
     details="Input and output are streamed, with no terminal. The exit status is the command's, "
     "124 after a timeout, or 255 if farhand failed. Ctrl-C kills the command and its children.",

@@ -1,0 +1,104 @@
+"""Reading a command's options, and the hosts that it names."""
+
+from collections.abc import Iterator
+
+from farhand.client.cli.command import Command, Option, UsageError
+
+
+class Arguments:
+    """Reads options by GNU's rules.
+
+    getopt is not used because it imports `re` on Python 3.11, which slows each command by a fifth.
+    """
+
+    def __init__(self, command: Command, argv: list[str]) -> None:
+        self.argv = argv
+        self.words: list[str] = []
+        self._options = command.options
+        self._values: dict[str, list[str]] = {}
+        rest = iter(argv)
+        for word in rest:
+            if word == "--":
+                self.words += rest
+            elif word.startswith("--"):
+                self._read_long(word, rest)
+            elif word.startswith("-") and word != "-":
+                self._read_shorts(word, rest)
+            else:
+                self.words.append(word)
+
+    def _read_long(self, word: str, rest: Iterator[str]) -> None:
+        name, equals, value = word[2:].partition("=")
+        matches = [option for option in self._options if option.name.startswith(name)]
+        matches = [option for option in matches if option.name == name] or matches
+        if len(matches) != 1:
+            raise UsageError(f"option --{name} {'is ambiguous' if matches else 'not recognized'}")
+        if equals and not matches[0].takes_value:
+            raise UsageError(f"option --{matches[0].name} takes no value")
+        self._add(matches[0], value if equals else None, rest)
+
+    def _read_shorts(self, word: str, rest: Iterator[str]) -> None:
+        for end, letter in enumerate(word[1:], 2):
+            option = next((option for option in self._options if option.short == letter), None)
+            if option is None:
+                raise UsageError(f"option -{letter} not recognized")
+            if option.takes_value:
+                return self._add(option, word[end:] or None, rest)
+            self._add(option, None, rest)
+
+    def _add(self, option: Option, value: str | None, rest: Iterator[str]) -> None:
+        """`value` is what was attached to the option's own word, if anything."""
+        if value is None:
+            value = next(rest, None) if option.takes_value else ""
+        if value is None:
+            raise UsageError(f"option --{option.name} needs a value")
+        self._values.setdefault(option.name, []).append(value)
+
+    def flag(self, name: str) -> bool:
+        return name in self._values
+
+    def texts(self, name: str) -> list[str]:
+        return self._values.get(name, [])
+
+    def text(self, name: str) -> str | None:
+        values = self.texts(name)
+        if len(set(values)) > 1:
+            raise UsageError(f"--{name} can be given only once")
+        return values[0] if values else None
+
+    def integer(self, name: str) -> int | None:
+        text = self.text(name)
+        if text is not None and not (text.removeprefix("-").isdecimal() and len(text) < 18):
+            raise UsageError(f"--{name} needs a whole number, not {text!r}")
+        return None if text is None else int(text)
+
+    def seconds(self, name: str) -> float | None:
+        text = self.text(name)
+        if text is not None and not (text.replace(".", "", 1).isdecimal() and float(text)):
+            raise UsageError(f"--{name} needs a number of seconds above 0, not {text!r}")
+        return None if text is None else float(text)
+
+
+def split_target(text: str) -> tuple[str | None, str]:
+    """`[HOST:]PATH` as scp reads it: a colon before any slash ends a host, outside brackets."""
+    if not text:
+        raise UsageError("the path is empty")
+    head = text.partition("/")[0]
+    bracketed = (head.startswith("[") or "@[" in head) and "]:" in head
+    colon = head.index("]:") + 1 if bracketed else head.find(":")
+    if colon <= 0 or text.startswith("file://"):
+        return None, text
+    return text[:colon], text[colon + 1 :] or "."
+
+
+def chosen_host(arguments: Arguments, named: str | None = None) -> str | None:
+    flagged = ",".join(arguments.texts("host")) if arguments.flag("host") else None
+    if None not in (flagged, named) and flagged != named:
+        raise UsageError(
+            f"two hosts are named, {flagged} and {named}; write ./{named}:... for a path"
+        )
+    return named if flagged is None else flagged
+
+
+def names_many_hosts(host: str | None) -> bool:
+    return host is not None and any(mark in host for mark in ",*?")

@@ -1,0 +1,96 @@
+"""Making a command's call, on one host or many, and handing the answer to its printer."""
+
+import os
+from collections.abc import Callable
+
+from farhand.client.cli import output
+from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
+from farhand.client.cli.printers import JsonPrinter, Printer
+from farhand.client.connection import Connection, Fields, hello_params
+from farhand.protocol.errors import FarhandError
+
+
+def _ask(prompt: Fields) -> str | None:
+    from farhand.client.cli.prompts import ask
+
+    return ask(prompt)
+
+
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return False
+    return True
+
+
+def open_connection(
+    arguments: Arguments, *, prompts: bool = True, client: str | None = None
+) -> Connection:
+    settings = {"connect_timeout": arguments.text("connect-timeout")}
+    prompts = prompts and _has_terminal()
+    hello = hello_params("cli", client=client, prompts=prompts, settings=settings)
+    return Connection(hello, on_prompt=_ask)
+
+
+def common_params(arguments: Arguments) -> Fields:
+    return {
+        "cwd": arguments.text("cwd"),
+        "sudo": arguments.flag("sudo"),
+        "timeout": arguments.seconds("timeout"),
+    }
+
+
+def call(
+    arguments: Arguments,
+    method: str,
+    host: str | None,
+    params: Fields,
+    make_printer: Callable[[], Printer] = Printer,
+    *,
+    input_fd: int | None = None,
+) -> int:
+    """`host` is the one named with the path, if any. Returns the exit status."""
+    host = chosen_host(arguments, host)
+    params = common_params(arguments) | params
+    connection = open_connection(arguments)
+    if names_many_hosts(host):
+        from farhand.client.cli.many_hosts import call_each
+
+        return call_each(
+            connection, str(host), method, params, make_printer, arguments.flag("json")
+        )
+    printer = JsonPrinter(make_printer()) if arguments.flag("json") else make_printer()
+    params["to_host" if method == "copy" else "host"] = host
+    try:
+        result = connection.call(method, params, printer.data, input_fd)
+    except FarhandError as error:
+        if isinstance(printer, JsonPrinter):
+            error.details |= printer.gathered()
+        raise
+    printer.result(result)
+    return printer.status(result)
+
+
+def call_on_path(
+    arguments: Arguments,
+    method: str,
+    target: str,
+    printer: type[Printer] = Printer,
+    **params: object,
+) -> int:
+    """`target` is the operand `[HOST:]PATH`."""
+    host, path = split_target(target)
+    return call(arguments, method, host, {"path": path, **params}, printer)
+
+
+def call_daemon(
+    arguments: Arguments, method: str, as_text: Callable[[Fields], str], **params: object
+) -> int:
+    """Call a method that goes to no host, and print its result."""
+    result = open_connection(arguments).call(method, params)
+    if arguments.flag("json"):
+        output.json_line(result)
+    else:
+        output.write(as_text(result))
+    return 0

@@ -1,0 +1,141 @@
+import os
+from collections.abc import Callable
+
+from farhand.client.cli import output
+from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
+from farhand.client.cli.calls import call
+from farhand.client.cli.command import Command, Kind, Operand, Option, Usage
+from farhand.client.cli.commands import bash
+from farhand.client.cli.common import (
+    ON_HOST,
+    OPTIONAL_HOST,
+)
+from farhand.client.cli.printers import BytesPrinter, Printer
+from farhand.client.connection import DaemonLost, Fields
+from farhand.protocol.errors import FarhandError
+
+_DAEMON_RESTARTS = 5
+_JOB = Operand("JOB", Kind.JOB)
+
+
+class _Started(Printer):
+    def result(self, result: Fields) -> None:
+        self.out(f"{output.name(result['job'])}\n")
+
+
+class _Table(Printer):
+    def result(self, result: Fields) -> None:
+        rows = [
+            (
+                j["job"],
+                j["state"],
+                j["exit_code"],
+                output.timestamp(j["started"]),
+                j["command"][:60],
+            )
+            for j in result["jobs"]
+        ]
+        self.out(output.table(("JOB", "STATE", "EXIT", "STARTED", "COMMAND"), rows))
+
+
+class _Log(BytesPrinter):
+    """Advances the offset in `params`, so that a repeated call continues the output."""
+
+    def __init__(self, params: Fields) -> None:
+        super().__init__()
+        self._params = params
+
+    def data(self, part: Fields) -> None:
+        super().data(part)
+        self._params["offset"] = part["next_offset"]
+
+    def result(self, result: Fields) -> None:
+        if result["dropped"]:
+            self.warn(
+                f"{result['dropped']:,} bytes of output are missing: "
+                "they were too old to keep, or the host's disk was full"
+            )
+
+
+class _Ended(Printer):
+    def result(self, result: Fields) -> None:
+        if result["state"] == "lost":
+            self.warn(f"the job {result['job']} vanished without an exit status")
+
+    def status(self, result: Fields) -> int:
+        return 255 if result["exit_code"] is None else int(result["exit_code"]) % 256
+
+
+def _start(arguments: Arguments, *words: str) -> int:
+    params = bash.command_params(arguments, list(words))
+    # The client picks the name, so that the job has the same one on every host.
+    params["job"] = arguments.text("name") or os.urandom(4).hex()
+    return call(arguments, "job_start", None, params, _Started)
+
+
+def _call_across_restarts(
+    arguments: Arguments,
+    method: str,
+    host: str | None,
+    params: Fields,
+    make_printer: Callable[[], Printer],
+) -> int:
+    """The daemon itself resumes after a lost link. This repeats the call if the daemon stops."""
+    resumable = not (arguments.flag("json") or names_many_hosts(chosen_host(arguments, host)))
+    for _ in range(_DAEMON_RESTARTS if resumable else 0):
+        try:
+            return call(arguments, method, host, params, make_printer)
+        except DaemonLost:
+            continue
+    return call(arguments, method, host, params, make_printer)
+
+
+def _ls(arguments: Arguments, host: str = "") -> int:
+    return call(arguments, "job_list", host.removesuffix(":") or None, {}, _Table)
+
+
+def _logs(arguments: Arguments, target: str) -> int:
+    host, job = split_target(target)
+    follow, offset = arguments.flag("follow"), arguments.integer("offset")
+    params = {"job": job, "stream": True, "follow": follow, "offset": offset}
+    return _call_across_restarts(arguments, "job_logs", host, params, lambda: _Log(params))
+
+
+def _wait(arguments: Arguments, target: str) -> int:
+    """As for bash, a failure of farhand's must not pass for the command's own status."""
+    host, job = split_target(target)
+    try:
+        return _call_across_restarts(arguments, "job_wait", host, {"job": job}, _Ended)
+    except FarhandError as error:
+        output.report(error, as_json=arguments.flag("json"))
+        return bash.COMMAND.status_for(error)
+
+
+def _call_on_job(arguments: Arguments, method: str, target: str) -> int:
+    host, job = split_target(target)
+    return call(arguments, method, host, {"job": job})
+
+
+COMMAND = Command(
+    Usage(_start, bash.SHELL_COMMAND, action="start"),
+    Usage(_ls, OPTIONAL_HOST, action="ls"),
+    Usage(_logs, _JOB, action="logs"),
+    Usage(_wait, _JOB, action="wait"),
+    Usage(lambda arguments, job: _call_on_job(arguments, "job_kill", job), _JOB, action="kill"),
+    Usage(lambda arguments, job: _call_on_job(arguments, "job_remove", job), _JOB, action="rm"),
+    summary="Run a command that outlives the connection",
+    details="`start` prints the job's name. `wait` exits with the job's status. `kill` ends its "
+    "whole process group. The last 56 MiB of output are kept, and a finished job for a week.",
+    options=(
+        Option("--name NAME", "start: call the job this; starting it again does nothing"),
+        bash.ENV,
+        Option("-f --follow", "logs: go on until the job ends"),
+        Option("--offset N", "logs: start at byte N, or N before the end if negative"),
+        *ON_HOST,
+    ),
+    examples=(
+        "farhand job start -H gpu1 --name train 'python train.py'",
+        "farhand job logs -f gpu1:train",
+        "farhand job wait gpu1:train && farhand cp gpu1:model.pt .",
+    ),
+)
