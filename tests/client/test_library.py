@@ -107,3 +107,21 @@ def test_types_reach_a_users_checker(sandbox):
         b"3",
         b"5",
     ]
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "code"),
+    [
+        ("watch", {"path": "."}, "unreachable"),
+        ("job_logs", {"job": "j", "stream": True, "follow": True}, "unreachable"),
+        ("bash", {"command": "echo begun; sleep 600", "stream": True}, "outcome_unknown"),
+    ],
+)
+def test_a_lost_call_is_in_doubt_only_if_it_could_change_something(
+    box, sandbox, method, params, code
+):
+    with Client("box") as client:
+        client.call("job_start", job="j", command="echo begun; sleep 600")
+        with pytest.raises(FarhandError, match="the daemon stopped") as error:
+            client.call(method, on_data=lambda _: sandbox.kill_daemon(), **params)
+    assert error.value.code == code

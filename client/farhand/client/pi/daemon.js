@@ -11,7 +11,6 @@ import { Decoder, encode, MAX_MESSAGE_BYTES } from "./msgpack.js";
 const [REQUEST, REPLY] = [0, 1];
 const HELLO_ID = 0;
 const START_MILLISECONDS = 60_000;
-const HARMLESS = new Set(["read", "find", "grep", "ls", "status", "seal_check"]);
 
 export class FarhandError extends Error {
   constructor(code, message) {
@@ -20,15 +19,16 @@ export class FarhandError extends Error {
   }
 }
 
-class Lost extends Error {}
+class DaemonLost extends Error {}
 
 export class Daemon {
   #command;
   #hello;
   #channel; // a promise, which calls await in the order that they were made
   #closed = false;
+  #repeatable = []; // the methods that change nothing, as `hello` last listed them
 
-  /** `command` runs farhand; `hello` is the greeting of each connection. */
+  /** `command` runs farhand; `hello` has the parameters for each connection's `hello`. */
   constructor(command, hello) {
     this.#command = command;
     this.#hello = hello;
@@ -36,15 +36,16 @@ export class Daemon {
 
   /** Aborting `signal` asks the daemon to stop. Its reply still decides the outcome. */
   async call(method, params, { signal, onData } = {}) {
-    // A stream cannot start over, since part of it may have been delivered.
-    for (let retries = HARMLESS.has(method) && !onData ? 1 : 0; ; retries--) {
+    for (let retried = false; ; retried = true) {
       const channel = await (this.#channel ??= this.#connect());
       if (signal?.aborted) throw new FarhandError("cancelled", `${method} was cancelled`);
       try {
         return await channel.call(method, params, signal, onData);
       } catch (error) {
-        if (!(error instanceof Lost)) throw error;
-        if (retries === 0) throw lostDuring(method);
+        if (!(error instanceof DaemonLost)) throw error;
+        const repeatable = this.#repeatable.includes(method);
+        // A stream cannot start over, since part of it may have been delivered.
+        if (retried || onData || !repeatable) throw lostDuring(method, repeatable);
       }
     }
   }
@@ -64,7 +65,10 @@ export class Daemon {
       const socket = createConnection(path);
       await once(socket, "connect");
       const hello = { ...this.#hello, version: banner.split(" ").at(-1) };
-      return new Channel(socket, hello, () => (this.#channel = undefined));
+      return new Channel(socket, hello, {
+        onHello: ({ repeatable }) => (this.#repeatable = repeatable),
+        onClose: () => (this.#channel = undefined),
+      });
     } catch (error) {
       this.#channel = undefined;
       const reason = error.stderr?.trim().replace(/^farhand: /, "") || error.message;
@@ -82,7 +86,7 @@ export class Daemon {
   }
 }
 
-// Node cannot ask who the peer is. In a directory of our own, nobody can swap the socket.
+// Node cannot get a peer's uid, so this checks that no other user could replace the socket.
 async function requireOwn(path) {
   const [socket, directory] = await Promise.all([stat(path), stat(dirname(path))]);
   if (socket.uid !== process.getuid() || directory.uid !== socket.uid || directory.mode & 0o022) {
@@ -90,9 +94,9 @@ async function requireOwn(path) {
   }
 }
 
-function lostDuring(method) {
+function lostDuring(method, repeatable) {
   const stopped = `the daemon stopped during ${method}`;
-  return HARMLESS.has(method)
+  return repeatable
     ? new FarhandError("unreachable", `${stopped}; try again`)
     : new FarhandError("outcome_unknown", `${stopped}, which may or may not have happened`);
 }
@@ -104,7 +108,7 @@ class Channel {
   #lastId = HELLO_ID;
   #refusal;
 
-  constructor(socket, hello, onClose) {
+  constructor(socket, hello, { onHello, onClose }) {
     this.#socket = socket;
     const decoder = new Decoder();
     socket.on("data", (chunk) => {
@@ -117,8 +121,9 @@ class Channel {
     socket.on("error", () => {}); // `close` follows
     socket.on("close", () => {
       onClose();
-      for (const call of this.#calls.values()) call.reject(this.#refusal ?? new Lost());
+      for (const call of this.#calls.values()) call.reject(this.#refusal ?? new DaemonLost());
     });
+    this.#calls.set(HELLO_ID, { resolve: onHello, reject() {} });
     this.#send(HELLO_ID, "hello", hello);
   }
 

@@ -1,6 +1,6 @@
 // The pi extension: the seven tools on any host, `/ssh`, the footer and sealed skills.
 
-import { harmless } from "./rendering.js";
+import { sanitized } from "./rendering.js";
 import { Session } from "./session.js";
 import { Skills } from "./skills.js";
 import { registerTools } from "./tools.js";
@@ -21,20 +21,20 @@ export default function farhand(pi, command = ["farhand"]) {
     description: "Show the default host, its working directory and the connect timeout",
     async handler(_args, ctx) {
       await checkAll(ctx);
-      tell(ctx, report(session, skills), session.problem ? "error" : "info");
+      notify(ctx, report(session, skills), session.problem ? "error" : "info");
     },
   });
 
   pi.on("session_start", async (_event, ctx) => {
     await session.open(ctx);
     await checkAll(ctx);
-    if (session.problem) tell(ctx, report(session, skills), "error");
+    if (session.problem) notify(ctx, report(session, skills), "error");
   });
 
   pi.on("session_shutdown", () => session.close());
 
   pi.on("before_agent_start", async ({ systemPromptOptions: options }, ctx) => {
-    await Promise.all([session.refresh(), skills.screen(options)]);
+    await Promise.all([session.refresh(), skills.filter(options)]);
     options.sections.hosts = guidance(session);
     options.forceSystemPrompt &&= `${options.forceSystemPrompt}\n\n${options.sections.hosts}`;
     showFooter(ctx);
@@ -44,14 +44,14 @@ export default function farhand(pi, command = ["farhand"]) {
     const { refusal, text } = await skills.expand(event.text);
     if (!refusal) return text ? { action: "transform", text } : { action: "continue" };
     showFooter(ctx);
-    tell(ctx, refusal, "error");
+    notify(ctx, refusal, "error");
     return { action: "handled" };
   });
 }
 
-function tell(ctx, message, level) {
-  if (ctx.hasUI) ctx.ui.notify(harmless(message), level);
-  else console.error(harmless(message));
+function notify(ctx, message, level) {
+  if (ctx.hasUI) ctx.ui.notify(sanitized(message), level);
+  else console.error(sanitized(message));
 }
 
 function footer({ defaults, problem }, { refused }) {

@@ -82,7 +82,7 @@ export class Decoder {
   }
 }
 
-// Not an Error, whose stack trace would be wasted on every chunk.
+// This is not an Error, since that would capture a stack trace for every chunk.
 class Incomplete {
   constructor(end) {
     this.end = end;

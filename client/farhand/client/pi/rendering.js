@@ -7,16 +7,16 @@ const HYPERLINK = /\x1b\]8;[^\x07\x1b]*(?:\x07|\x1b\\)/g;
 const SEARCHES = ["find", "grep", "ls"];
 
 /** A host's text must never act as an escape sequence. */
-export const harmless = (text) => text.replaceAll("\r", "").replace(CONTROLS, "\ufffd");
+export const sanitized = (text) => text.replaceAll("\r", "").replace(CONTROLS, "\ufffd");
 
 export function renderers(native, session) {
   const { name } = native;
 
-  /** The host to show, or undefined where there is only this machine to speak of. */
+  /** The host to show, or undefined if both it and the default host are `local`. */
   function shownHost(args, state) {
     const defaultHost = session.defaults?.host ?? "local";
     const host = state.farhandHost ?? args?.host ?? defaultHost;
-    return host === "local" && defaultHost === "local" ? undefined : harmless(String(host));
+    return host === "local" && defaultHost === "local" ? undefined : sanitized(String(host));
   }
 
   function shownArgs(args, host) {
@@ -39,7 +39,7 @@ export function renderers(native, session) {
       state.farhandCall = inner;
       const place = name === "bash" ? [host, args?.cwd].filter(Boolean).join(":") : "";
       if (!host && !place) return inner;
-      const heading = new Text(place && theme.fg("accent", harmless(place)), 0, 0);
+      const heading = new Text(place && theme.fg("accent", sanitized(place)), 0, 0);
       const rows = (width) => [...heading.render(width), ...inner.render(width)];
       return {
         // The links would open a file of that name on this machine.
@@ -56,7 +56,7 @@ export function renderers(native, session) {
       if (host !== state.farhandShown) queueMicrotask(context.invalidate);
       // The other renderers clean their text themselves.
       const content = ["edit", "write"].includes(name)
-        ? result.content.map((block) => ({ ...block, text: harmless(block.text ?? "") }))
+        ? result.content.map((block) => ({ ...block, text: sanitized(block.text ?? "") }))
         : result.content;
       const shown = { ...context, args: shownArgs(args, host) };
       return native.renderResult({ ...result, content }, options, theme, shown);
@@ -74,7 +74,7 @@ export function numberedDiff(unified) {
       if (rows.length) rows.push([" ", "", "..."]);
       [before, after] = [Number(hunk[1]), Number(hunk[2])];
     } else if (before !== undefined && /^[-+ ]/.test(line)) {
-      rows.push([line[0], String(line[0] === "+" ? after : before), harmless(line.slice(1))]);
+      rows.push([line[0], String(line[0] === "+" ? after : before), sanitized(line.slice(1))]);
       if (line[0] !== "+") before++;
       if (line[0] !== "-") after++;
     }

@@ -9,7 +9,7 @@ const SETTINGS = {
   cwd: "Working directory on the default host",
   connect_timeout: "Seconds to wait for an SSH connection",
 };
-// Global, since /reload evaluates this module again and the model's reads must still count.
+// /reload evaluates this module again. A global keeps the client's name, and so what it has read.
 const RUN = (globalThis[Symbol.for("farhand.run")] ??= randomBytes(6).toString("hex"));
 
 const flagFor = (setting) => `ssh-${setting.replaceAll("_", "-")}`;
@@ -74,7 +74,7 @@ export class Session {
     try {
       return await this.#daemon.call(method, params, options);
     } catch (error) {
-      // To the daemon, a PI_SSH_* variable is a flag too.
+      // The daemon calls every setting a flag, so name the flag or variable that the user set.
       error.message = error.message.replace(/^the (\w+) flag/, (_, name) =>
         this.#pi.getFlag(flagFor(name)) === undefined ? variableFor(name) : `--${flagFor(name)}`,
       );

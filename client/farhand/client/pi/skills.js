@@ -26,7 +26,7 @@ export class Skills {
   }
 
   /** Leaves only what may be shown in the options that the system prompt is built from. */
-  async screen(options) {
+  async filter(options) {
     this.refused.clear();
     const verdicts = await Promise.all(options.skills.map(({ filePath }) => this.#check(filePath)));
     options.skills = options.skills.flatMap((skill, index) => {

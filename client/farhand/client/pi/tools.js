@@ -117,7 +117,7 @@ export function registerTools(pi, session) {
 async function execute(name, args, call) {
   const { session, signal, onUpdate } = call;
   const tool = TOOLS[name];
-  // pi lets unknown arguments by, and ignoring this one would change the wrong file.
+  // pi passes unknown arguments on, and ignoring `cwd` could change the wrong file.
   if (args.cwd && name !== "bash") {
     throw new FarhandError("invalid_request", `${name} takes no cwd; give the whole path`);
   }
@@ -127,7 +127,7 @@ async function execute(name, args, call) {
   if (name === "bash") {
     if (params.host === "local") Object.assign(params, localShell(params.command, call));
     onData = ({ tail }) => onUpdate?.({ content: text(tail), details: undefined });
-    onUpdate?.({ content: [], details: undefined }); // which starts the row's timer
+    onUpdate?.({ content: [], details: undefined }); // this starts the row's timer
   }
   const result = await session.call(name, params, { signal, onData });
   const outcome = result.image
@@ -136,7 +136,7 @@ async function execute(name, args, call) {
   return { ...outcome, details: { ...outcome.details, host: result.host } };
 }
 
-/** What pi gives its own commands. It describes this machine, so no other host gets it. */
+/** The prefix and variables that pi gives its own commands. They apply only to this machine. */
 function localShell(command, { pi, ctx }) {
   const prefix = pi.getSettings().shellCommandPrefix;
   return {

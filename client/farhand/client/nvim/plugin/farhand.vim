@@ -18,7 +18,7 @@ augroup farhand
   autocmd BufWriteCmd farhand://* ++nested execute s:raise(luaeval('require("farhand.saving").write()'))
   autocmd FileWriteCmd farhand://* execute s:raise(luaeval('require("farhand.saving").write_range()'))
   autocmd FileAppendCmd farhand://* execute s:raise('appending is not supported; open the file')
-  autocmd CmdlineChanged : if getcmdline() =~# 'farhand://' | call luaeval('require("farhand.completion").offer()') | endif
+  autocmd CmdlineChanged : if getcmdline() =~# 'farhand://' | call luaeval('require("farhand.completion").map_keys()') | endif
 augroup END
 
 command -bar FarhandDiff lua require('farhand.conflict').diff()

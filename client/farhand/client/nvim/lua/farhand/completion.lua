@@ -2,7 +2,6 @@
 -- so the key is mapped for just as long as the line ends in such a name.
 local listing = require("farhand.listing")
 local rpc = require("farhand.rpc")
-local ui = require("farhand.ui")
 local url = require("farhand.url")
 local api = vim.api
 
@@ -13,31 +12,19 @@ local KEYS = { ["<Tab>"] = 1, ["<S-Tab>"] = -1 }
 local mapped_in -- the buffer that has the mappings
 local cycle = {} -- the `lines` that <Tab> goes through, and the `index` of the one shown
 
-local function await(start)
-  local reply
-  local id = start(function(_, result)
-    reply = result or {}
-  end)
-  ui.wait(function()
-    return reply ~= nil
-  end, WAIT_MS)
-  rpc.background:cancel(id)
-  return reply or {}
-end
-
 local function names_in(directory)
-  if directory == url.SCHEME then
-    local result = await(function(done)
+  local _, result = rpc.background:await(function(done)
+    if directory == url.SCHEME then
       return rpc.background:call("hosts", {}, done)
-    end)
+    end
+    return rpc.background:gather("ls", url.parse(directory), "entries", done)
+  end, WAIT_MS)
+  if result and result.hosts then
     return vim.tbl_map(function(host)
       return host .. "/"
-    end, result.hosts or {})
+    end, result.hosts)
   end
-  local result = await(function(done)
-    return rpc.background:gather("ls", url.parse(directory), "entries", done)
-  end)
-  return vim.tbl_map(listing.label, result.rows or {})
+  return vim.tbl_map(listing.label, result and result.rows or {})
 end
 
 --- The URLs that begin with `typed`. A host that is slow or wants a password has none.
@@ -86,7 +73,7 @@ function M.step(direction)
   api.nvim_feedkeys(api.nvim_replace_termcodes(keys, true, false, true), "in", false)
 end
 
-local function withdraw()
+local function unmap_keys()
   for key in pairs(mapped_in and KEYS or {}) do
     pcall(api.nvim_buf_del_keymap, mapped_in, "c", key)
   end
@@ -94,7 +81,7 @@ local function withdraw()
 end
 
 --- CmdlineChanged.
-function M.offer()
+function M.map_keys()
   if mapped_in or not split_line() then
     return
   end
@@ -110,7 +97,7 @@ api.nvim_create_autocmd({ "CmdlineChanged", "CmdlineLeave" }, {
   pattern = ":",
   callback = function(event)
     if event.event == "CmdlineLeave" or not split_line() then
-      withdraw()
+      unmap_keys()
     end
   end,
 })

@@ -1,4 +1,4 @@
--- When the file and the buffer have both changed.
+-- The warning and :FarhandDiff, for when the file and the buffer have both changed.
 local content = require("farhand.content")
 local documents = require("farhand.documents")
 local rpc = require("farhand.rpc")
@@ -7,9 +7,9 @@ local api = vim.api
 
 local M = {}
 
---- What to tell the user of `version`. From then on :w! overwrites it, but no later one.
-function M.note(document, version)
-  document.theirs = version
+--- Returns the warning about `version`. From then on :w! may overwrite it, but no later version.
+function M.record(document, version)
+  document.conflicting = version
   local name = document.path:match("[^/]*$")
   if version == "absent" then
     return ("%s was removed from %s; :w! creates it again"):format(name, document.host)
@@ -18,16 +18,16 @@ function M.note(document, version)
 end
 
 local function show_beside(document, window, bytes)
-  local theirs = api.nvim_create_buf(false, true)
-  content.show(theirs, content.decode(bytes, document.arguments))
-  local options = vim.bo[theirs]
+  local buf = api.nvim_create_buf(false, true)
+  content.show(buf, content.decode(bytes, document.arguments))
+  local options = vim.bo[buf]
   options.bufhidden, options.undofile, options.modifiable = "wipe", false, false
   options.syntax = vim.bo[document.buf].syntax
-  pcall(api.nvim_buf_set_name, theirs, "host://" .. document.host .. document.path)
+  pcall(api.nvim_buf_set_name, buf, "host://" .. document.host .. document.path)
   api.nvim_set_current_win(window)
-  vim.cmd("diffthis | rightbelow vertical sbuffer " .. theirs .. " | diffthis")
+  vim.cmd("diffthis | rightbelow vertical sbuffer " .. buf .. " | diffthis")
   api.nvim_set_current_win(window)
-  document.compared = theirs
+  document.compared = buf
 end
 
 function M.diff()
@@ -46,7 +46,7 @@ function M.diff()
         api.nvim_buf_delete(document.compared, { force = true })
       end
       show_beside(document, window, bytes or "")
-      document.theirs = version
+      document.conflicting = version
     end
   end)
   ui.wait(function()

@@ -1,4 +1,4 @@
--- Between bytes and buffers. Neovim's own :read and :write do the converting, so 'fileencodings',
+-- Bytes to buffers and back. Neovim's own :read and :write do the converting, so 'fileencodings',
 -- ++enc and the like mean what they always do. The bytes pass through its private temporary
 -- directory, and stay there no longer than that one command.
 local api = vim.api
@@ -20,7 +20,7 @@ local function with_file(use)
   return result
 end
 
-local function quietly(buf, command, path)
+local function run_silently(buf, command, path)
   local problem
   api.nvim_buf_call(buf, function()
     local line = command .. " " .. vim.fn.fnameescape(path)
@@ -31,11 +31,11 @@ local function quietly(buf, command, path)
   end
 end
 
-local function written(buf, range, arguments)
+local function written_bytes(buf, range, arguments)
   return with_file(function(path)
     local flags = vim.o.cpoptions
     vim.o.cpoptions = flags:gsub("[+F]", "") -- or the buffer would count as saved, or be renamed
-    local ok, problem = pcall(quietly, buf, range .. "write " .. arguments, path)
+    local ok, problem = pcall(run_silently, buf, range .. "write " .. arguments, path)
     vim.o.cpoptions = flags
     assert(ok, problem)
     local file = assert(io.open(path, "rb"))
@@ -50,7 +50,7 @@ local function read_into(buf, bytes, arguments)
     local file = assert(io.open(path, "wb"))
     assert(file:write(bytes))
     assert(file:close())
-    quietly(buf, "read ++edit " .. arguments, path)
+    run_silently(buf, "read ++edit " .. arguments, path)
   end)
   local lines = api.nvim_buf_get_lines(buf, 1, -1, true)
   api.nvim_buf_set_lines(buf, 0, 1, true, {})
@@ -67,7 +67,7 @@ local function parse(bytes, arguments)
     for _, name in ipairs(FORMAT_OPTIONS) do
       text[name] = options[name]
     end
-    text.exact = select(2, pcall(written, buf, "", "")) == bytes
+    text.exact = select(2, pcall(written_bytes, buf, "", "")) == bytes
     return text
   end)
   pcall(api.nvim_command, "noautocmd bwipeout! " .. buf)
@@ -84,7 +84,7 @@ end
 local function replace_lines(buf, new)
   local old = api.nvim_buf_get_lines(buf, 0, -1, true)
   local head, tail, shorter = 0, 0, math.min(#old, #new)
-  if #old > 1 then -- a lone empty line may be no line at all
+  if #old > 1 then -- an empty buffer also gives one empty line
     while head < shorter and old[head + 1] == new[head + 1] do
       head = head + 1
     end
@@ -122,7 +122,7 @@ end
 --- The bytes that :write would give for lines `first` to `last`, or for all. Raises an error
 --- where :write would put a stand-in for a character that the encoding lacks.
 function M.encode(buf, arguments, first, last)
-  local bytes = written(buf, first and ("%d,%d"):format(first, last) or "", arguments)
+  local bytes = written_bytes(buf, first and ("%d,%d"):format(first, last) or "", arguments)
   local encoding = arguments:match("%+%+enc=(%S+)") or vim.bo[buf].fileencoding
   if encoding ~= "" and encoding ~= "utf-8" and not vim.bo[buf].binary then
     local format = arguments:match("%+%+ff=(%S+)") or vim.bo[buf].fileformat

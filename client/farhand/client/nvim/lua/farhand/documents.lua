@@ -2,7 +2,8 @@
 --
 -- A document has `buf`, `name`, `host` and `path`, and these as they become known:
 --   version      of the file, as last read or saved; nil until it has been read
---   theirs       a later version that the user has been told of, which :w! may overwrite
+--   reported     the version that the watch last reported, until it is acted on
+--   conflicting  a later version that the user has been told of, which :w! may overwrite
 --   unconfirmed  the bytes of saves that may or may not have landed, as a set
 --   entries      of a directory
 --   renamed      if the buffer got its name from :saveas or :file, and is not yet saved
@@ -14,7 +15,7 @@ local api = vim.api
 local M = {}
 
 local FIRST_RETRY_MS, LAST_RETRY_MS = 1000, 30000
-local PASSING_TROUBLE = { no_daemon = true, cancelled = true, unreachable = true, config = true }
+local TEMPORARY_ERRORS = { no_daemon = true, cancelled = true, unreachable = true, config = true }
 local documents = {}
 
 function M.get(buf)
@@ -32,7 +33,7 @@ function M.params(document, more)
 end
 
 --- A document that belongs to no buffer, or nil if `name` is no URL.
-function M.describe(name)
+function M.from_url(name)
   local place = url.parse(name)
   return place and vim.tbl_extend("error", place, { name = name, unconfirmed = {} })
 end
@@ -46,25 +47,26 @@ local function close(buf)
   end
 end
 
-function M.attach(buf)
+--- `refresh(document)` is called when the watch reports a version other than the buffer's.
+function M.attach(buf, refresh)
   close(buf)
   -- A host's text stays off this disk, and this machine's .editorconfig does not apply to it.
   vim.bo[buf].swapfile, vim.bo[buf].undofile, vim.b[buf].editorconfig = false, false, false
-  local document = M.describe(api.nvim_buf_get_name(buf))
+  local document = M.from_url(api.nvim_buf_get_name(buf))
   if document then
-    document.buf, document.sudo = buf, vim.b[buf].farhand_sudo and true
+    document.buf, document.sudo, document.refresh = buf, vim.b[buf].farhand_sudo and true, refresh
     documents[buf] = document
   end
   return document
 end
 
---- Refresh the buffer if the watch has news and nothing else is under way.
-local function catch_up(document)
-  if M.is_open(document) and document.news and not document.busy then
-    local version = document.news
-    document.news = nil
+--- Refresh the buffer if the watch has reported a version and no read or save is running.
+local function refresh_if_due(document)
+  if M.is_open(document) and document.reported and not document.busy then
+    local version = document.reported
+    document.reported = nil
     if version ~= document.version then
-      require("farhand.reading").refresh(document)
+      document.refresh(document)
     end
   end
 end
@@ -77,20 +79,20 @@ function M.watch(document, retry_ms)
   end
   retry_ms = retry_ms or FIRST_RETRY_MS
   document.watch = rpc.background:call("watch", M.params(document), function(problem)
-    -- Anything else, such as a login that needs a password, waits until the user comes back.
-    if PASSING_TROUBLE[problem.code] then
+    -- After other errors, such as a missing password, the watch restarts on BufEnter.
+    if TEMPORARY_ERRORS[problem.code] then
       vim.defer_fn(function()
         M.watch(document, math.min(2 * retry_ms, LAST_RETRY_MS))
       end, retry_ms)
     end
   end, function(change)
-    retry_ms, document.news = FIRST_RETRY_MS, change.version
-    catch_up(document)
+    retry_ms, document.reported = FIRST_RETRY_MS, change.version
+    refresh_if_due(document)
   end)
 end
 
---- News could not be acted on. A watch tells it only once, so let a new one tell it again.
-function M.ask_again(document)
+--- For when a refresh has failed. A watch reports each version once, but a new watch repeats it.
+function M.restart_watch(document)
   rpc.background:cancel(document.watch)
 end
 
@@ -99,7 +101,7 @@ function M.release(document)
   document.busy = nil
   M.watch(document)
   vim.schedule(function()
-    catch_up(document)
+    refresh_if_due(document)
   end)
 end
 
@@ -117,8 +119,8 @@ function M.fetch(connection, document, done)
   end)
 end
 
---- The buffer now equals the file, so the undo tree's other states do not. Only a :write can
---- tell it that; without one, `u` would lead to old text that counts as unmodified.
+--- Record in the undo tree that the current state is the saved one. Only a :write does that;
+--- without one, `u` would lead to old text that counts as unmodified.
 function M.mark_unmodified(document)
   document.marking = true
   api.nvim_buf_call(document.buf, function()
@@ -129,7 +131,7 @@ function M.mark_unmodified(document)
 end
 
 --- Run the user's autocommands, as Neovim would for a local file.
-function M.announce(document, event)
+function M.run_autocommands(document, event)
   -- The gzip plugin would unpack the buffer, and then fail to pack it for the save.
   if vim.fn.exists("#gzip#BufReadPost#*." .. (document.path:match("%.(%w+)$") or "")) == 0 then
     api.nvim_buf_call(document.buf, function()

@@ -38,10 +38,10 @@ end
 
 local function show(params, result)
   local items = vim.tbl_map(function(match)
-    local text = ui.tamed((match.text:sub(1, 4 * MAX_LINE_CHARACTERS):gsub("\t", " ")))
+    local text = ui.sanitized((match.text:sub(1, 4 * MAX_LINE_CHARACTERS):gsub("\t", " ")))
     return {
       bufnr = vim.fn.bufadd(url.format(params.host, url.join(result.base, match.path))),
-      module = ui.tamed(match.path),
+      module = ui.sanitized(match.path),
       lnum = match.line,
       text = vim.fn.strcharpart(text, 0, MAX_LINE_CHARACTERS),
     }

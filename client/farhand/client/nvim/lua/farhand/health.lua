@@ -1,6 +1,5 @@
 -- :checkhealth farhand
 local rpc = require("farhand.rpc")
-local ui = require("farhand.ui")
 
 local M = {}
 
@@ -12,18 +11,6 @@ local function report(kind, ...)
   return (health[kind] or health["report_" .. kind])(...)
 end
 
-local function ask_status()
-  local problem, status = { message = "the daemon does not answer" }, nil
-  local ended = false
-  rpc.background:call("status", {}, function(...)
-    ended, problem, status = true, ...
-  end)
-  ui.wait(function()
-    return ended
-  end, WAIT_MS)
-  return problem, status
-end
-
 function M.check()
   report("start", "farhand")
   local program = rpc.command()[1]
@@ -32,7 +19,9 @@ function M.check()
   end
   local installed = vim.trim(vim.fn.system(rpc.command("--version")))
   report("ok", ("%s at %s"):format(installed, program))
-  local problem, status = ask_status()
+  local problem, status = rpc.background:await(function(done)
+    return rpc.background:call("status", {}, done)
+  end, WAIT_MS)
   if problem then
     return report("error", problem.message, { "Run `farhand doctor`" })
   end

@@ -12,7 +12,7 @@ function M.label(entry)
   return entry.name .. (is_directory and "/" or "")
 end
 
--- By number, so that no name is ever part of a command.
+-- The buffer is opened by its number, so that a file's name is never part of a command.
 local function visit(document, path)
   local buf = vim.fn.bufadd(url.format(document.host, path))
   vim.bo[buf].buflisted = true
@@ -46,8 +46,8 @@ function M.show(document, result)
     table.insert(vim.endswith(label, "/") and directories or files, label)
   end
   document.entries, document.path = vim.list_extend(directories, files), result.path
-  document.version = "listed" -- `ls` gives none, so every report of the watch counts as news
-  local lines = vim.list_extend({ "../" }, vim.tbl_map(ui.tamed, document.entries))
+  document.version = "listed" -- `ls` gives none, so every report of the watch causes a refresh
+  local lines = vim.list_extend({ "../" }, vim.tbl_map(ui.sanitized, document.entries))
   content.show(document.buf, { lines = lines })
   if first then
     prepare(document)

@@ -40,7 +40,7 @@ local function show_file(document, problem, bytes, version)
     return explain(document, problem)
   end
   if bytes then
-    documents.announce(document, "BufReadPre")
+    documents.run_autocommands(document, "BufReadPre")
   end
   local text = content.decode(bytes or "", document.arguments)
   content.show(document.buf, text)
@@ -50,7 +50,7 @@ local function show_file(document, problem, bytes, version)
   document.version, vim.bo[document.buf].modifiable = version, true
   local size = bytes and ("%dL, %dB"):format(#text.lines, #bytes) or "[New]"
   ui.say(('"%s" %s%s'):format(document.name, text.binary and "[binary] " or "", size))
-  documents.announce(document, bytes and "BufReadPost" or "BufNewFile")
+  documents.run_autocommands(document, bytes and "BufReadPost" or "BufNewFile")
 end
 
 local function list(connection, document, show)
@@ -61,7 +61,7 @@ end
 --- BufReadCmd. The wait is for `:edit +42` and quickfix jumps; a slow host fills the buffer later.
 function M.open()
   local buf = api.nvim_get_current_buf()
-  local document = documents.attach(buf)
+  local document = documents.attach(buf, M.refresh)
   vim.bo[buf].modifiable = false
   if not document then
     return ui.fail("a name must be farhand://HOST/PATH")
@@ -73,7 +73,7 @@ function M.open()
     document.opening = documents.fetch(rpc.foreground, document, function(problem, ...)
       if problem and problem.code == "wrong_type" then
         document.opening = list(rpc.foreground, document, function(_, other, result)
-          local is_neither = other and other.code == "wrong_type" -- a device, say
+          local is_neither = other and other.code == "wrong_type" -- neither a file nor a directory
           show_directory(document, is_neither and problem or other, result)
         end)
       else
@@ -92,21 +92,21 @@ end
 
 local function reload(document, problem, bytes, version)
   if problem then
-    return documents.ask_again(document)
+    return documents.restart_watch(document)
   elseif version == document.version then
     return
   elseif document.unconfirmed[bytes] then
     document.version, document.unconfirmed = version, {}
   elseif not bytes or vim.bo[document.buf].modified then
-    if version ~= document.theirs then
-      ui.say(conflict.note(document, version), "WarningMsg")
+    if version ~= document.conflicting then
+      ui.say(conflict.record(document, version), "WarningMsg")
     end
   else
     content.show(document.buf, content.decode(bytes, document.arguments), true)
     documents.mark_unmodified(document)
-    document.version, document.theirs = version, nil
+    document.version, document.conflicting = version, nil
     ui.say(('"%s" reloaded'):format(document.name))
-    documents.announce(document, "FileChangedShellPost")
+    documents.run_autocommands(document, "FileChangedShellPost")
   end
 end
 
@@ -118,7 +118,7 @@ function M.refresh(document)
   end
   list(rpc.background, document, function(_, _, result)
     if not result then
-      return documents.ask_again(document)
+      return documents.restart_watch(document)
     end
     listing.show(document, result)
   end)
@@ -126,25 +126,20 @@ end
 
 --- FileReadCmd, as for `:read farhand://...`. Returns what went wrong, if anything.
 function M.insert()
-  local source, arguments = documents.describe(vim.fn.expand("<amatch>")), vim.v.cmdarg
+  local source, arguments = documents.from_url(vim.fn.expand("<amatch>")), vim.v.cmdarg
   if not source then
     return "a name must be farhand://HOST/PATH"
   end
-  local line, reply = vim.fn.line("'["), nil
-  local id = documents.fetch(rpc.foreground, source, function(problem, bytes)
-    reply = { problem = problem, bytes = bytes }
-  end)
-  local finished = ui.wait(function()
-    return reply ~= nil
+  local line = vim.fn.line("'[")
+  local problem, bytes = rpc.foreground:await(function(done)
+    return documents.fetch(rpc.foreground, source, done)
   end, INSERT_MS)
-  if not finished then
-    rpc.foreground:cancel(id)
+  if problem and problem.code == "gave_up" then
     return ("gave up waiting for %s"):format(source.host)
+  elseif not bytes then
+    return ui.sanitized(problem and problem.message or source.name .. " does not exist")
   end
-  if not reply.bytes then
-    return ui.tamed(reply.problem and reply.problem.message or source.name .. " does not exist")
-  end
-  api.nvim_buf_set_lines(0, line, line, true, content.decode(reply.bytes, arguments).lines)
+  api.nvim_buf_set_lines(0, line, line, true, content.decode(bytes, arguments).lines)
 end
 
 return M

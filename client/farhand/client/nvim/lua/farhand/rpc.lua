@@ -21,9 +21,9 @@ end
 
 -- Calls `done(problem, stdout)`.
 local function run(command, done)
-  local said = {}
+  local output = {}
   local function keep(_, lines, stream)
-    said[stream] = table.concat(lines, "\n"):gsub("\n$", ""):gsub("^farhand: ", "")
+    output[stream] = table.concat(lines, "\n"):gsub("\n$", ""):gsub("^farhand: ", "")
   end
   local started, job = pcall(vim.fn.jobstart, command, {
     stdin = "null",
@@ -32,18 +32,18 @@ local function run(command, done)
     on_stdout = keep,
     on_stderr = keep,
     on_exit = function(_, status)
-      said.ended = true
+      output.ended = true
       if status == 0 then
-        return done(nil, said.stdout or "")
+        return done(nil, output.stdout or "")
       end
-      done(failure("config", said.stderr ~= "" and said.stderr or "the daemon did not start"))
+      done(failure("config", output.stderr ~= "" and output.stderr or "the daemon did not start"))
     end,
   })
   if not started or job <= 0 then
     return done(failure("config", ("cannot run %s; run `farhand setup nvim`"):format(command[1])))
   end
   vim.defer_fn(function()
-    if not said.ended then
+    if not output.ended then
       vim.fn.jobstop(job)
     end
   end, START_MS)
@@ -88,13 +88,13 @@ function Connection:_connect()
           pipe:close()
           return self:_fail(failure("no_daemon", ("cannot reach %s: %s"):format(path, refusal)))
         end
-        self:_adopt(pipe, version)
+        self:_start_reading(pipe, version)
       end)
     )
   end)
 end
 
-function Connection:_adopt(pipe, version)
+function Connection:_start_reading(pipe, version)
   local unpack_next = vim.mpack.Unpacker()
   self.pipe = pipe
   pipe:read_start(function(_, chunk)
@@ -111,8 +111,8 @@ function Connection:_adopt(pipe, version)
       end
     end
   end)
-  -- If the greeting is refused, so is every call, with the same reason.
-  pipe:write(vim.mpack.encode({ REQUEST, 0, "hello", { self:_greeting(version) } }))
+  -- If `hello` is refused, so is every call, with the same reason.
+  pipe:write(vim.mpack.encode({ REQUEST, 0, "hello", { self:_hello_params(version) } }))
   pipe:write(self.unsent)
   self.unsent = nil
 end
@@ -127,7 +127,7 @@ function Connection:_fail(problem)
   end
 end
 
--- This runs where the editor may not be touched, so all that follows from it is scheduled.
+-- This runs in a libuv callback, where the editor's API is forbidden, so the rest is scheduled.
 function Connection:_receive(message)
   if message[1] == REPLY then
     local call = self.calls[message[2]]
@@ -141,7 +141,7 @@ function Connection:_receive(message)
   vim.schedule(function()
     if message[2] == "prompt" then
       local text = ui.ask(fields)
-      -- Another daemon would have given the same number to another question.
+      -- After a reconnect, this number could belong to another prompt.
       if fields.prompt and self.pipe == pipe then
         self:call("answer", { prompt = fields.prompt, text = text })
       end
@@ -151,7 +151,7 @@ function Connection:_receive(message)
   end)
 end
 
-function Connection:_greeting(version)
+function Connection:_hello_params(version)
   local env = vim.fn.environ()
   env[""] = nil
   return {
@@ -208,11 +208,26 @@ function Connection:gather(method, params, field, done)
   end)
 end
 
+--- Wait for the call that `start(done)` makes, and return its `problem, result`.
+--- If the wait ends first, the call is cancelled and the problem's code is `gave_up`.
+function Connection:await(start, limit_ms)
+  local reply
+  local id = start(function(problem, result)
+    reply = { problem = problem, result = result }
+  end)
+  ui.wait(function()
+    return reply ~= nil
+  end, limit_ms)
+  self:cancel(id)
+  reply = reply or { problem = failure("gave_up", "the daemon does not answer") }
+  return reply.problem, reply.result
+end
+
 local function new(prompts)
   return setmetatable({ prompts = prompts, calls = {}, last_id = 0 }, Connection)
 end
 
--- What the user did not ask for must not open a password prompt under their fingers.
+-- Calls that the user did not ask for use `background`, which never prompts for a password.
 M.foreground, M.background = new(true), new(false)
 
 return M

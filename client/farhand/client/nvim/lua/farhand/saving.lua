@@ -3,6 +3,7 @@
 local conflict = require("farhand.conflict")
 local content = require("farhand.content")
 local documents = require("farhand.documents")
+local reading = require("farhand.reading")
 local rpc = require("farhand.rpc")
 local ui = require("farhand.ui")
 local api = vim.api
@@ -60,7 +61,7 @@ end
 
 local function explain(document, problem)
   if problem.code == "stale" and document.buf then
-    return "not saved: " .. conflict.note(document, problem.version)
+    return "not saved: " .. conflict.record(document, problem.version)
   elseif problem.code == "stale" then
     return ("not saved: %s exists (add ! to overwrite)"):format(document.name)
   elseif UNKNOWN_OUTCOME[problem.code] then
@@ -71,31 +72,31 @@ local function explain(document, problem)
 end
 
 --- Send, and wait for a while. Returns what went wrong, or nil and whether it has ended.
---- `landed(late)` is called on success; `late` says that the :write has returned by then.
-local function carry_out(document, save, landed)
-  local ended, late, trouble = false, false, nil
+--- `on_saved(late)` is called on success; `late` says that the :write has returned by then.
+local function send_and_wait(document, save, on_saved)
+  local ended, late, message = false, false, nil
   document.busy = true
   send(document, save, function(problem, result)
-    ended, trouble = true, problem and ui.tamed(explain(document, problem))
+    ended, message = true, problem and ui.sanitized(explain(document, problem))
     if result then
-      document.version, document.theirs, document.unconfirmed = result.version, nil, {}
+      document.version, document.conflicting, document.unconfirmed = result.version, nil, {}
       ui.say(('"%s" %dB written'):format(document.name, #save.bytes))
     end
     documents.release(document)
     if result then
-      landed(late)
+      on_saved(late)
     elseif late then
-      ui.fail(trouble)
+      ui.fail(message)
     end
   end)
   late = not ui.wait(function()
     return ended
   end, WAIT_MS)
-  return trouble, not late
+  return message, not late
 end
 
 local function write_elsewhere(name, first, last)
-  local target = documents.describe(name)
+  local target = documents.from_url(name)
   if not target then
     return "a name must be farhand://HOST/PATH"
   end
@@ -105,8 +106,8 @@ local function write_elsewhere(name, first, last)
     return "not saved: " .. bytes
   end
   save.bytes = bytes
-  local trouble, ended = carry_out(target, save, function() end)
-  return trouble or not ended and ("still saving %s; do not quit yet"):format(name) or nil
+  local message, ended = send_and_wait(target, save, function() end)
+  return message or not ended and ("still saving %s; do not quit yet"):format(name) or nil
 end
 
 -- Changes whenever the bytes to be written would.
@@ -126,10 +127,10 @@ local function mark_saved(document, saved_stamp, late)
     documents.mark_unmodified(document)
   end
   vim.bo[buf].modified = changed
-  documents.announce(document, "BufWritePost")
+  documents.run_autocommands(document, "BufWritePost")
 end
 
-local function obstacle(document)
+local function why_unsavable(document)
   local free = ui.wait(function()
     return not document.busy
   end, WAIT_MS)
@@ -144,11 +145,11 @@ end
 
 local function write_document(document, force, arguments)
   local buf, was_modified = document.buf, vim.bo[document.buf].modified
-  local trouble = obstacle(document)
-  if trouble then
-    return trouble
+  local message = why_unsavable(document)
+  if message then
+    return message
   end
-  documents.announce(document, "BufWritePre")
+  documents.run_autocommands(document, "BufWritePre")
   local ok, bytes = pcall(content.encode, buf, arguments)
   if not ok then
     return "not saved: " .. bytes
@@ -156,22 +157,22 @@ local function write_document(document, force, arguments)
   local saved_stamp = stamp(buf)
   local save = {
     bytes = bytes,
-    version = force and document.theirs or document.version,
+    version = force and document.conflicting or document.version,
     overwrite = force and document.renamed,
     sudo = as_root or document.sudo,
   }
   vim.bo[buf].modified = true
   local ended
-  trouble, ended = carry_out(document, save, function(late)
+  message, ended = send_and_wait(document, save, function(late)
     document.renamed = nil
     mark_saved(document, saved_stamp, late)
   end)
   if not ended then
     ui.say(("Still saving to %s; the buffer stays modified until it is done"):format(document.host))
-  elseif trouble and not was_modified and not next(document.unconfirmed) then
+  elseif message and not was_modified and not next(document.unconfirmed) then
     vim.bo[buf].modified = not vim.deep_equal(stamp(buf), saved_stamp)
   end
-  return trouble
+  return message
 end
 
 --- BufWriteCmd. Returns what went wrong, if anything.
@@ -181,10 +182,10 @@ function M.write()
   if document and document.marking then
     vim.bo[buf].modified = false -- see documents.mark_unmodified
     return nil
-  elseif name ~= api.nvim_buf_get_name(buf) or not documents.describe(name) then
+  elseif name ~= api.nvim_buf_get_name(buf) or not documents.from_url(name) then
     return write_elsewhere(name)
   elseif not document then -- it was given this name by :saveas or :file
-    document = documents.attach(buf)
+    document = documents.attach(buf, reading.refresh)
     document.version, document.renamed, vim.bo[buf].modified = "absent", true, true
   end
   return write_document(document, vim.v.cmdbang == 1, vim.v.cmdarg)
@@ -196,7 +197,7 @@ function M.write_range()
 end
 
 function M.write_as_root(bang)
-  if not documents.describe(api.nvim_buf_get_name(0)) then
+  if not documents.from_url(api.nvim_buf_get_name(0)) then
     return ui.fail("this is not a farhand:// buffer")
   end
   as_root = true

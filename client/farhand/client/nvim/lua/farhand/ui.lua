@@ -11,19 +11,19 @@ local function now()
 end
 
 --- Text from a host, on one line and with no control characters.
-function M.tamed(text)
+function M.sanitized(text)
   return (text:gsub("%c", function(character)
     return ("^%c"):format(bit.bxor(character:byte(), 64))
   end))
 end
 
 local function echo(text, highlight)
-  vim.api.nvim_echo({ { M.tamed(text), highlight } }, true, {})
+  vim.api.nvim_echo({ { M.sanitized(text), highlight } }, true, {})
 end
 
---- Cut to fit, so that news never asks for Enter while the user is typing.
+--- The text is cut to fit, since a longer message would ask for Enter while the user types.
 function M.say(text, highlight)
-  text = M.tamed(text)
+  text = M.sanitized(text)
   local excess = vim.fn.strchars(text) - math.max(vim.v.echospace, 20)
   echo(excess > 0 and "<" .. vim.fn.strcharpart(text, excess + 1) or text, highlight or "None")
 end
@@ -36,7 +36,7 @@ end
 function M.ask(question)
   -- Each line names the host, so that a host cannot pose as another.
   local lines = vim.tbl_map(function(line)
-    return ("[%s] %s"):format(question.host, M.tamed(line))
+    return ("[%s] %s"):format(question.host, M.sanitized(line))
   end, vim.split(question.text, "\r?\n"))
   local text = table.concat(lines, "\n")
   if not question.prompt then
