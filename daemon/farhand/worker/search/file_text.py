@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from itertools import chain
 
 TYPE_CHECKING = False
@@ -13,13 +14,27 @@ if TYPE_CHECKING:
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 MAX_LINE_BYTES = 64 << 20
+_READ_BYTES = 1 << 20
 
 
 def read_text(call: Call, path: str) -> Iterator[bytes]:
-    with call.system.open(path) as file:
-        for chunk in as_utf8(file.chunks()):
-            call.check()
+    for chunk in as_utf8(_chunks(call, path)):
+        call.check()
+        yield chunk
+
+
+def _chunks(call: Call, path: str) -> Iterator[bytes]:
+    if not call.system.native:
+        with call.system.open(path) as file:
+            yield from file.chunks()
+        return
+    # The path was seen to be a regular file. A link that has replaced it must not be followed.
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW)
+    try:
+        while chunk := os.read(fd, _READ_BYTES):
             yield chunk
+    finally:
+        os.close(fd)
 
 
 def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
