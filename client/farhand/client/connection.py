@@ -104,7 +104,7 @@ class Connection:
             raise DaemonLost.during(method) from None
         except BaseException as error:
             if not isinstance(error, FarhandError):
-                self.close()  # which cancels the call
+                self.close()  # closing cancels the call
             raise
 
     def _send_first(self, request: bytes) -> None:

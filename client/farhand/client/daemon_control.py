@@ -48,18 +48,17 @@ def identify(seconds: float, *, start: bool = True) -> Fields:
 
 def stop() -> bool:
     """Return once the daemon has gone, with whether there was one."""
+    path = socket_path()
     with _deadline(_STOP_SECONDS, "has not stopped"):
-        pid = instance.holder(socket_path())
+        pid = instance.holder(path)
         try:
             _call("shutdown", start=False)
         except FarhandError as error:
             if error.code not in ("unreachable", "outcome_unknown"):
                 raise
         else:
-            pid = pid or instance.holder(
-                socket_path()
-            )  # systemd may have started it for this very call
+            pid = pid or instance.holder(path)  # systemd may have started it for this very call
         # The lock may never be seen free, since another client can start a daemon at once.
-        while pid is not None and instance.holder(socket_path()) == pid:
+        while pid is not None and instance.holder(path) == pid:
             time.sleep(0.02)
     return pid is not None

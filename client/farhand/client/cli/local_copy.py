@@ -80,7 +80,7 @@ class LocalCopy:
         stamp = self.stamp()
         if stamp is None or (self._digest is None and stamp == self.fetched_stamp):
             return
-        # The editor may save again at any timestamp, so what is sent is a snapshot.
+        # The editor may save again at any moment, so what is sent is a snapshot.
         with tempfile.TemporaryFile(dir=self.file.parent) as snapshot:
             with suppress(FileNotFoundError), self.file.open("rb") as file:
                 shutil.copyfileobj(file, snapshot)

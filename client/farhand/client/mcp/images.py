@@ -8,9 +8,9 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 MAX_SIDE_PIXELS = 2000
 MAX_BASE64_BYTES = 4_718_592
-MAX_SOURCE_PIXELS = 64_000_000  # a few bytes can claim gigabytes of them
+MAX_SOURCE_PIXELS = 64_000_000  # a tiny file can declare a size that takes gigabytes
 _SENT_AS_THEY_ARE = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
-_DECODERS = (*_SENT_AS_THEY_ARE, "GIF", "BMP")  # the host's bytes reach no other
+_DECODERS = (*_SENT_AS_THEY_ARE, "GIF", "BMP")  # Pillow's other decoders never see a host's bytes
 
 Image.MAX_IMAGE_PIXELS = None  # `_fitted` has a lower limit, with a clearer message
 

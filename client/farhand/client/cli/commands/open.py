@@ -28,7 +28,7 @@ _QUICK_EXIT_SECONDS = 2
 
 def _start_editor(copy: LocalCopy) -> subprocess.Popen[bytes]:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # The variable is shell code, by convention. The file's name is not.
+    # The variable is shell code by convention, but the file's name is passed as an argument.
     return subprocess.Popen(["/bin/sh", "-c", f'trap : INT QUIT; {editor} "$@"', "sh", copy.file])
 
 
