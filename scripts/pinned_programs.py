@@ -20,8 +20,8 @@ _WITH_GIL = r"python_abi[build='^.*_cp\d+$']"
 # Each environment's packages, and the programs that it provides with their names in its bin.
 ENVIRONMENTS = {
     "current": (
-        ["nvim>=0.11", "fd-find>=10", "ripgrep>=14", "nodejs>=22.19"],
-        {"nvim-current": "nvim", "fd-current": "fd", "rg-current": "rg", "node": "node"},
+        ["nvim>=0.11", "ripgrep>=14", "nodejs>=22.19"],
+        {"nvim-current": "nvim", "rg-current": "rg", "node": "node"},
     ),
     "python3.8": (["python=3.8"], {"python3.8": "python3.8"}),
     "python3.11": (["python=3.11"], {"python3.11": "python3.11"}),

@@ -64,7 +64,7 @@ def _machine():
         platform.freedesktop_os_release()["PRETTY_NAME"],
         f"Python {platform.python_version()}",
         f"OpenSSH {_version('ssh', '-V')}",
-        *(f"{name} {_version(name, '--version')}" for name in ("rsync", "rg", "fd")),
+        *(f"{name} {_version(name, '--version')}" for name in ("rsync", "rg")),
         f"portal-mcp-server {PORTAL_VERSION}",
         f"ssh-mcp {SSH_MCP_VERSION}",
     ]

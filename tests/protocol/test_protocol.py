@@ -72,15 +72,15 @@ def test_messages_survive_any_split(all_params, size):
 
 @given(st.lists(maps, max_size=4), st.integers(1, 40))
 def test_frames_survive_any_split(all_fields, size):
-    data = b"".join(framing.encode(framing.DATA, 7, fields) for fields in all_fields)
+    data = b"".join(framing.encode(7, fields) for fields in all_fields)
     frames = in_pieces(framing.Decoder(), data, size)
-    assert [fields for _, _, fields, _ in frames] == all_fields
+    assert [fields for _, fields, _ in frames] == all_fields
     assert sum(size for *_, size in frames) == len(data)
 
 
 def test_long_strings_travel_raw():
     fields = {"first": b"\0", "rows": [{"text": "\udcff\x01é" * 1_000_000}], "last": b"z"}
-    assert framing.Decoder().feed(framing.encode(framing.DATA, 1, fields))[0][2] == fields
+    assert framing.Decoder().feed(framing.encode(1, fields))[0][1] == fields
 
 
 @st.composite
@@ -104,14 +104,14 @@ def test_damaged_messages_are_refused_or_well_formed(data):
 
 
 @hypothesis_settings(max_examples=400)
-@given(damaged(lambda fields: framing.encode(framing.DATA, 1, fields | {"b": b"raw"})))
+@given(damaged(lambda fields: framing.encode(1, fields | {"b": b"raw"})))
 def test_damaged_frames_are_refused_or_well_formed(data):
     try:
         frames = framing.Decoder().feed(data)
     except framing.FrameError as error:
         assert str(error)
     else:
-        assert all(isinstance(fields, dict) and size <= len(data) for _, _, fields, size in frames)
+        assert all(isinstance(fields, dict) and size <= len(data) for _, fields, size in frames)
 
 
 @hypothesis_settings(max_examples=400)

@@ -10,10 +10,12 @@ import socket
 import subprocess
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
 import trio
+
+from farhand.protocol.errors import FarhandError
 
 _RECEIVE_BYTES = 1 << 20
 _KEPT_ERROR_BYTES = 4096
@@ -111,6 +113,8 @@ class Pipe(ABC):
         self.errors = b""  # the end of its stderr
         self._error_bytes = 0
         self._early: list[bytes] = []
+        # Starts another command on the same login, where the transport can do that.
+        self.open_sibling: Callable[[Sequence[str]], Awaitable[Pipe]] | None = None
         self.receiver: Callable[[bytes], None] = self._early.append
 
     @abstractmethod
@@ -133,9 +137,17 @@ class Pipe(ABC):
         if self._error_bytes > _MAX_ERROR_BYTES:
             self.close()
 
-    def last_words(self) -> str:
+    def error_text(self) -> str:
         lines = self.errors.decode(errors="replace").splitlines()
         return "\n".join(line.rstrip() for line in lines if line.strip(" @"))
+
+    def failure(self) -> FarhandError:
+        """Why it ended before its command had answered."""
+        reason = self.error_text() or "the session ended before a worker started"
+        return FarhandError("unreachable", reason)
+
+    def close_if_silent_for(self, seconds: float) -> None:  # noqa: B027 (optional)
+        """Have the transport watch for a dead peer, if it does not do so anyway."""
 
     def close(self) -> None:
         if not self.ended:
@@ -199,7 +211,9 @@ class ProcessPipe(Pipe):
                 readers.start_soon(self._read_errors)
                 while data := await self._stream.receive():
                     self.receiver(data)
-                readers.cancel_scope.deadline = trio.current_time() + 0.2  # for its last words
+                readers.cancel_scope.deadline = (
+                    trio.current_time() + 0.2
+                )  # for the rest of its stderr
         finally:
             self.close()
         with trio.move_on_after(_EXIT_SECONDS):

@@ -8,8 +8,7 @@ Report = dict[str, Any]
 
 
 class Result(TypedDict):
-    host: str
-    display: NotRequired[str]
+    host: NotRequired[str]  # Every client gets it, but a worker leaves it to the daemon.
 
 
 class Skipped(TypedDict):
@@ -17,7 +16,7 @@ class Skipped(TypedDict):
     reason: str
 
 
-class Output(TypedDict):
+class Output(Result):
     stdout: str
     stderr: str
     truncated: bool
@@ -27,7 +26,7 @@ class Output(TypedDict):
     full_output_complete: bool
 
 
-class BashResult(Result, Output):
+class BashResult(Output):
     exit_code: int
     signal: int | None
     seconds: float
@@ -38,10 +37,7 @@ class Image(TypedDict):
     data: bytes
 
 
-class ReadResult(Result):
-    path: str
-    version: str
-    size: int
+class Page(Result):
     truncated: bool
     next_offset: int | None
     text: NotRequired[str]
@@ -57,6 +53,11 @@ class PathResult(Result):
     path: str
 
 
+class ReadResult(PathResult, Page):
+    version: str
+    size: int
+
+
 class WriteResult(PathResult):
     version: str
     size: int
@@ -64,7 +65,7 @@ class WriteResult(PathResult):
     in_place: bool
 
 
-class EditResult(WriteResult):
+class EditReport(TypedDict):
     diff: str
     diff_truncated: bool
     first_changed_line: int
@@ -72,17 +73,27 @@ class EditResult(WriteResult):
     folded: list[int]
 
 
-class ListingResult(PathResult):
+class EditResult(WriteResult, EditReport):
+    pass
+
+
+class Counted(Result):
     truncated: bool
     truncated_by: NotRequired[Literal["limit", "bytes"]]
     count: int
+
+
+class ListingResult(PathResult, Counted):
     hidden: int
 
 
-class SearchResult(ListingResult):
-    base: str
+class Skips(TypedDict):
     skipped: list[Skipped]
     skipped_count: int
+
+
+class SearchResult(ListingResult, Skips):
+    base: str
     engine: str
 
 
@@ -103,13 +114,16 @@ class GrepResult(SearchResult):
     lines_truncated: bool
 
 
-class Metadata(TypedDict):
+class LinkTarget(Result, total=False):
+    target: str
+    target_type: Kind
+
+
+class Metadata(LinkTarget):
     type: Kind
     size: int
     mtime: float
     mode: int
-    target: NotRequired[str]
-    target_type: NotRequired[Kind]
 
 
 class Entry(Metadata):
@@ -138,7 +152,7 @@ class CopyResult(PathResult):
     failed: list[Skipped]
 
 
-class Job(TypedDict):
+class JobResult(Result):
     job: str
     command: str
     state: Literal["running", "exited", "lost"]
@@ -146,12 +160,8 @@ class Job(TypedDict):
     started: float
 
 
-class JobResult(Result, Job):
-    pass
-
-
 class JobListResult(Result):
-    jobs: list[Job]
+    jobs: list[JobResult]
 
 
 class JobLogsResult(JobResult):

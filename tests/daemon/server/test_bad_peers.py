@@ -116,36 +116,42 @@ IMPOSTOR = """#!{python}
 import os, struct, sys
 from farhand.worker.contract.framing import *
 out = sys.stdout.buffer
-def send(kind, call, fields):
-    out.write(encode(kind, call, fields)); out.flush()
+def send(call, kind, **fields):
+    out.write(encode(call, dict(kind=kind, files=[["/", None]], would_block=[], **fields)))
+    out.flush()
 out.write(f"{{sys.argv[-2]}}\\n".encode()); out.flush()
 while os.read(0, 1) != b"\\n": pass
 out.write(f"{{sys.argv[-2]}}-ready\\n".encode())
 facts = dict(home="/", login_directory="/", machine="m", epoch=None, description="", native=True)
-send(RESULT, 0, facts)
+send(0, "succeeded", result=facts)
 decoder = Decoder()
 while data := os.read(0, 65536):
-    for kind, call, fields, _ in decoder.feed(data):
-        if kind == CALL and fields["tool"] != "ping":
+    for call, fields, _ in decoder.feed(data):
+        if fields["kind"] == "start" and fields["operation"] != "host_ping":
             {misdeed}
 """
-PAGE = (
-    "dict(path='/', version='v', size=0, truncated=False, next_offset=None, places=[['/', None]])"
-)
+PAGE = "dict(path='/', version='v', size=0, truncated=False, next_offset=None)"
 
 
 @pytest.mark.parametrize(
     ("misdeed", "code"),
     [
-        ("while True: send(DATA, call, dict(data=bytes(1 << 20), version='v'))", "unreachable"),
+        (
+            "while True: send(call, 'part', part=dict(data=bytes(1 << 20), version='v'))",
+            "unreachable",
+        ),
         ("while True: out.write(os.urandom(65536))", "unreachable"),
         ("while True: os.write(2, bytes(65536))", "unreachable"),
-        ("out.write(struct.pack('>BIII', RESULT, call, 2, 1 << 31)); out.flush()", "unreachable"),
-        ("send(RESULT, call + 99, {})", "unreachable"),
-        (f"send(RESULT, call, {PAGE} | dict(text=5))", "io_error"),
-        (f"send(RESULT, call, {PAGE} | dict(size=1 << 80))", "io_error"),
-        (f"send(RESULT, call, {PAGE} | dict(text='\\ud800'))", "io_error"),
-        ("send(ERROR, call, dict(code=[], message={}))", "io_error"),
+        ("out.write(struct.pack('>III', call, 2, 1 << 31)); out.flush()", "unreachable"),
+        ("send(call + 99, 'succeeded', result={})", "unreachable"),
+        (f"send(call, 'succeeded', result={PAGE} | dict(text=5))", "io_error"),
+        (f"send(call, 'succeeded', result={PAGE} | dict(size=1 << 80))", "io_error"),
+        (f"send(call, 'succeeded', result={PAGE} | dict(text='\\ud800'))", "io_error"),
+        ("send(call, 'failed', error=dict(code=[], message={}))", "io_error"),
+        ("send(call, 'wrong_locks')", "io_error"),
+        ("send(call, 'seal', seal=b'')", "io_error"),
+        ("send(call, 'no such kind')", "unreachable"),
+        ("send(call, 'used', size=1)", "unreachable"),
     ],
 )
 def test_a_host_that_lies_or_floods(sandbox, daemon, misdeed, code):
@@ -155,7 +161,7 @@ def test_a_host_that_lies_or_floods(sandbox, daemon, misdeed, code):
     sandbox.add_host("bad", python=impostor)
     wire = sandbox.connect()
     call = wire.send("read", host="bad", path="f", stream=True, timeout=60)
-    if "DATA" in misdeed:  # While nothing is being read, no more is asked for.
+    if "'part'" in misdeed:  # While nothing is being read, no more is asked for.
         wait_until(lambda: "more than it was asked" in sandbox.daemon_log())
     with fails(code):
         wire.wait(call)

@@ -15,6 +15,7 @@ from farhand.daemon.sh_host import parsing
 from farhand.daemon.sh_host.process import Output
 from farhand.daemon.sh_host.replies import Reply, ReplyDecoder, error_from
 from farhand.daemon.sh_host.system import ShellSystem
+from farhand.worker.system.primitives import HostLost
 
 MARKER = b"0123456789abcdef" * 2
 MOMENT = b"7 1970-01-01 00:00:07.000000005 +0000 "
@@ -114,5 +115,5 @@ def test_a_peer_that_is_no_shell_is_a_lost_connection():
     with ours, theirs:
         theirs.sendall(os.urandom(1000))
         threading.Timer(0.01, theirs.shutdown, [socket.SHUT_RDWR]).start()
-        with pytest.raises(ConnectionError):
+        with pytest.raises(HostLost):
             ShellSystem(ours)

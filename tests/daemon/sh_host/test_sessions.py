@@ -10,6 +10,7 @@ import pytest
 
 from farhand.daemon.sh_host.channel import Request
 from farhand.daemon.sh_host.system import ShellSystem
+from farhand.worker.system.primitives import HostLost
 from tests.daemon.sh_host.hosts import SHELLS, Host, finish, first_line, hang_up
 from tests.support.processes import is_alive
 from tests.support.programs import program
@@ -53,7 +54,7 @@ def test_hanging_up_kills_the_foreground_only_and_leaves_nothing(host, system, w
     wait_until((work / "done").exists)
     wait_until(lambda: not host.processes())
     for primitive in system.ping, lambda: system.stat("/"):
-        with pytest.raises(ConnectionError):
+        with pytest.raises(HostLost):
             primitive()
 
 
@@ -64,7 +65,7 @@ def test_waiting_callers_learn_of_a_lost_connection(host, system, work):
         wait_until((work / "started").exists)
         system.ping()
         system.close()
-    assert all(isinstance(call.exception(), ConnectionError) for call in calls)
+    assert all(isinstance(call.exception(), HostLost) for call in calls)
 
 
 def test_a_command_that_is_cut_off_does_not_run(host, work):
@@ -134,7 +135,7 @@ def test_evict_ends_the_holder_and_its_pending_commit(host, system, work):
         file.evict()
         assert not is_alive(holder.shell.pid) and not is_alive(int((work / "pid").read_text()))
         assert file.try_lock()
-    assert isinstance(commit.exception(), ConnectionError)
+    assert isinstance(commit.exception(), HostLost)
 
 
 def test_evict_spares_a_stranger_with_the_holder_s_pid(host, system, work):

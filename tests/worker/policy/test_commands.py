@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.policy.commands import screen_command
+from farhand.worker.commands.path_check import check_command
 from tests.support.policy import plant
 from tests.support.worker import make_call
 
@@ -18,7 +18,7 @@ def allows(tmp_path):
 
     def allows(command):
         try:
-            screen_command(call, command, str(tmp_path / "work"))
+            check_command(call, command, str(tmp_path / "work"))
         except FarhandError as error:
             if error.code != "denied":
                 raise

@@ -9,7 +9,7 @@ import pytest
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.paths import locate
-from farhand.worker.policy.links import Tracer
+from farhand.worker.policy.links import LinkResolver
 from farhand.worker.search.policy_filter import PolicyFilter
 from farhand.worker.system.native import NativeSystem
 from tests.support.policy import plant
@@ -81,8 +81,10 @@ def test_tracing_ends_where_the_kernel_does(tmp_path):
         root = plant(tmp_path / str(number), {"a/a/b": "", "a/b/a": "", "b/a": ""})
         for name in ("l", "m", "a/l", "a/m", "b/l"):
             os.symlink(f"{draw.choice([os.curdir, root])}/{path()}", root / name)
-        for trail in Tracer(NativeSystem()).trace([f"{root}/{path()}" for _ in range(40)]):
-            if os.path.exists(trail.path):
-                assert trail.real == os.path.realpath(trail.path)
+        for resolved in LinkResolver(NativeSystem()).resolve(
+            [f"{root}/{path()}" for _ in range(40)]
+        ):
+            if os.path.exists(resolved.path):
+                assert resolved.real == os.path.realpath(resolved.path)
                 compared += 1
     assert compared > 400

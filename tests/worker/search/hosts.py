@@ -12,10 +12,7 @@ from farhand.worker.tools.find import find
 from farhand.worker.tools.grep import grep
 from farhand.worker.tools.ls import ls
 from tests.support.busybox import link_applets
-from tests.support.worker import make_call
-
-_DEFAULTS = {"path": ".", "limit": None, "stream": False}
-_GREP_DEFAULTS = {"glob": None, "ignore_case": False, "literal": False, "context": 0}
+from tests.support.worker import make_call, search_request
 
 
 class _Machine(Machine):
@@ -41,8 +38,7 @@ class Host:
 
     def run(self, tool, cwd, *, rules=(), emitted=None, timeout=None, **params):
         call = make_call(cwd, machine=self.machine, rules=rules, emitted=emitted, timeout=timeout)
-        defaults = {**_DEFAULTS, **(_GREP_DEFAULTS if tool is grep else {})}
-        return json.loads(json.dumps(tool(call, **{**defaults, **params})))
+        return json.loads(json.dumps(tool(call, search_request(**params))))
 
     def find(self, cwd, pattern, **params):
         return self.run(find, cwd, pattern=pattern, **params)

@@ -15,13 +15,12 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.tools.grep import grep
 from tests.support.programs import CHECKOUT, program
 from tests.support.waiting import wait_until
-from tests.support.worker import make_call
+from tests.support.worker import make_call, search_request
 from tests.worker.search.hosts import Host, plant, without_engine
 
 NOBODY = 65534
 TOOLS = ("find", "grep", "ls")
-ENDLESS = {"pattern": "^(a+)+$", "glob": None, "ignore_case": False, "literal": False}
-ENDLESS.update(path="f", context=0, limit=None, stream=False)
+ENDLESS = {"pattern": "^(a+)+$", "path": "f"}
 
 
 def impostor(directory, name, behaviour):
@@ -119,7 +118,7 @@ def test_a_killed_child_is_reported(hosts, tmp_path):
     plant(tmp_path, {"f": "a" * 99 + "b"})
     call, before = make_call(tmp_path, machine=hosts["python"].machine, timeout=20), children()
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(grep, call, **ENDLESS)
+        running = pool.submit(grep, call, search_request(**ENDLESS))
         wait_until(lambda: children() - before)
         (child,) = children() - before
         os.kill(int(child), signal.SIGKILL)
@@ -149,7 +148,7 @@ def test_the_child_keeps_no_lock_and_dies_on_cancel(hosts, tmp_path):
         try:
             with open(tmp_path / "f") as held:
                 fcntl.flock(held, fcntl.LOCK_EX)
-                running = pool.submit(grep, call, **ENDLESS)
+                running = pool.submit(grep, call, search_request(**ENDLESS))
                 wait_until(lambda: children() - before)
             wait_until(lambda: can_lock(tmp_path / "f"))
         finally:
@@ -159,7 +158,7 @@ def test_the_child_keeps_no_lock_and_dies_on_cancel(hosts, tmp_path):
 
 def python38(code):
     roots = [str(CHECKOUT / root) for root in ("protocol", "daemon", ".")]
-    setup = f"import sys; sys.path[:0] = {roots}; from tests.support.worker import make_call\n"
+    setup = f"import sys; sys.path[:0] = {roots}; from tests.support.worker import *\n"
     setup += "".join(f"from farhand.worker.tools.{t} import {t}\n" for t in TOOLS)
     return [program("python3.8"), "-I", "-S", "-B", "-c", setup + code]
 
@@ -174,7 +173,7 @@ def is_running(pid):
 def test_the_child_does_not_outlive_a_killed_worker(tmp_path):
     plant(tmp_path, {"f": "a" * 99 + "b"})
     code = f"call = make_call('{tmp_path}'); call.machine.program = lambda *_: None\n"
-    with subprocess.Popen(python38(f"{code}grep(call, **{ENDLESS})")) as worker:
+    with subprocess.Popen(python38(f"{code}grep(call, search_request(**{ENDLESS}))")) as worker:
         try:
             wait_until(lambda: children(worker.pid))
             (child,) = children(worker.pid)
@@ -189,7 +188,6 @@ def test_the_tools_run_on_python_3_8(tmp_path, programs):
     search = {**ENDLESS, "pattern": r"\bé\b", "path": ".", "ignore_case": True}
     code = f"""
 call = make_call('{tmp_path}'); call.machine.program = lambda *_: {programs}
-rest = dict(path='.', limit=None, stream=False)
-results = find(call, pattern='?', **rest), grep(call, **{search!a}), ls(call, **rest)
-print([result['count'] for result in results], 'typing' in sys.modules)"""
-    assert subprocess.check_output(python38(code), text=True) == "[1, 1, 3] False\n"
+requests = search_request(pattern='?'), search_request(**{search!a}), search_request()
+print([tool(call, request)['count'] for tool, request in zip((find, grep, ls), requests)])"""
+    assert subprocess.check_output(python38(code), text=True) == "[1, 1, 3]\n"

@@ -5,10 +5,10 @@ import os
 import pytest
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.policy.seals import FORMAT, SEAL_NAME
+from farhand.worker.contract.rules import SEAL_FORMAT, SEAL_NAME
 from farhand.worker.tools.find import find
 from farhand.worker.tools.grep import grep
-from tests.support.worker import make_call
+from tests.support.worker import make_call, search_request
 from tests.worker.search.hosts import plant
 
 
@@ -55,26 +55,21 @@ def digest(text):
 
 def test_under_a_seal_only_verified_bytes_are_searched(host, tmp_path):
     files = {name: {"sha256": digest("hit")} for name in ("changed", "good")}
-    seal = json.dumps({"format": FORMAT, "files": files, "links": {}})
+    seal = json.dumps({"format": SEAL_FORMAT, "files": files, "links": {}})
     plant(tmp_path, {"a": "hit", "z": "hit"})
     plant(tmp_path / "s", {SEAL_NAME: seal, "good": "hit", "changed": "hit!", "added": "hit"})
 
-    def search(tool, pattern, verdicts, path="."):
+    def search(tool, pattern, refusal, path="."):
         rules = [(str(tmp_path / "s"), "sealed", "s", False)]
-        call = make_call(tmp_path, machine=host.machine, rules=rules)
-        call.guard.seals.verdicts.update(verdicts)
-        options = {"glob": None, "ignore_case": False, "literal": False, "context": 0}
-        options = options if tool is grep else {}
-        return tool(call, pattern=pattern, path=path, limit=None, stream=False, **options)
+        call = make_call(tmp_path, machine=host.machine, rules=rules, refusal=refusal)
+        return tool(call, search_request(pattern=pattern, path=path))
 
-    trusted = {digest(seal): None}
+    trusted = None
     result = search(grep, "hit", trusted)
     assert [match["path"] for match in result["matches"]] == ["a", "s/good", "z"]
     assert result["hidden"] == search(grep, "nothing", trusted)["hidden"] == 2
     assert search(find, "added", trusted)["paths"] == []
     assert search(find, "nothing", trusted)["hidden"] == 1
-    assert search(grep, "hit", {digest(seal): "is forged"})["count"] == 2
+    assert search(grep, "hit", "is forged")["count"] == 2
     with pytest.raises(FarhandError, match="has changed"):
         search(grep, "hit", trusted, "s/changed")
-    with pytest.raises(FarhandError, match="must check a seal"):
-        search(grep, "hit", {})

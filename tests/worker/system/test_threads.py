@@ -1,25 +1,13 @@
-"""The worker's threads on a system without epoll, such as macOS."""
-
-import sys
+"""A call never waits for another, whatever that one is stuck on."""
 
 from tests.support.waiting import wait_until
 from tests.support.wire import fails
 
-WITHOUT_EPOLL = """#!/bin/sh
-stage=$6
-shift 6
-exec {python} -I -S -X utf8 -c "import select; del select.epoll; $stage" "$@"
-"""
-
 
 def test_calls_overlap_and_the_worker_ends_with_its_link(sandbox):
-    python = sandbox.new_directory() / "python"
-    python.write_text(WITHOUT_EPOLL.format(python=sys.executable))
-    python.chmod(0o755)
-    sandbox.add_host("box", python=python)
+    sandbox.add_host("box")
     wire = sandbox.connect()
     wire.defaults = {"host": "box"}
-    assert "eventpoll" not in wire.call("bash", command="ls -l /proc/$PPID/fd")["stdout"]
 
     stuck = [wire.send("bash", command="echo; sleep 600", stream=True) for _ in range(5)]
     for call in stuck:
@@ -33,7 +21,7 @@ def test_calls_overlap_and_the_worker_ends_with_its_link(sandbox):
         wire.wait(stuck[0])
 
     def running():
-        return [c for c in sandbox.processes().values() if "epoll" in c or "sleep 600" in c]
+        return [c for c in sandbox.processes().values() if "-X utf8 -c" in c or "sleep 600" in c]
 
     assert running()
     sandbox.kill_daemon()

@@ -10,6 +10,7 @@ import tempfile
 import time
 
 from farhand.protocol.errors import FarhandError
+from farhand.protocol.requests import Replacement
 from farhand.worker.text.edit import apply_edits
 from farhand.worker.text.paging import page
 
@@ -42,7 +43,7 @@ def report(name, work, repeat=1):
 
 
 def time_edit(name, original, pairs, replace_all=False, repeat=1):
-    edits = [{"old_text": old, "new_text": new, "replace_all": replace_all} for old, new in pairs]
+    edits = [Replacement(old_text=old, new_text=new, replace_all=replace_all) for old, new in pairs]
     report(name, lambda check: apply_edits(original, edits, "file", check), repeat)
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from farhand.protocol.errors import FarhandError
@@ -18,7 +20,7 @@ def as_bytes(text):
 def edit(original, *edits, label="f", check=proceed):
     """Apply edits given as (old, new) or (old, new, ALL)."""
     fields = [
-        {"old_text": as_bytes(old), "new_text": as_bytes(new), "replace_all": bool(rest)}
+        SimpleNamespace(old_text=as_bytes(old), new_text=as_bytes(new), replace_all=bool(rest))
         for old, new, *rest in edits
     ]
     return apply_edits(as_bytes(original), fields, label, check)

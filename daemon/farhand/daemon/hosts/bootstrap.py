@@ -18,13 +18,13 @@ from pathlib import Path
 import trio
 
 from farhand import worker
-from farhand.daemon.hosts.link import Greeting, Link, LinkLost, checked
+from farhand.daemon.hosts.link import Link, LinkLost
 from farhand.daemon.pipes import Duplex, Pipe, ProcessPipe
 from farhand.protocol import errors
 from farhand.protocol.errors import FarhandError
 
 NO_PYTHON = "none"
-_PYTHONS = "python3 " + " ".join(f"python3.{minor}" for minor in range(14, 7, -1)) + " python"
+_PYTHONS = "python3 " + " ".join(f"python3.{minor}" for minor in range(16, 7, -1)) + " python"
 _FLAGS = ("-I", "-S", "-X", "utf8", "-c")
 # No quote, backslash, dollar or `!`: this passes through the login shell, whichever that is.
 _FIRST_STAGE = (
@@ -36,10 +36,6 @@ _MAX_NOISE_BYTES = 1 << 20
 _MAX_SHELL_BACKLOG_BYTES = 128 << 20
 
 
-class NoWorker(Exception):
-    """The pipe ended before a worker answered. Its `last_words` may say why."""
-
-
 def sources() -> dict[str, str]:
     """The worker's modules by name."""
     root = Path(worker.__file__).parent
@@ -47,7 +43,11 @@ def sources() -> dict[str, str]:
     found[errors.__name__] = Path(errors.__file__).read_text("utf-8")
     for path in sorted(root.rglob("*.py")):
         name = ".".join(path.relative_to(root).with_suffix("").parts)
-        found[f"{worker.__name__}.{name}"] = path.read_text("utf-8")
+        if name not in (
+            "contract.messages",
+            "contract.operations",
+        ):  # these are only for mypy there
+            found[f"{worker.__name__}.{name}"] = path.read_text("utf-8")
     return found
 
 
@@ -60,18 +60,15 @@ def payload() -> bytes:
 
 
 class Boot:
-    """One attempt to start a worker: run `command` or `local_argv`, then `finish` on its pipe."""
+    """One attempt to start a worker: have a transport run `argv`, then `finish` on its pipe."""
 
     def __init__(self, python: str | None = None) -> None:
         self._python = python
         self._token = f"farhand-{os.urandom(8).hex()}"
 
-    @property
-    def local_argv(self) -> list[str]:
-        return [sys.executable, *_FLAGS, _FIRST_STAGE, self._token, ""]
-
-    @property
-    def command(self) -> str:
+    def argv(self, known_python: str | None = None) -> list[str]:
+        if known_python is not None:
+            return [known_python, *_FLAGS, _FIRST_STAGE, self._token, ""]
         # 0 is a worker's own end, and 137 its death; anything else is a Python that will not do.
         attempts = (
             f'for p in {self._python or _PYTHONS}; do command -v "$p" >/dev/null || continue; '
@@ -80,12 +77,12 @@ class Boot:
         )
         shell = f"echo {self._token}-sh; exec sh"
         if self._python == NO_PYTHON:
-            return f"sh -c '{shell}'"
+            return ["sh", "-c", shell]
         complaint = f'echo "{self._python}, set in config.toml, is not Python 3.8 or newer" >&2'
-        return f"sh -c '{attempts}{complaint if self._python else shell}'"
+        return ["sh", "-c", attempts + (complaint if self._python else shell)]
 
     async def finish(self, pipe: Pipe, tasks: trio.Nursery, *, eager: bool = True) -> Link:
-        """Takes over `pipe`. `eager` saves a round trip, where nothing else will read stdin."""
+        """Takes over the pipe. `eager` saves a round trip, where nothing else will read stdin."""
         try:
             stage, rest = await self._await_stage(pipe, eager and self._python != NO_PYTHON)
             if stage == b"-sh":
@@ -95,13 +92,13 @@ class Boot:
             link.receive(rest)
             pipe.listen(link.receive)
             await link.hello.finished()
-            link.greeting = checked(link.hello.result(), Greeting)
+            link.greeting = link.hello.result()
             link.round_trip = 1.0  # until a call has measured it
             return link
         except BaseException as error:
             pipe.close()
-            if isinstance(error, LinkLost):
-                raise NoWorker from error
+            if isinstance(error, (LinkLost, EOFError)):
+                raise pipe.failure() from error
             raise
 
     async def _await_stage(self, pipe: Pipe, eager: bool) -> tuple[bytes, bytes]:
@@ -132,7 +129,7 @@ class Boot:
             await done.wait()
         if stage is None or pipe.ended:
             pipe.errors = bytes(seen[-500:]) + b"\n" + pipe.errors
-            raise NoWorker
+            raise EOFError
         return stage, bytes(seen)
 
     def _drive_shell(self, shell: Pipe, early: bytes, tasks: trio.Nursery) -> Pipe:

@@ -2,9 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 import msgspec
 import trio
@@ -12,29 +12,23 @@ import trio
 from farhand.daemon.hosts.pacing import Pacer
 from farhand.daemon.pipes import Pipe, Wakeup
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract import framing
+from farhand.protocol.methods import Operation, RequestT, ResultT
+from farhand.worker.contract import framing, messages, operations
+from farhand.worker.contract.rules import PathRule
 
-Fields = dict[str, Any]
 T = TypeVar("T")
-Short = Annotated[str, msgspec.Meta(max_length=4096)]
+# Takes a seal, and gives the reason to refuse it, if there is one.
+JudgeSeal = Callable[[bytes], Awaitable[str | None]]
 
 _FORGET_SECONDS = 0.5
-
-
-class Greeting(msgspec.Struct, frozen=True):
-    home: Short
-    login_directory: Short
-    machine: Short
-    epoch: Short | None
-    description: Short
-    native: bool
+_SHAPES = {get_args(s.__annotations__["kind"])[0]: s for s in get_args(messages.FromWorker)}
 
 
 @dataclass(frozen=True, eq=False)
-class Guard:
-    """Path rules for a worker to apply. Each is sent to a link once."""
+class PathRules:
+    """Rules for a worker to apply. Each such object is sent to a link once."""
 
-    rules: tuple[tuple[str, str, str, bool], ...]
+    rules: tuple[PathRule, ...]
 
 
 class LinkLost(FarhandError):
@@ -49,28 +43,39 @@ def checked(fields: object, shape: type[T]) -> T:
         raise FarhandError("io_error", f"the host sent a malformed reply: {error}") from error
 
 
-class RemoteCall:
+def _decoded(fields: Mapping[str, Any]) -> messages.FromWorker:
+    if (shape := _SHAPES.get(str(fields.get("kind")))) is None:
+        raise framing.FrameError("it sent an unknown kind of message")
+    message: messages.FromWorker = checked(fields, shape)
+    return message
+
+
+class RemoteCall(Generic[ResultT]):
     """A call in progress. Whoever starts one must see it to its end, or `abandon` it."""
 
-    def __init__(self, link: "Link", call_id: int, credit: int) -> None:
+    def __init__(self, link: "Link", call_id: int, shape: type[ResultT]) -> None:
         self.link = link
         self.id = call_id
         self.started = trio.current_time()
-        self.outcome: tuple[int, Fields] | None = None
+        self.ending: messages.Ending | None = None
         self.unused_input = 0
         self.abandoned = False
+        self.judge_seal: JudgeSeal | None = None
         self.news = Wakeup()
-        self._parts: deque[tuple[Fields, int]] = deque()
-        self._granted = credit
+        self._shape = shape
+        self._parts: deque[tuple[Mapping[str, Any], int]] = deque()
+        self._seal: bytes | None = None  # one that the worker is waiting to hear about
+        self._judging_failed: FarhandError | None = None
+        self._granted = link.download.window
         self._received = 0
         self._consumed = 0
 
     @property
     def over(self) -> bool:
-        return self.outcome is not None or self.link.closed
+        return self.ending is not None or self.link.closed
 
-    def accept(self, kind: int, fields: Fields, size: int) -> None:
-        if kind == framing.DATA:
+    def accept(self, message: messages.FromWorker, size: int) -> None:
+        if message["kind"] == "part":
             if self._received >= self._granted:
                 raise framing.FrameError("it sent more than it was asked for")
             if not self._received:
@@ -78,51 +83,67 @@ class RemoteCall:
             self._received += size
             self.link.download.delivered(size, self.link.round_trip)
             if not self.abandoned:
-                self._parts.append((fields, size))
-        elif kind == framing.USED:
-            used = fields.get("size")
-            if not isinstance(used, int) or not 0 < used <= self.unused_input:
+                self._parts.append((message["part"], size))
+        elif message["kind"] == "used":
+            if not 0 < message["size"] <= self.unused_input:
                 raise framing.FrameError("it acknowledged input that was never sent")
-            self.unused_input -= used
-        else:
-            self.outcome = kind, fields
+            self.unused_input -= message["size"]
+        elif message["kind"] == "seal":
+            if self.judge_seal is None:
+                raise framing.FrameError("it sent a seal that nobody asked for")
+            self._seal = message["seal"]
+        elif message["kind"] != "alive":
+            self.ending = message
         self.news.ring()
 
-    async def next_part(self) -> Fields | None:
-        """The next part of a stream, or None once the call is over."""
+    async def _await_news(self) -> None:
+        if self._seal is None or self.judge_seal is None:
+            return await self.news.wait()
+        seal, self._seal = self._seal, None
+        try:
+            self.link.send(self.id, messages.SealVerdict(await self.judge_seal(seal)))
+        except FarhandError as error:
+            self._judging_failed = error
+            self.cancel()
+
+    async def next_part(self) -> Mapping[str, Any] | None:
+        """The next part of a stream, not yet held to its shape, or None once the call is over."""
         while not self._parts:
+            if self._judging_failed is not None:
+                raise self._judging_failed
             if self.over:
                 return None
-            await self.news.wait()
-        fields, size = self._parts.popleft()
+            await self._await_news()
+        part, size = self._parts.popleft()
         self._consumed += size
         window = self.link.download.window
         if not self.over and (room := window - (self._granted - self._consumed)) >= window // 4:
             self._granted += room
-            self.link.send(framing.CREDIT, self.id, {"size": room})
-        return fields
+            self.link.send(self.id, messages.Credit(room))
+        return part
 
     async def finished(self) -> None:
         while not self.over:
-            await self.news.wait()
+            await self._await_news()
 
-    def result(self) -> Fields:
+    def result(self) -> ResultT:
         """Of a call that is over."""
-        if self.outcome is None:
-            raise LinkLost("unreachable", f"the connection was lost ({self.link.why_closed})")
-        kind, fields = self.outcome
-        if kind == framing.ERROR:
-            raise FarhandError.from_wire(fields)
-        return fields
+        if self.ending is None:
+            raise self.link.lost()
+        if self.ending["kind"] == "succeeded":
+            return checked(self.ending["result"], self._shape)
+        if self.ending["kind"] == "failed":
+            raise self._judging_failed or FarhandError.from_wire(self.ending["error"])
+        raise FarhandError("io_error", "the host took the call for a mutation")
 
     def feed(self, data: bytes) -> None:
         """Empty `data` ends the input."""
         self.unused_input += len(data)
-        self.link.send(framing.INPUT, self.id, {"data": data})
+        self.link.send(self.id, messages.Input(data))
 
     def cancel(self) -> None:
         if not self.over:
-            self.link.send(framing.CANCEL, self.id, {})
+            self.link.send(self.id, messages.Cancel())
 
     def abandon(self) -> None:
         if not self.abandoned:
@@ -133,13 +154,13 @@ class RemoteCall:
 
 
 class Link:
-    greeting: Greeting
+    greeting: messages.Greeting
 
     def __init__(self, pipe: Pipe, tasks: trio.Nursery) -> None:
         self.pipe = pipe
         self.transport = ""
         self.reason = ""  # why that transport
-        self.prompted = False  # a person answered a prompt for it, so it is not given up lightly
+        self.prompted = False  # a person answered a prompt for it, so it stays open when idle
         self.retired = False
         self.why_closed = ""
         self.round_trip = math.inf  # the least seen
@@ -148,10 +169,10 @@ class Link:
         self.heard = self.used = trio.current_time()
         self._tasks = tasks
         self._decoder = framing.Decoder()
-        self.hello = RemoteCall(self, 0, 0)
-        self._calls = {0: self.hello}
+        self.hello = RemoteCall(self, 0, messages.Greeting)
+        self._calls: dict[int, RemoteCall[Any]] = {0: self.hello}
         self._last_id = 0
-        self._guards: dict[Guard, int] = {}
+        self._rules_ids: dict[PathRules | None, int] = {None: 0}
         self._to_forget: list[str] = []
         self._keeper = trio.CancelScope()
         pipe.on_end.append(self._ended)
@@ -168,40 +189,38 @@ class Link:
     def calls(self) -> int:
         return sum(not call.abandoned for call in self._calls.values())
 
-    def send(self, kind: int, call_id: int, fields: Fields) -> None:
+    def lost(self) -> LinkLost:
+        return LinkLost("unreachable", f"the connection was lost ({self.why_closed})")
+
+    def send(self, call_id: int, message: messages.ToWorker) -> None:
         try:
-            frame = framing.encode(kind, call_id, fields)
+            frame = framing.encode(call_id, msgspec.to_builtins(message, builtin_types=(bytes,)))
         except framing.FrameError as error:
             raise FarhandError("too_large", str(error)) from error
         if not self.closed:
             self.pipe.send(frame)
 
-    def notify(self, **fields: object) -> None:
-        self.send(framing.NOTICE, 0, fields)
-
-    def guard_id(self, guard: Guard | None) -> int:
-        if guard is None:
-            return 0
-        if guard not in self._guards:
-            self._guards[guard] = len(self._guards) + 1
-            self.notify(guard=self._guards[guard], rules=guard.rules)
-        return self._guards[guard]
-
     def start(
-        self, tool: str, params: Fields, *, guard: Guard | None = None, **context: object
-    ) -> RemoteCall:
-        """`context` is what `worker.call.Call` takes."""
+        self,
+        operation: Operation[RequestT, ResultT],
+        request: RequestT,
+        context: messages.Context | None = None,
+        rules: PathRules | None = None,
+    ) -> RemoteCall[ResultT]:
+        if rules is not None and rules not in self._rules_ids:
+            self._rules_ids[rules] = len(self._rules_ids)
+            self.send(0, messages.DefineRules(self._rules_ids[rules], rules.rules))
         self._last_id = self._last_id % 0xFFFF_FFFF + 1
-        call = RemoteCall(self, self._last_id, self.download.window)
-        context["credit"] = self.download.window
-        fields = {"tool": tool, "params": params, "guard": self.guard_id(guard), "context": context}
-        self.send(framing.CALL, call.id, fields)
+        call = RemoteCall(self, self._last_id, operation.result)
+        context, rules_id = context or messages.Context(), self._rules_ids[rules]
+        start = messages.Start(operation.name, request, context, rules_id, self.download.window)
+        self.send(call.id, start)
         self._calls[call.id] = call
         return call
 
-    async def ask(self, tool: str, **params: object) -> Fields:
+    async def ask(self, operation: Operation[RequestT, ResultT], request: RequestT) -> ResultT:
         """A call of the daemon's own, which no policy applies to."""
-        call = self.start(tool, params)
+        call = self.start(operation, request)
         try:
             await call.finished()
             return call.result()
@@ -211,33 +230,34 @@ class Link:
     def receive(self, data: bytes) -> None:
         self.heard = now = trio.current_time()
         try:
-            for kind, call_id, fields, size in self._decoder.feed(data):
-                if kind == framing.ALIVE:
+            for call_id, fields, size in self._decoder.feed(data):
+                message = _decoded(fields)
+                if message["kind"] == "alive":
                     continue
-                if kind < framing.RESULT or (call := self._calls.get(call_id)) is None:
+                if (call := self._calls.get(call_id)) is None:
                     raise framing.FrameError("it answered a call that was never made")
-                call.accept(kind, fields, size)
-                if call.outcome is not None:
+                call.accept(message, size)
+                if call.ending is not None:
                     del self._calls[call_id]
                     self.round_trip = min(self.round_trip, now - call.started)
-        except framing.FrameError as error:
+        except (framing.FrameError, FarhandError) as error:
             self.close(f"the host broke the protocol: {error}")
         self.close_if_retired()
 
     def forget(self, name: str) -> None:
-        """Have a mutation's note removed, soon and along with others."""
+        """Have a mutation's intent log removed, soon and along with others."""
         if not self._to_forget:
             self._tasks.start_soon(self._forget_soon)
         self._to_forget.append(name)
 
     async def _forget_soon(self) -> None:
         await trio.sleep(_FORGET_SECONDS)
-        self.flush_notes()
+        self._forget_now()
 
-    def flush_notes(self) -> None:
+    def _forget_now(self) -> None:
         if self._to_forget:
             names, self._to_forget = self._to_forget, []
-            self.start("forget", {"names": names}).abandoned = True
+            self.start(operations.MUTATION_FORGET, operations.Forget(names)).abandoned = True
 
     def retire(self) -> None:
         """Take no new calls, and close after the last of those running."""
@@ -251,11 +271,11 @@ class Link:
     def close(self, why: str) -> None:
         if not self.closed:
             self.why_closed = why
-            self.flush_notes()
+            self._forget_now()
             self.pipe.close()
 
     def _ended(self) -> None:
-        self.why_closed = self.why_closed or self.pipe.last_words()[-300:] or "closed by the host"
+        self.why_closed = self.why_closed or self.pipe.error_text()[-300:] or "closed by the host"
         self._keeper.cancel()
         for call in self._calls.values():
             call.news.ring()
@@ -266,10 +286,10 @@ class Link:
         with self._keeper:
             while True:
                 dead_after, idle_after = limits()
-                ping = self.start("ping", {})
+                ping = self.start(operations.HOST_PING, operations.NoRequest())
                 ping.abandoned = True  # so that it does not count as use
                 while not ping.over:
-                    # The other quarter may have passed before the ping was sent.
+                    # Pings are up to a quarter of the limit apart, which leaves three for a reply.
                     deadline = max(self.heard, ping.started) + dead_after * 3 / 4
                     if trio.current_time() >= deadline:
                         return self.close(f"the host was silent for {dead_after:g} s")

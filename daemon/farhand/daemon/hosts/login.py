@@ -20,8 +20,8 @@ _APPROVAL_SECONDS = 60  # to touch a security key, or to accept a push to a phon
 
 
 @dataclass(frozen=True, eq=False)
-class Visitor:
-    """On whose behalf a host is reached."""
+class LoginContext:
+    """What a login takes from the client that it is made for."""
 
     identity: str
     env: Mapping[str, str]
@@ -53,15 +53,26 @@ class Gate:
 
 
 class Login:
-    def __init__(self, host: str, seconds: float) -> None:
+    def __init__(
+        self,
+        host: str,
+        env: Mapping[str, str],
+        seconds: float,
+        *,
+        dead_after: float,
+        reconnecting: bool,
+    ) -> None:
         self.host = host
+        self.env = env
+        self.dead_after = dead_after
+        self.reconnecting = reconnecting
         self.prompted = False
         self.skipped_key = False  # one that wanted a passphrase when nobody could give it
         self.phases: list[tuple[str, float]] = []  # how long each step took
         self._seconds = seconds
         self._scope = trio.CancelScope()
         self._phase_start = trio.current_time()
-        self._visitors: list[Visitor] = []
+        self._contexts: list[LoginContext] = []
         self._question: str | None = None
         self._outcome: Link | FarhandError | None = None
         self._news = Wakeup()
@@ -100,17 +111,17 @@ class Login:
         self._finish(error)
         self._scope.cancel()
 
-    async def join(self, visitor: Visitor) -> Link:
-        """Wait for the outcome. The attempt ends when the last visitor leaves."""
-        self._visitors.append(visitor)
+    async def join(self, context: LoginContext) -> Link:
+        """Wait for the outcome. The attempt ends when the last caller stops waiting."""
+        self._contexts.append(context)
         try:
             while self._outcome is None:
-                if self._question is not None and visitor.ask is None:
+                if self._question is not None and context.ask is None:
                     raise self._cannot_ask(self._question)
                 await self._news.wait()
         finally:
-            self._visitors.remove(visitor)
-            if not self._visitors and self._outcome is None:
+            self._contexts.remove(context)
+            if not self._contexts and self._outcome is None:
                 self._scope.cancel()
         if isinstance(self._outcome, FarhandError):
             raise self._outcome.from_wire(self._outcome.to_wire())  # each caller adds to its own
@@ -123,7 +134,7 @@ class Login:
 
     async def answer(self, question: str, style: str, preamble: str) -> str | None:
         """`preamble` is what ssh has printed since its last question, such as a banner."""
-        askers = [visitor.ask for visitor in self._visitors if visitor.ask]
+        askers = [context.ask for context in self._contexts if context.ask]
         text = f"{preamble}\n{question}" if preamble else question
         if style == "none":  # such as "touch your security key"
             self.prompted = True
@@ -147,10 +158,10 @@ class Login:
 
     async def _ask_in_turn(self, text: str, *, secret: bool) -> str | None:
         """One person's Ctrl-C passes the question to the next, if another is waiting."""
-        asked: set[Visitor] = set()
-        while visitor := next((v for v in self._visitors if v not in asked), None):
-            asked.add(visitor)
-            if visitor.ask and (answer := await visitor.ask(self.host, text, secret)) is not None:
+        asked: set[LoginContext] = set()
+        while context := next((v for v in self._contexts if v not in asked), None):
+            asked.add(context)
+            if context.ask and (answer := await context.ask(self.host, text, secret)) is not None:
                 return answer
         return None
 

@@ -5,14 +5,20 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from farhand.daemon.hosts.host import Host, Services
-from farhand.daemon.hosts.login import CONNECT_SECONDS, Visitor
+from farhand.daemon.hosts.host import Host
+from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
+from farhand.daemon.hosts.workers import Services
 from farhand.daemon.reloading import Signature
-from farhand.daemon.settings import LOCAL, Config
+from farhand.daemon.settings import LOCAL, Config, HostOptions
+from farhand.daemon.transports.local import LocalTransport
+from farhand.daemon.transports.ssh.by_asyncssh import AsyncsshTransport
+from farhand.daemon.transports.ssh.by_openssh import OpenSshTransport
 from farhand.daemon.transports.ssh.config import ConfigFiles, Resolved, resolve
+from farhand.daemon.transports.ssh.prompts import Prompts
+from farhand.daemon.transports.transport import Transport
 from farhand.protocol.errors import FarhandError
 
-# `Match exec` can change its mind with no change to a file, so each new login resolves afresh.
+# `Match exec` can give another answer with no change to a file, so each new login resolves afresh.
 _FRESH_SECONDS = 2
 _MAX_IDLE_HOSTS = 1024
 
@@ -26,17 +32,22 @@ class _Entry:
 
 
 class Pool:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, prompts: Prompts) -> None:
         self.services = services
+        self._prompts = prompts
         self._entries: dict[tuple[str, str | None], _Entry] = {}
         # A call that holds a host can connect it again after its entry has gone.
-        self._hosts: WeakKeyDictionary[Host, None] = WeakKeyDictionary()
+        self._hosts: WeakKeyDictionary[Host, Resolved | None] = WeakKeyDictionary()
         self._files: dict[str | None, ConfigFiles] = {}
         self._resolving: dict[tuple[str, str | None], trio.Event] = {}
 
     def hosts(self) -> list[Host]:
         """With those that still serve calls made under an older config."""
         return list(self._hosts)
+
+    def ssh_settings(self, host: Host) -> Resolved | None:
+        """None for a host that is not reached by SSH."""
+        return self._hosts[host]
 
     def config_files(self, path: str | None) -> ConfigFiles:
         if path not in self._files:
@@ -45,9 +56,9 @@ class Pool:
             self._files[path] = ConfigFiles(path)
         return self._files[path]
 
-    async def host(self, name: str, visitor: Visitor) -> Host:
+    async def host(self, name: str, context: LoginContext) -> Host:
         """The host as the ssh config now has it. It may not be connected."""
-        key = (name, None if name == LOCAL else visitor.ssh_config)
+        key = (name, None if name == LOCAL else context.ssh_config)
         while key in self._resolving:
             await self._resolving[key].wait()
         signature = () if name == LOCAL else self.config_files(key[1]).signature()
@@ -61,7 +72,7 @@ class Pool:
             return entry.host
         self._resolving[key] = trio.Event()
         try:
-            resolved = None if name == LOCAL else await resolve_in_time(name, visitor)
+            resolved = None if name == LOCAL else await resolve_in_time(name, context)
         finally:
             self._resolving.pop(key).set()
         return self._update(key, resolved, signature)
@@ -71,20 +82,29 @@ class Pool:
     ) -> Host:
         config, entry = self.services.config, self._entries.get(key)
         host, options = entry.host if entry else None, config.options(key[0])
-        if host is not None and (host.resolved != resolved or not options.same_login(host.options)):
+        if host is not None and (
+            self._hosts[host] != resolved or not options.same_login(host.options)
+        ):
             host.retire()
             host = None
         if len(self._entries) > _MAX_IDLE_HOSTS:
             self._entries = {k: kept for k, kept in self._entries.items() if kept.host.busy}
-        host = host or Host(key[0], resolved, options, self.services)
+        host = host or Host(key[0], self._transports(resolved, options), options, self.services)
         host.options = options
-        self._hosts[host] = None
+        self._hosts[host] = resolved
         self._entries[key] = _Entry(host, signature, config, trio.current_time())
         return host
 
+    def _transports(self, resolved: Resolved | None, options: HostOptions) -> list[Transport]:
+        tasks = self.services.tasks
+        if resolved is None:
+            return [LocalTransport(tasks)]
+        both = AsyncsshTransport(resolved, tasks), OpenSshTransport(resolved, tasks, self._prompts)
+        return [each for each in both if options.transport in (None, "auto", each.name)]
 
-async def resolve_in_time(name: str, visitor: Visitor) -> Resolved:
-    seconds = visitor.connect_timeout or CONNECT_SECONDS
+
+async def resolve_in_time(name: str, context: LoginContext) -> Resolved:
+    seconds = context.connect_timeout or CONNECT_SECONDS
     with trio.move_on_after(seconds):
-        return await resolve(name, visitor.ssh_config, visitor.env)
+        return await resolve(name, context.ssh_config, context.env)
     raise FarhandError("unreachable", f"`ssh -G {name}` gave no answer within {seconds:g} s")

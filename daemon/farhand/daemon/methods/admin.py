@@ -4,11 +4,8 @@ import os
 
 import trio
 
-from farhand.daemon.hosts.link import Fields
 from farhand.daemon.hosts.login import CONNECT_SECONDS
-from farhand.daemon.policy.policy import Access
-from farhand.daemon.policy.record import target_of
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.route import chosen_host, open_route
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import VERSION, requests
@@ -34,26 +31,16 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
                 "endpoint": host.account(sudo=False),
                 "transport": link.transport,
                 "reason": link.reason,
-                "worker": link.greeting.description,
+                "worker": link.greeting["description"],
                 "latency_ms": 1000 * link.round_trip if link.pinged else None,
                 "calls": link.calls,
             }
             for host in core.pool.hosts()
-            for link in host.links
+            for link in host.workers.links
             if not link.closed
         ],
-        "running": [
-            {
-                "client": " ".join(other.caller.names),
-                "method": other.method,
-                "host": other.host,
-                "target": target_of(other.request),
-                "seconds": trio.current_time() - other.started,
-            }
-            for other in core.running
-            if other is not exchange
-        ],
-        "fences": len(core.fences.standing),
+        "running": [summary() for call, summary in core.running.items() if call is not exchange],
+        "fences": len(core.fences.active),
         "tasks": trio.lowlevel.current_statistics().tasks_living,
     }
 
@@ -73,10 +60,10 @@ async def askpass(exchange: Exchange, request: requests.Askpass) -> Fields:
 
 
 async def login(exchange: Exchange, request: requests.Login) -> Fields:
-    route = await open_route(exchange, request, Access.READ)
+    route = await open_route(exchange, request)
     link = await route.link()
     if request.share:
-        route.host.share_privilege(route.visitor.identity)
+        route.host.privileges.share(route.context.identity)
     return {"transport": link.transport}
 
 

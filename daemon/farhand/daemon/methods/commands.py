@@ -7,43 +7,34 @@ from functools import partial
 import trio
 
 from farhand.daemon.hosts.host import UNANSWERED
-from farhand.daemon.hosts.link import Fields, LinkLost, RemoteCall, checked
-from farhand.daemon.methods.files import Forwarder, own_params
-from farhand.daemon.policy.policy import Access
-from farhand.daemon.requests.exchange import Exchange, Inbox
-from farhand.daemon.requests.route import Route, open_route
-from farhand.protocol import requests
+from farhand.daemon.hosts.link import LinkLost, RemoteCall, checked
+from farhand.daemon.methods.forwarding import Forwarder
+from farhand.daemon.requests.exchange import Exchange, Fields, Inbox
+from farhand.daemon.requests.route import open_route
+from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
+from farhand.worker.contract import operations
 
 _INPUT_WINDOW_BYTES = 1 << 20
 _JOB_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 
 
-def _with_environment(route: Route, request: requests.Bash | requests.JobStart) -> Fields:
-    env = route.exchange.caller.env | request.env if route.as_caller else request.env
-    return {**own_params(request), "env": env, "inherit": not route.as_caller}
-
-
-async def bash(exchange: Exchange, request: requests.Bash) -> Fields:
-    route = await open_route(exchange, request, Access.COMMAND)
-    inbox = exchange.inbox
-    if inbox is not None and route.standing.trust is not None:
-        # A call that meets a new seal is made again, and would lose the input that it was fed.
-        await route.call("judge", {"path": "/", "write": False, "whole": False, "lenient": False})
+async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult:
+    route = await open_route(exchange, request)
     try:
         return await route.call(
-            "bash",
-            _with_environment(route, request),
+            methods.BASH,
+            request,
             Forwarder(exchange) if request.stream or request.progress else None,
             may_retry=lambda: False,
-            alongside=None if inbox is None else partial(_pump_input, inbox),
+            alongside=None if exchange.inbox is None else partial(_pump_input, exchange.inbox),
         )
     except LinkLost as error:
         message = f"{error}, so the command may have run wholly, partly or not at all"
         raise FarhandError("outcome_unknown", message) from error
 
 
-async def _pump_input(inbox: Inbox, call: RemoteCall) -> None:
+async def _pump_input(inbox: Inbox, call: RemoteCall[results.BashResult]) -> None:
     while data := await inbox.get():
         call.feed(data)
         while call.unused_input > _INPUT_WINDOW_BYTES:
@@ -51,12 +42,13 @@ async def _pump_input(inbox: Inbox, call: RemoteCall) -> None:
     call.feed(b"")
 
 
-async def job_start(exchange: Exchange, request: requests.JobStart) -> Fields:
+async def job_start(exchange: Exchange, request: requests.JobStart) -> results.JobResult:
     name = _job_name(request.job or os.urandom(4).hex())
-    route = await open_route(exchange, request, Access.COMMAND)
-    params = {**_with_environment(route, request), "job": name}
+    route = await open_route(exchange, request)
     try:
-        return await route.call("job_start", params)  # the name makes a second start do nothing
+        # It is safe to send again, as a second start under the same name does nothing.
+        start = operations.StartJob(name, request.command, request.env)
+        return await route.call(operations.JOB_START, start)
     except FarhandError as error:
         if route.sent and error.code in UNANSWERED:
             raise _perhaps_started(name) from error
@@ -75,27 +67,29 @@ def _perhaps_started(name: str) -> FarhandError:
     )
 
 
-async def job_list(exchange: Exchange, request: requests.OnHost) -> Fields:
-    return await (await open_route(exchange, request, Access.COMMAND)).call("job_list", {})
+async def job_logs(exchange: Exchange, request: requests.JobLogs) -> results.JobLogsResult:
+    """Following goes on across lost links, from where it had got to."""
+    name, dropped = _job_name(request.job), None
+    asked = operations.ReadJobLog(name, request.offset, request.stream, request.follow)
 
-
-async def on_job(exchange: Exchange, request: requests.OnJob | requests.JobLogs) -> Fields:
-    """Waiting and following go on across lost links, from where they had got to."""
-    params = {**own_params(request), "job": _job_name(request.job)}
-    patient = exchange.method == "job_wait" or bool(params.get("follow"))
-    forward, dropped = Forwarder(exchange), 0
-
-    async def on_part(part: Fields) -> None:
+    async def forward(fields: Fields) -> None:
         nonlocal dropped
-        offset, data = checked(part.get("next_offset"), int), checked(part.get("data"), bytes)
-        dropped += max(0, offset - len(data) - params["offset"]) if params["offset"] >= 0 else 0
-        params["offset"] = offset
-        await forward(part)
+        part = checked(fields, operations.JobLogPart)
+        gap = part["next_offset"] - len(part["data"]) - asked.offset if asked.offset >= 0 else 0
+        dropped, asked.offset = (dropped or 0) + max(0, gap), part["next_offset"]
+        await exchange.emit(part)
 
-    route = await open_route(exchange, request, Access.COMMAND)
-    streams = on_part if "offset" in params else None
-    result = await route.call(exchange.method, params, streams, patient=patient)
-    return result if forward.untouched() else {**result, "dropped": dropped}
+    route = await open_route(exchange, request)
+    result = await route.call(operations.JOB_LOGS, asked, forward, patient=request.follow)
+    return result if dropped is None else {**result, "dropped": dropped}
+
+
+async def on_job(exchange: Exchange, request: requests.OnJob) -> Fields:
+    """Waiting goes on across lost links."""
+    _job_name(request.job)
+    route, patient = await open_route(exchange, request), exchange.method is methods.JOB_WAIT
+    result: Fields = await route.call(exchange.method, request, patient=patient)
+    return result
 
 
 def _job_name(name: str) -> str:

@@ -4,20 +4,19 @@ import posixpath
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Annotated, Literal
 
-import msgspec
 import trio
 
-from farhand.daemon.hosts.link import Fields, Link, checked
-from farhand.daemon.methods.transfer import Item, Problem, Transfer
-from farhand.daemon.policy.policy import Access
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.hosts.link import Link, checked
+from farhand.daemon.methods.transfer import Item, Transfer, one_each
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.route import chosen_host, open_route
 from farhand.daemon.requests.upload import FAR_SECONDS
 from farhand.daemon.settings import LOCAL
-from farhand.protocol import requests
+from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
+from farhand.protocol.methods import Access
+from farhand.worker.contract import operations
 
 _BATCH_FILES = 32
 _BATCH_BYTES = 1 << 20  # also the size above which a file travels alone
@@ -26,51 +25,26 @@ _MAX_DIRECTORIES = 2_000_000
 _NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # what no file name decodes to
 
 
-class _Row(msgspec.Struct):
-    name: Annotated[str, msgspec.Meta(max_length=requests.MAX_PATH_CHARACTERS)]
-    problem: str | None = None
-    type: Literal["file", "directory", "symlink"] = "file"
-    size: Annotated[int, msgspec.Meta(ge=0)] = 0
-    mode: Annotated[int, msgspec.Meta(ge=0, le=0o7777)] = 0
-    mtime_ns: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] = 0
-    target: Annotated[str, msgspec.Meta(max_length=requests.MAX_PATH_CHARACTERS)] = ""
-
-    def item(self) -> Item:
-        if self.type == "symlink":
-            return Item(self.name, 0, 0, self.mtime_ns, self.target)
-        # The copy belongs to whoever makes it, so it must not run with their identity.
-        mode = self.mode if self.type == "directory" else self.mode & 0o1777
-        return Item(self.name, self.size, mode, self.mtime_ns, None)
-
-    @property
-    def parent(self) -> str:
-        return self.name.rpartition("/")[0]
+def _item(entry: operations.Entry) -> Item:
+    name, kind, mtime_ns = (
+        entry.get("name", ""),
+        entry.get("type", "file"),
+        entry.get("mtime_ns", 0),
+    )
+    if kind == "symlink":
+        return Item(name, kind, 0, 0, mtime_ns, entry.get("target", ""))
+    # The copy belongs to whoever makes it, so it must not run with their identity.
+    mode = entry.get("mode", 0) & (0o7777 if kind == "directory" else 0o1777)
+    return Item(name, kind, entry.get("size", 0), mode, mtime_ns, None)
 
 
-class _Scanned(msgspec.Struct):
-    real: str
-    identity: str
-    entries: list[_Row]
+def _resembles(there: operations.Entry, item: Item) -> bool:
+    """Some hosts and filesystems keep only whole seconds."""
+    same_time = abs(there.get("mtime_ns", 0) - item.mtime_ns) < 10**9
+    return same_time and (there.get("size"), there.get("mode")) == (item.size, item.mode)
 
 
-class _Found(Problem):
-    size: int | None = None
-    mtime_ns: int = 0
-    mode: int = 0
-    target: str | None = None
-
-    def resembles(self, item: Item) -> bool:
-        """Some hosts and filesystems keep only whole seconds."""
-        same_time = abs(self.mtime_ns - item.mtime_ns) < 10**9
-        return same_time and (self.size, self.mode) == (item.size, item.mode)
-
-
-class _Survey(msgspec.Struct):
-    root: str
-    found: list[_Found]
-
-
-async def copy(exchange: Exchange, request: requests.Copy) -> Fields:
+async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult:
     origin = chosen_host(exchange, request.host)
     target = chosen_host(exchange, request.to_host or origin)
 
@@ -81,7 +55,7 @@ async def copy(exchange: Exchange, request: requests.Copy) -> Fields:
 
     source = await open_route(exchange, side(origin, request.cwd), Access.READ)
     destination = await open_route(
-        exchange, side(target, request.cwd if origin == target else None), Access.WRITE
+        exchange, side(target, request.cwd if origin == target else None)
     )
     transfer = Transfer(source, destination, progress=request.progress)
     try:
@@ -94,7 +68,7 @@ async def copy(exchange: Exchange, request: requests.Copy) -> Fields:
         raise group.exceptions[0] from None
     await transfer.stamp(tree.directories)
     exchange.host = origin
-    return {**transfer.summary(), "hidden": scanned.get("hidden"), "to_host": target}
+    return transfer.result(scanned["hidden"])
 
 
 class _Tree:
@@ -112,94 +86,91 @@ class _Tree:
         self._slots: trio.Semaphore | None = None
         self._most_slots = 0  # that one file may take
 
-    async def scan(self) -> Fields:
+    async def scan(self) -> operations.Scanned:
         transfer = self._transfer
         for route in (transfer.destination, transfer.source):
             route.exchange.host = route.host.name  # whichever fails is the one to name
             self._links.append(await route.link())
-        params = {"path": self._request.path, "recursive": self._request.recursive}
+        request = operations.Scan(self._request.path, self._request.recursive)
         return await transfer.source.call(
-            "scan", params, self._take, may_retry=lambda: not self._begun
+            operations.SOURCE_SCAN, request, self._take, may_retry=lambda: not self._begun
         )
 
-    async def _take(self, part: Fields) -> None:
-        scanned, transfer = checked(part, _Scanned), self._transfer
-        rows = [row for row in scanned.entries if self._admit(row) and self._has_place(row)]
-        if not rows:
+    async def _take(self, fields: Fields) -> None:
+        part, transfer = checked(fields, operations.ScanPart), self._transfer
+        listed: list[Item] = []
+        for entry in part["entries"]:
+            if "problem" in entry:
+                transfer.fail(entry.get("name", ""), entry["problem"])
+            elif self._has_parent(item := self._admit(_item(entry))):
+                listed.append(item)
+        if not listed:
             return
-        transfer.source_root = transfer.source_root or scanned.real
-        items: list[Item] = []
+        transfer.source_root = transfer.source_root or part["real"]
+        different: list[Item] = []
         alike: list[Item] = []
-        for row, there in zip(rows, await self._survey(scanned, rows), strict=True):
-            item = row.item()
-            if not self._has_place(row):
+        for item, there in zip(listed, await self._survey(part, listed), strict=True):
+            if not self._has_parent(item):
                 continue
-            if there.problem is not None:
-                transfer.fail(row.name, there.problem)
-                self._refused.add(row.name)
-            elif row.type == "directory":
+            if "problem" in there:
+                transfer.fail(item.name, there["problem"])
+                self._refused.add(item.name)
+            elif item.kind == "directory":
                 self.directories.append(item)
-            elif row.type == "symlink" and there.target == row.target:
+            elif item.kind == "symlink" and there.get("target") == item.target:
                 transfer.unchanged += 1
-            elif row.type == "file" and there.resembles(item):
+            elif item.kind == "file" and _resembles(there, item):
                 alike.append(item)
             else:
-                items.append(item)
-        await self._dispatch(items)
+                different.append(item)
+        await self._dispatch(different)
         await self._dispatch(await transfer.changed_among(alike))
 
-    def _admit(self, row: _Row) -> bool:
+    def _admit(self, item: Item) -> Item:
         """A name must be the top, first and once, or a plain name in a directory already listed."""
-        if row.problem is not None:
-            self._transfer.fail(row.name, row.problem)
-            return False
         if self._begun:
-            plain = row.name.rpartition("/")[2] not in ("", ".", "..") and row.name[0] != "/"
-            fits = plain and row.parent in self._known_directories
+            plain = item.name.rpartition("/")[2] not in ("", ".", "..") and item.name[0] != "/"
+            fits = plain and item.parent in self._known_directories and item.kind != "other"
         else:
-            wanted = row.type == "file" or (row.type == "directory" and self._request.recursive)
-            fits = wanted and row.name == ""
-        if not fits or _NO_PATH.search(row.name + row.target):
+            wanted = item.kind == "file" or (item.kind == "directory" and self._request.recursive)
+            fits = wanted and item.name == ""
+        if not fits or _NO_PATH.search(item.name + (item.target or "")):
             raise FarhandError(
-                "io_error", f"the source sent a {row.type} named {row.name!r}, which is refused"
+                "io_error", f"the source sent a {item.kind} named {item.name!r}, which is refused"
             )
         self._begun = True
-        if row.type == "directory":
-            self._known_directories.add(row.name)
+        if item.kind == "directory":
+            self._known_directories.add(item.name)
         if len(self._known_directories) > _MAX_DIRECTORIES:
             raise FarhandError(
                 "too_large", f"a copy takes {_MAX_DIRECTORIES:,} directories at most"
             )
-        return True
+        return item
 
-    def _has_place(self, row: _Row) -> bool:
+    def _has_parent(self, item: Item) -> bool:
         """A directory that could not be made is one failure, however much it holds."""
-        if row.parent not in self._refused:
+        if item.parent not in self._refused:
             return True
-        if row.type == "directory":
-            self._refused.add(row.name)
+        if item.kind == "directory":
+            self._refused.add(item.name)
         return False
 
-    async def _survey(self, scanned: _Scanned, rows: list[_Row]) -> list[_Found]:
+    async def _survey(self, part: operations.ScanPart, items: list[Item]) -> list[operations.Entry]:
         transfer = self._transfer
         # The name is the one that the user typed, never one that the source chose.
         name = posixpath.basename(self._request.path.rstrip("/"))
-        source = {"real": scanned.real, "identity": scanned.identity}
-        source["name"] = "" if name in (".", "..", "~") else name
-        params = {
-            "path": self._request.to,
-            "source": {
-                **source,
-                "same_machine": len({link.greeting.machine for link in self._links}) == 1,
-            },
-            "entries": [{"name": row.name, "type": row.type} for row in rows],
-            "root": transfer.root or None,
-        }
-        survey = checked(await transfer.destination.call("survey", params), _Survey)
-        if len(survey.found) != len(rows):
-            raise FarhandError("io_error", "the destination answered for the wrong number of files")
-        transfer.root = survey.root
-        return survey.found
+        same_machine = len({link.greeting["machine"] for link in self._links}) == 1
+        request = operations.Survey(
+            self._request.to,
+            root=transfer.root or None,
+            source_name="" if name in (".", "..", "~") else name,
+            source_real=part["real"],
+            source_identity=part["identity"] if same_machine else None,
+            entries=[(item.name, item.kind) for item in items],
+        )
+        survey = await transfer.destination.call(operations.DESTINATION_SURVEY, request)
+        transfer.root = survey["root"]
+        return one_each(survey["found"], items)
 
     async def _dispatch(self, items: list[Item]) -> None:
         self._transfer.total += sum(item.size for item in items)

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Awaitable, Callable
 
-import msgspec
 import trio
 
-from farhand.daemon.hosts.link import Fields, checked
-from farhand.daemon.policy.policy import Access
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route, open_route
 from farhand.daemon.transports.ssh.config import run_program
-from farhand.protocol import requests
+from farhand.protocol import methods, requests
 from farhand.protocol.errors import FarhandError
+from farhand.protocol.methods import Access, Effect
+from farhand.worker.contract import operations
+from farhand.worker.contract.files import ABSENT
 
 _Step = Callable[[], Awaitable[str]]
 _REPLY_SECONDS = 0.05
@@ -40,20 +40,6 @@ _STEP_FIXES = {
     "sudo": "run `farhand login {host} --sudo --share` in a terminal, as a user whom sudo allows",
 }
 _LAST_RESORT = "look up `{code}` in docs/troubleshooting.md, and see the daemon's log"
-
-
-class _Offers(msgspec.Struct):
-    shell: str
-    rg: str | None
-    fd: str | None
-    state: str | None
-    profile_problem: str | None
-
-
-class _Found(msgspec.Struct):
-    path: str
-    type: str
-    target_type: str | None = None
 
 
 async def doctor(exchange: Exchange, request: requests.Doctor) -> Fields:
@@ -95,7 +81,7 @@ class _Examination:
         for name, step in steps:
             if not await self._take(name, step) and name != "ssh":  # `local` needs none
                 break
-        if count := len(self._exchange.core.fences.standing):
+        if count := len(self._exchange.core.fences.active):
             fix = "see `farhand fences`; they lift when their hosts can be reached"
             self._note("fences", f"writes with an unknown outcome: {count}", fix=fix)
 
@@ -146,12 +132,12 @@ class _Examination:
         return said
 
     async def _resolve(self) -> str:
-        self.route = await open_route(self._exchange, self._request, Access.READ)
+        self.route = await open_route(self._exchange, self._request)
         return f"{self.route.host.name} is {self.route.host.account(sudo=self.route.sudo)}"
 
     async def _connect(self) -> str:
         fresh = self.route.host.current_link() is None
-        link = await self.route.host.link(self.route.visitor)
+        link = await self.route.host.link(self.route.context)
         for phase, seconds in self.route.host.phases:
             self._note(f"  {phase}", "" if fresh else "when it was opened", ms=1000 * seconds)
         why = f": {link.reason}" if link.reason else ""
@@ -161,33 +147,33 @@ class _Examination:
         return (await self.route.link()).reason
 
     async def _offers(self) -> str:
-        offers = checked(await self.route.call("describe", {}), _Offers)
-        if offers.profile_problem:
+        offers = await self.route.call(operations.HOST_DESCRIBE, operations.NoRequest())
+        if offers["profile_problem"]:
             fix = "repair the shell's start-up files, or set login_env = false in config.toml"
-            self._note("login profile", offers.profile_problem, fix=fix)
-        if offers.state is None:
+            self._note("login profile", offers["profile_problem"], fix=fix)
+        if offers["private_directory"] is None:
             fix = (
                 "make the home directory, /var/tmp or /tmp writable, so that writes can be settled"
             )
             self._note("private directory", "there is none", fix=fix)
-        worker = (await self.route.link()).greeting.description
-        return f"{worker}; {offers.shell}; rg {offers.rg or 'missing'}; fd {offers.fd or 'missing'}"
+        worker = (await self.route.link()).greeting["description"]
+        return f"{worker}; {offers['shell']}; rg {offers['rg'] or 'missing'}"
 
     async def _directory(self) -> str:
         try:
-            found = checked(await self.route.call("stat", {"path": "."}), _Found)
+            found = await self.route.call(methods.STAT, requests.OnPath(path="."))
         except FarhandError as error:
             if error.code != "denied":
                 raise
             return f"closed by the policy: {error.message}"
-        if "directory" not in (found.type, found.target_type):
-            raise FarhandError("wrong_type", f"{found.path} is not a directory")
-        return found.path
+        if "directory" not in (found["type"], found.get("target_type")):
+            raise FarhandError("wrong_type", f"{found['path']} is not a directory")
+        return found["path"]
 
     async def _reuse(self) -> str:
         first = await self.route.link()
-        second = await open_route(self._exchange, self._request, Access.READ)
-        await second.call("ping", {})
+        second = await open_route(self._exchange, self._request)
+        await second.call(operations.HOST_PING, operations.NoRequest())
         if await second.link() is not first:
             raise FarhandError("unreachable", f"the connection did not last ({first.why_closed})")
         return "a second call used the same connection"
@@ -195,16 +181,14 @@ class _Examination:
     async def _write(self) -> str:
         route = await open_route(self._exchange, self._request, Access.WRITE)
         path, content = f".farhand-doctor-{os.urandom(4).hex()}", os.urandom(8).hex()
-        params = {"path": path, "content": content.encode(), "in_place": False}
-        await mutate(route, Change("write", params, [path], if_version="absent"))
+        write = operations.Write(path, content.encode())
+        await mutate(route, Change(operations.WRITE, write, [path], Effect.CONTENT, ABSENT))
         try:
-            page = await route.call(
-                "read", {"path": path, "offset": 1, "limit": 1, "stream": False}
-            )
+            page = await route.call(operations.READ, operations.Read(path))
         finally:
             with trio.CancelScope(deadline=trio.current_time() + _CLEAN_UP_SECONDS, shield=True):
-                removal = {"path": path, "recursive": False}
-                await mutate(route, Change("remove", removal, [path], follows=False))
+                removal = requests.Remove(path=path)
+                await mutate(route, Change(methods.REMOVE, removal, [path], Effect.NAME))
         if page.get("text") != content:
             raise FarhandError("io_error", f"{path} did not hold what was written")
         return "a file was written, read back and removed"

@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from farhand.daemon.hosts.link import Fields
 from farhand.daemon.policy.addresses import matches
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.route import chosen_host
 from farhand.protocol import methods, requests
 from farhand.protocol.errors import FarhandError
@@ -44,8 +43,9 @@ def _has_failed(method: str, outcome: Fields | FarhandError) -> bool:
 
 async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> Fields:
     hosts, failed = expand(exchange, request.hosts), set()
-    field = "to_host" if request.method == "copy" else "host"
-    shape = requests.parse(request.method, methods.named(request.method).request, [request.params])
+    method = methods.named(request.method)
+    field = "to_host" if method.name == "copy" else "host"
+    shape = requests.parse(method.name, method.request, [request.params])
     if not isinstance(shape, requests.OnHost) or getattr(shape, "input", False):
         raise FarhandError("invalid_request", f"this {request.method} cannot run on many hosts")
     limiter = trio.CapacityLimiter(_PARALLEL)
@@ -55,13 +55,9 @@ async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> 
             await exchange.emit({**fields, "host": host})
 
         async with limiter:
-            one = requests.parse(
-                request.method,
-                methods.named(request.method).request,
-                [{**request.params, field: host}],
-            )
+            one = requests.parse(method.name, method.request, [{**request.params, field: host}])
             outcome = await perform(
-                Exchange(exchange.core, exchange.caller, request.method, one, emit, exchange.ask)
+                Exchange(exchange.core, exchange.caller, method, one, emit, exchange.ask)
             )
         if _has_failed(request.method, outcome):
             failed.add(host)

@@ -6,41 +6,43 @@ from collections import deque
 from dataclasses import replace
 from itertools import islice
 
-import msgspec
 import trio
 
-from farhand.daemon.hosts.link import Fields, Guard, checked
+from farhand.daemon.hosts.link import PathRules
 from farhand.daemon.policy import signatures
 from farhand.daemon.policy.addresses import matches
-from farhand.daemon.policy.policy import Access
 from farhand.daemon.policy.record import MAX_UNREAD
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import open_route
-from farhand.protocol import requests
+from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
-from farhand.worker.policy import seals
-from farhand.worker.policy.guard import SEALED
+from farhand.protocol.methods import Access, Effect
+from farhand.worker.contract import operations
+from farhand.worker.contract.rules import (
+    MAX_SEAL_BYTES,
+    SEAL_FORMAT,
+    SEAL_NAME,
+    SEALED,
+    SIGNATURE_START,
+)
 
-_ACCESS = {
-    **dict.fromkeys(("read", "find", "grep", "ls", "stat", "watch"), Access.READ),
-    **dict.fromkeys(("write", "edit", "mkdir", "remove", "rename", "copy", "cp"), Access.WRITE),
-    **dict.fromkeys(("bash", "job", "job_start"), Access.COMMAND),
-}
+_COMMAND_NAMES = {"cp": "copy", "job": "job_start"}
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _RECORDS_PER_PART = 500
 
 
 async def policy_check(exchange: Exchange, request: requests.PolicyCheck) -> Fields:
-    if (access := _ACCESS.get(request.tool)) is None:
-        raise FarhandError("invalid_request", f"the tool must be one of {', '.join(_ACCESS)}")
-    whole = request.tool in ("remove", "rename")
-    params = {"path": request.path, "write": access is Access.WRITE, "whole": whole}
-    params["lenient"] = request.tool in ("read", "edit", "find", "grep", "ls")
+    tools = {name: m for name, m in methods.METHODS.items() if m.access is not Access.NONE}
+    if (tool := tools.get(_COMMAND_NAMES.get(request.tool, request.tool))) is None:
+        raise FarhandError("invalid_request", f"the tool must be one of {', '.join(tools)}")
+    question = operations.Judge(
+        request.path, tool.access is Access.WRITE, tool.effect is Effect.NAME, tool.tries_spellings
+    )
     try:
         client = (request.client,) if request.client else None
-        route = await open_route(exchange, request, access, client=client)
-        path = checked((await route.call("judge", params)).get("path"), str)
+        route = await open_route(exchange, request, tool.access, client=client)
+        path = (await route.call(operations.POLICY_JUDGE, question))["path"]
     except FarhandError as error:
         if error.code != "denied":
             raise
@@ -54,36 +56,23 @@ async def policy_check(exchange: Exchange, request: requests.PolicyCheck) -> Fie
     return {"allowed": True, "reason": f"no rule stands against {request.tool} of {path}"}
 
 
-class _Sealed(msgspec.Struct):
-    sha256: str
-    executable: bool
-
-
-class _Contents(msgspec.Struct):
-    path: str
-    files: dict[str, _Sealed]
-    links: dict[str, str]
-
-
-async def seal(exchange: Exchange, request: requests.Seal) -> Fields:
+async def seal(exchange: Exchange, request: requests.Seal) -> results.SealResult:
     if exchange.caller.agent:
         raise FarhandError("denied", "an agent may not seal a directory", rule="agents never seal")
-    route = await open_route(exchange, request, Access.WRITE)
+    route = await open_route(exchange, request)
 
-    def unsealed(guard: Guard | None) -> Guard | None:
-        rules = [rule for rule in (guard.rules if guard else ()) if rule[1] != SEALED]
-        return exchange.core.policy.guard(rules)
+    def unsealed(paths: PathRules | None) -> PathRules | None:
+        kept = [rule for rule in (paths.rules if paths else ()) if rule.access != SEALED]
+        return exchange.core.policy.path_rules(kept)
 
-    standing = route.standing
-    route.standing = replace(
-        standing, guard=unsealed(standing.guard), guard_here=unsealed(standing.guard_here)
-    )
-    contents = checked(await route.call("manifest", {"path": request.path}), _Contents)
-    files = {name: msgspec.structs.asdict(entry) for name, entry in contents.files.items()}
-    fields = {"format": seals.FORMAT, "files": files, "links": contents.links}
+    rules = route.rules
+    route.rules = replace(rules, paths=unsealed(rules.paths), paths_here=unsealed(rules.paths_here))
+    contents = await route.call(operations.SEAL_MANIFEST, operations.OnPath(request.path))
+    root, files = contents["path"], contents["files"]
+    fields = {"format": SEAL_FORMAT, "files": files, "links": contents["links"]}
     manifest = json.dumps(fields, indent=1, sort_keys=True).encode() + b"\n"
-    if len(manifest) > seals.MAX_SEAL_BYTES - (1 << 14) or seals.SIGNATURE_START in manifest:
-        raise FarhandError("too_large", f"the names in {contents.path} do not fit in a seal")
+    if len(manifest) > MAX_SEAL_BYTES - (1 << 14) or SIGNATURE_START in manifest:
+        raise FarhandError("too_large", f"the names in {root} do not fit in a seal")
 
     async def answer(question: str, style: str) -> str | None:
         secret = None if style == "none" else True
@@ -92,10 +81,10 @@ async def seal(exchange: Exchange, request: requests.Seal) -> Fields:
     key = request.key or _default_key(exchange.caller.env.get("HOME", "~"))
     with exchange.core.prompts.relayed(exchange.caller.env, answer) as env:
         content = await signatures.sign(manifest, key, env)
-    path = f"{contents.path}/{seals.SEAL_NAME}"
-    params = {"path": path, "content": content, "in_place": False, "within": path}
-    await mutate(route, Change("write", params, [path]))
-    return {"path": contents.path, "files": len(files), "key": key}
+    path = f"{root}/{SEAL_NAME}"
+    write = operations.Write(path, content, within=path)
+    await mutate(route, Change(operations.WRITE, write, [path], Effect.CONTENT))
+    return {"path": root, "files": len(files), "key": key}
 
 
 def _default_key(home: str) -> str:
@@ -123,14 +112,14 @@ def _wanted(entry: Fields, request: requests.Log) -> bool:
 async def log(exchange: Exchange, request: requests.Log) -> Fields:
     record, count = exchange.core.record, 0
 
-    async def send(entries: list[Fields]) -> None:
+    async def send(entries: list[results.Report]) -> None:
         nonlocal count
         for start in range(0, len(entries), _RECORDS_PER_PART):
             await exchange.emit({"records": entries[start : start + _RECORDS_PER_PART]})
         count += len(entries)
 
-    fresh: list[Fields] = []
-    past, last = record.snapshot(), deque[Fields](maxlen=request.limit)
+    fresh: list[results.Report] = []
+    past, last = record.snapshot(), deque[results.Report](maxlen=request.limit)
     record.followers.append(fresh)
     try:
         while batch := list(islice(past, _RECORDS_PER_PART)):

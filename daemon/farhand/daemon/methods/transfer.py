@@ -1,22 +1,28 @@
 """Moving a copy's files: small ones in batches, large ones as resumable streams."""
 
 import posixpath
+from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from os.path import commonprefix
 from typing import TypeVar
 
-import msgspec
 import trio
 
 from farhand.daemon.hosts.host import UNANSWERED
-from farhand.daemon.hosts.link import Fields, LinkLost, checked
+from farhand.daemon.hosts.link import LinkLost, checked
+from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route
 from farhand.daemon.requests.upload import Upload, open_upload
+from farhand.protocol import results
 from farhand.protocol.errors import FarhandError
-from farhand.worker.tools.source import BLOCK_BYTES, DIGEST_BYTES, changed_during_copy
+from farhand.protocol.methods import Effect
+from farhand.worker.contract import operations
+from farhand.worker.contract.files import changed_during_copy
+from farhand.worker.contract.limits import BLOCK_BYTES, DIGEST_BYTES
 
+T = TypeVar("T")
 _RESUMABLE_BYTES = 2 * BLOCK_BYTES
 _RESUMES = 3
 _GROWTH_BYTES = 1 << 20  # beyond its listed size, which is zero for a file under /proc
@@ -30,32 +36,19 @@ _FATAL = (*UNANSWERED, "outcome_unknown")
 @dataclass
 class Item:
     name: str  # relative to the top of the copy, which is itself ""
+    kind: results.Kind
     size: int
     mode: int
     mtime_ns: int
     target: str | None  # of a link
 
-
-class Problem(msgspec.Struct):
-    problem: str | None = None
-
-
-class _Piece(Problem):
-    data: bytes = b""
-    crc: int = 0
+    @property
+    def parent(self) -> str:
+        return self.name.rpartition("/")[0]
 
 
-class _Digest(Problem):
-    blocks: bytes = b""
-    version: str = ""
-
-
-Answer = TypeVar("Answer", bound=Problem)
-
-
-def _answers(result: Fields, shape: type[Answer], count: int) -> list[Answer]:
-    answers = [checked(answer, shape) for answer in checked(result.get("files"), list[object])]
-    if len(answers) != count:
+def one_each(answers: list[T], questions: Sized) -> list[T]:
+    if len(answers) != len(questions):
         raise FarhandError("io_error", "the host answered for the wrong number of files")
     return answers
 
@@ -71,16 +64,18 @@ class Transfer:
         self.total = 0
         self.unchanged = 0
         self._files = self._bytes = self._done = self._resumed = 0
-        self._failed: list[Fields] = []
+        self._failed: list[results.Skipped] = []
         self._progress_due = 0.0 if progress else float("inf")
 
-    def summary(self) -> Fields:
+    def result(self, hidden: int) -> results.CopyResult:
         return {
             "path": self.root,
+            "to_host": self.destination.host.name,
             "files": self._files,
             "bytes": self._bytes,
             "unchanged": self.unchanged,
             "resumed_bytes": self._resumed,
+            "hidden": hidden,
             "failed": self._failed,
         }
 
@@ -102,17 +97,19 @@ class Transfer:
             self._progress_due = trio.current_time() + _PROGRESS_SECONDS
             await self.source.exchange.emit({"done": self._done, "total": self.total})
 
-    async def _digests(self, pairs: list[tuple[str, str]], size: int | None) -> list[list[_Digest]]:
+    async def _digests(
+        self, pairs: list[tuple[str, str]], size: int | None
+    ) -> list[list[operations.Digest]]:
         """For the source and the destination, which work at the same time."""
-        both: list[list[_Digest]] = [[], []]
+        both: list[list[operations.Digest]] = [[], []]
         errors: list[FarhandError] = []
 
         async def ask(side: int, route: Route) -> None:
+            request = operations.Hash([pair[side] for pair in pairs], size)
             try:
-                result = await route.call(
-                    "digests", {"paths": [p[side] for p in pairs], "size": size}
+                both[side] = one_each(
+                    (await route.call(operations.DIGESTS, request))["files"], pairs
                 )
-                both[side] = _answers(result, _Digest, len(pairs))
             except FarhandError as error:
                 errors.append(error)
 
@@ -132,37 +129,42 @@ class Transfer:
         changed = [
             item
             for item, one, other in zip(items, ours, theirs, strict=True)
-            if one.problem or other.problem or one.blocks != other.blocks
+            if "blocks" not in one or one["blocks"] != other.get("blocks")
         ]
         self.unchanged += len(items) - len(changed)
         return changed
 
     async def send_small(self, items: list[Item]) -> None:
         """All files, or all links."""
-        if items[0].target is not None:
-            await self._commit_small([(item, {"target": item.target}) for item in items])
+        if items[0].kind == "symlink":
+            await self._commit_small([(item, self._copied(item)) for item in items])
         elif fetched := await self._fetch(items):
             await self._commit_small(fetched)
 
-    async def _fetch(self, items: list[Item]) -> list[tuple[Item, Fields]]:
+    async def _fetch(self, items: list[Item]) -> list[tuple[Item, operations.Copied]]:
         paths = [_join(self.source_root, item.name) for item in items]
-        limit = max(item.size for item in items) + _GROWTH_BYTES
-        result = await self.source.call("fetch", {"paths": paths, "limit": limit})
+        request = operations.Fetch(paths, max(item.size for item in items) + _GROWTH_BYTES)
+        result = await self.source.call(operations.SOURCE_FETCH, request)
         fetched = []
-        for item, piece in zip(items, _answers(result, _Piece, len(items)), strict=True):
-            if piece.problem is None:
-                fetched.append((item, {"data": piece.data, "crc": piece.crc}))
+        for item, piece in zip(items, one_each(result["files"], items), strict=True):
+            if "problem" in piece:
+                self.fail(item.name, piece["problem"])
             else:
-                self.fail(item.name, piece.problem)
+                fetched.append(
+                    (item, self._copied(item, piece.get("data", b""), piece.get("crc", 0)))
+                )
         return fetched
 
-    async def _commit_small(self, batch: list[tuple[Item, Fields]]) -> None:
-        items = [item for item, _ in batch]
-        files = [self._described(item) | content for item, content in batch]
-        params, paths = {"files": files, "within": self.root}, [file["path"] for file in files]
-        change = Change("write_many", params, paths, follows=items[0].target is None)
+    async def _commit_small(self, batch: list[tuple[Item, operations.Copied]]) -> None:
+        items, files = [item for item, _ in batch], [file for _, file in batch]
+        change = Change(
+            operations.DESTINATION_WRITE,
+            operations.Batch(files, self.root),
+            [file.path for file in files],
+            Effect.NAME if items[0].kind == "symlink" else Effect.CONTENT,
+        )
         try:
-            outcomes = _answers(await mutate(self.destination, change), Problem, len(items))
+            outcomes = one_each((await mutate(self.destination, change))["files"], items)
         except FarhandError as error:
             if error.code != "fenced" or len(batch) == 1:
                 return self._fail_or_raise(items, error)
@@ -170,15 +172,16 @@ class Transfer:
                 await self._commit_small([one])
             return None
         for item, outcome in zip(items, outcomes, strict=True):
-            if outcome.problem is None:
+            if "problem" in outcome:
+                self.fail(item.name, outcome["problem"])
+            else:
                 self._files += 1
                 self._bytes += item.size
-            else:
-                self.fail(item.name, outcome.problem)
         await self._advance(sum(item.size for item in items))
 
-    def _described(self, item: Item) -> Fields:
-        return {"path": _join(self.root, item.name), "mode": item.mode, "mtime_ns": item.mtime_ns}
+    def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> operations.Copied:
+        path = _join(self.root, item.name)
+        return operations.Copied(path, item.mode, item.mtime_ns, data, crc, item.target)
 
     def _fail_or_raise(self, items: list[Item], error: FarhandError) -> None:
         if error.code in _FATAL:
@@ -196,16 +199,16 @@ class Transfer:
             self._fail_or_raise([item], error)
 
     async def _stream(self, item: Item) -> None:
-        params, resumable = self._described(item), item.size >= _RESUMABLE_BYTES
-        path = params["path"]
+        path, resumable = _join(self.root, item.name), item.size >= _RESUMABLE_BYTES
+        write = operations.Write(path, mode=item.mode, mtime_ns=item.mtime_ns, within=self.root)
         async with open_upload(
             self.destination, path, mode=item.mode, resumable=resumable, within=self.root
         ) as upload:
             upload.expect(item.size)
             try:
-                await self._pour(item, upload)
-                params |= {"upload": await upload.complete(), "within": self.root}
-                change = Change("write", {**params, "in_place": False}, [path], resendable=False)
+                await self._fill(item, upload)
+                write.upload = await upload.complete()
+                change = Change(operations.WRITE, write, [path], Effect.CONTENT, resendable=False)
                 await mutate(self.destination, change)
             except FarhandError as error:
                 self._done -= upload.size
@@ -214,43 +217,49 @@ class Transfer:
         self._files += 1
         self._bytes += upload.size
 
-    async def _pour(self, item: Item, upload: Upload) -> None:
+    async def _fill(self, item: Item, upload: Upload) -> None:
         path = _join(self.source_root, item.name)
         changed = changed_during_copy(path)
 
         async def on_part(part: Fields) -> None:
-            piece = checked(part, _Piece)
-            if upload.size + len(piece.data) > 2 * item.size:  # a host could go on for ever
+            piece = checked(part, operations.Piece)
+            data = piece.get("data", b"")
+            if upload.size + len(data) > 2 * item.size:  # a host could go on for ever
                 raise changed
-            await upload.send(piece.data, piece.crc)
-            await self._advance(len(piece.data))
+            await upload.send(data, piece.get("crc", 0))
+            await self._advance(len(data))
 
         version = await self._resume(upload, path, item.size)
-        params = {"path": path, "start": upload.size}
-        poured = await self.source.call("pour", params, on_part, may_retry=lambda: False)
-        if poured.get("size") != upload.size or version not in (None, poured.get("version")):
+        request = operations.Stream(path, upload.size)
+        sent = await self.source.call(
+            operations.SOURCE_STREAM, request, on_part, may_retry=lambda: False
+        )
+        if sent["size"] != upload.size or version not in (None, sent["version"]):
             raise changed
 
     async def _resume(self, upload: Upload, source_path: str, size: int) -> str | None:
         """Keep the blocks of an earlier attempt that match the source, and say which version."""
-        if not upload.staged.size:
+        if not upload.staged["size"]:
             return None
-        whole_blocks = min(upload.staged.size, size) // BLOCK_BYTES * BLOCK_BYTES
-        (ours,), (theirs,) = await self._digests([(source_path, upload.staged.path)], whole_blocks)
-        same = len(commonprefix([ours.blocks, theirs.blocks]))  # noqa: RUF071 (not paths)
+        whole_blocks = min(upload.staged["size"], size) // BLOCK_BYTES * BLOCK_BYTES
+        (ours,), (theirs,) = await self._digests(
+            [(source_path, upload.staged["path"])], whole_blocks
+        )
+        hashes = [digest.get("blocks", b"") for digest in (ours, theirs)]
+        same = len(commonprefix(hashes))  # noqa: RUF071 (not paths)
         agreed = min(same // DIGEST_BYTES * BLOCK_BYTES, whole_blocks)
         await upload.restart_at(agreed)
         self._resumed += agreed
         await self._advance(agreed)
-        return ours.version if agreed else None
+        return ours.get("version", "") if agreed else None
 
     async def stamp(self, directories: list[Item]) -> None:
         """Last, and deepest first: filling a directory changes its time, and needs its mode."""
         directories = directories[::-1]
         for start in range(0, len(directories), _STAMPS_PER_CALL):
             items = directories[start : start + _STAMPS_PER_CALL]
-            params = {"directories": [self._described(item) for item in items], "within": self.root}
-            result = await self.destination.call("stamp_directories", params)
-            for item, outcome in zip(items, _answers(result, Problem, len(items)), strict=True):
-                if outcome.problem is not None:
-                    self.fail(item.name, outcome.problem)
+            request = operations.Batch([self._copied(item) for item in items], self.root)
+            result = await self.destination.call(operations.DESTINATION_STAMP, request)
+            for item, outcome in zip(items, one_each(result["files"], items), strict=True):
+                if "problem" in outcome:
+                    self.fail(item.name, outcome["problem"])

@@ -4,12 +4,11 @@ from collections import Counter
 
 import trio
 
-from farhand.daemon.hosts.host import Moved
-from farhand.daemon.hosts.link import Fields, RemoteCall, checked
-from farhand.daemon.policy.policy import Access
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.hosts.link import RemoteCall, checked
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.route import OnPart, Route, open_route
-from farhand.protocol import requests
+from farhand.daemon.transports.transport import HostMoved
+from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Part
 
@@ -22,12 +21,12 @@ async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
     async def report(part: Fields) -> None:
         if reported != [part]:
             reported[:] = [part]
-            await exchange.emit(dict(checked(part, Part)))
+            await exchange.emit(checked(part, Part))
 
     while True:
         try:
             await _watch_until_outdated(exchange, request, report)
-        except Moved:
+        except HostMoved:
             await trio.sleep(_RECONNECT_SECONDS)  # by when the pool resolves the name afresh
         except FarhandError as error:
             # The route waits for a host whose link it saw break, but knows of no earlier link.
@@ -41,14 +40,14 @@ async def _watch_until_outdated(
 ) -> None:
     """Returns when the link is retired or the policy changes."""
     core = exchange.core
-    route = await open_route(exchange, request, Access.READ)
+    route = await open_route(exchange, request)
     policy = core.policy.file.current()
 
-    async def supervise(call: RemoteCall) -> None:
+    async def supervise(call: RemoteCall[results.Result]) -> None:
         core.watched[call.link] += 1
         try:
             # A retired link may be silent, and is kept open only by calls such as this one.
-            while not call.link.retired and _still(route, policy):
+            while not call.link.retired and _policy_is(route, policy):
                 await trio.sleep(0.25)
             scope.cancel()
         finally:
@@ -56,9 +55,7 @@ async def _watch_until_outdated(
 
     with trio.CancelScope() as scope:
         try:
-            await route.call(
-                "watch", {"path": request.path}, report, patient=True, alongside=supervise
-            )
+            await route.call(methods.WATCH, request, report, patient=True, alongside=supervise)
         except FarhandError:
             if not scope.cancel_called:
                 raise
@@ -67,7 +64,7 @@ async def _watch_until_outdated(
     await trio.lowlevel.checkpoint()
 
 
-def _still(route: Route, policy: object) -> bool:
+def _policy_is(route: Route, policy: object) -> bool:
     try:
         return route.exchange.core.policy.file.current() is policy
     except FarhandError:

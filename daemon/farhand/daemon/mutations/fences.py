@@ -1,7 +1,7 @@
 """Mutations whose outcome is not known, and finding it out.
 
 Each mutation is journalled before it is sent. If no answer comes, or the daemon dies, its entry
-becomes a fence: its files take no mutation until a worker has read its note on the host.
+becomes a fence: its files take no mutation until a worker has read its intent log on the host.
 """
 
 import json
@@ -10,23 +10,23 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Literal
 
-import msgspec
 import structlog
 import trio
 
 from farhand.daemon import logs
-from farhand.daemon.hosts.link import Fields, Link, checked
-from farhand.daemon.hosts.login import Visitor
+from farhand.daemon.hosts.link import Link
+from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.instance import is_running
 from farhand.daemon.mutations.journal import Journal
-from farhand.daemon.mutations.seen_versions import Place
 from farhand.daemon.pipes import Wakeup
 from farhand.protocol.errors import FarhandError
-from farhand.worker.calls.paths import is_within
-from farhand.worker.commit.intent_log import KEEP_SECONDS
+from farhand.protocol.results import Report
+from farhand.worker.contract import operations
+from farhand.worker.contract.files import is_within
+from farhand.worker.contract.limits import INTENT_LOG_SECONDS
+from farhand.worker.contract.messages import FileKey
 
 _log = structlog.get_logger()
 _MAX_FENCES = 10_000
@@ -52,24 +52,18 @@ class Entry:
     since: float
 
 
-class Verdict(msgspec.Struct):
-    outcome: Literal["landed", "undone", "torn", "unknown"]
-    result: Fields | None = None
-    reason: str = ""
-
-
 class Fence:
-    def __init__(self, entry: Entry, reason: str, visitor: Visitor | None) -> None:
+    def __init__(self, entry: Entry, reason: str, context: LoginContext | None) -> None:
         self.entry = entry
         self.reason = reason
         env = {**os.environ, **entry.env}
-        self.visitor = visitor or Visitor(entry.name, env, entry.ssh_config, None)
-        self.verdict: Verdict | None = None  # once the outcome is known
+        self.context = context or LoginContext(entry.name, env, entry.ssh_config, None)
+        self.verdict: operations.Verdict | None = None  # once the outcome is known
         self.lifted = False
         self.attempts = 0
-        self.hopeless = False  # trying again unprompted would not help
+        self.needs_help = False  # trying again is of no use until someone acts
         self.offered: Link | None = None
-        self.prod = trio.Event()
+        self.retry_now = trio.Event()
         self.news = Wakeup()
 
     def covers(self, endpoint: str, paths: Sequence[str], aliases: Sequence[str]) -> bool:
@@ -93,7 +87,7 @@ class Fence:
 
 class Fences:
     def __init__(self, journal: Journal, pool: Pool, socket_path: str) -> None:
-        self.standing: dict[str, Fence] = {}
+        self.active: dict[str, Fence] = {}
         self._journal = journal
         self._pool = pool
         self._owner = os.fsencode(socket_path)
@@ -105,42 +99,42 @@ class Fences:
                 self._journal.execute(
                     "UPDATE pending SET owner = ? WHERE name = ?", (self._owner, name)
                 )
-                self.erect(Entry(**json.loads(text)), "the daemon stopped before the answer came")
+                self.add(Entry(**json.loads(text)), "the daemon stopped before the answer came")
 
     def begin(self, entry: Entry) -> None:
-        if len(self.standing) >= _MAX_FENCES:
+        if len(self.active) >= _MAX_FENCES:
             raise FarhandError("fenced", f"there are {_MAX_FENCES:,} fences; see `farhand fences`")
         row = (entry.name, self._owner, json.dumps(vars(entry)))
         self._journal.execute("REPLACE INTO pending VALUES (?, ?, ?)", row)
 
     def end(self, entry: Entry) -> bool:
-        """False if the entry is left behind, for the next daemon to settle by the note."""
+        """False if the entry is left behind, for the next daemon to settle by the intent log."""
         with suppress(FarhandError):
             self._journal.execute("DELETE FROM pending WHERE name = ?", (entry.name,))
             return True
         return False
 
-    def erect(self, entry: Entry, reason: str, visitor: Visitor | None = None) -> Fence:
-        fence = self.standing[entry.name] = Fence(entry, reason, visitor)
+    def add(self, entry: Entry, reason: str, context: LoginContext | None = None) -> Fence:
+        fence = self.active[entry.name] = Fence(entry, reason, context)
         _log.warning("fenced", fence=entry.name, host=entry.host)
-        self._pool.services.tasks.start_soon(self._pursue, fence)
+        self._pool.services.tasks.start_soon(self._settle_eventually, fence)
         return fence
 
     def offer(self, account: str, link: Link) -> None:
         """A new link may be just what a fence was waiting for."""
-        for fence in self.standing.values():
+        for fence in self.active.values():
             if fence.entry.account == account:
                 fence.offered = link
-                fence.prod.set()
+                fence.retry_now.set()
 
-    async def require_none(self, endpoint: str, places: Sequence[Place], typed: list[str]) -> None:
-        if not self.standing:
+    async def require_none(self, endpoint: str, files: Sequence[FileKey], typed: list[str]) -> None:
+        if not self.active:
             return
-        paths = [path for path, _ in places]
-        aliases = typed + [inode for _, inode in places if inode]
-        for fence in [f for f in self.standing.values() if f.covers(endpoint, paths, aliases)]:
+        paths = [path for path, _ in files]
+        aliases = typed + [inode for _, inode in files if inode]
+        for fence in [f for f in self.active.values() if f.covers(endpoint, paths, aliases)]:
             seen = fence.attempts
-            fence.prod.set()
+            fence.retry_now.set()
             remaining = trio.current_effective_deadline() - trio.current_time()
             with trio.move_on_after(max(0, min(_PATIENCE_SECONDS, remaining / 2))):
                 while not fence.lifted and fence.attempts == seen:
@@ -149,34 +143,34 @@ class Fences:
                 raise fence.error("fenced")
 
     async def clear(self, name: str) -> Entry:
-        if (fence := self.standing.get(name)) is None:
+        if (fence := self.active.get(name)) is None:
             raise FarhandError("not_found", f"there is no fence {name}; see `farhand fences`")
         self._lift(fence)
         with trio.move_on_after(_PATIENCE_SECONDS), suppress(FarhandError):
             # Where the host can be reached, withdraw the mutation and release a torn file.
             link = await self._link(fence)
-            if (await self._ask(link, fence.entry)).outcome == "torn":
-                await link.ask("forget", names=[name])
+            if (await self._ask(link, fence.entry))["outcome"] == "torn":
+                await link.ask(operations.MUTATION_FORGET, operations.Forget([name]))
         return fence.entry
 
     def _lift(self, fence: Fence) -> None:
         if not fence.lifted:
             fence.lifted = True
-            del self.standing[fence.entry.name]
+            del self.active[fence.entry.name]
             self.end(fence.entry)
-            fence.prod.set()
+            fence.retry_now.set()
             fence.news.ring()
 
-    async def _pursue(self, fence: Fence) -> None:
+    async def _settle_eventually(self, fence: Fence) -> None:
         pause = 0.05
         while not fence.lifted:
-            fence.prod = trio.Event()
+            fence.retry_now = trio.Event()
             with trio.move_on_after(_SETTLE_SECONDS):
                 await self._try_to_settle(fence)
             fence.attempts += 1
             fence.news.ring()
-            with trio.move_on_after(float("inf") if fence.hopeless else pause):
-                await fence.prod.wait()
+            with trio.move_on_after(float("inf") if fence.needs_help else pause):
+                await fence.retry_now.wait()
             # A caller that is still waiting for its answer is worth a try each second.
             young = time.time() - fence.entry.since < 150
             pause = min(pause * 2, 1 if young else _MAX_PAUSE_SECONDS)
@@ -188,37 +182,37 @@ class Fences:
         except FarhandError as error:
             fence.reason = error.message
             # Failed logins, repeated for ever, get an address banned.
-            fence.hopeless = error.code in ("auth_required", "host_key", "permission_denied")
+            fence.needs_help = error.code in ("auth_required", "host_key", "permission_denied")
             return
         except Exception as error:  # it would end this daemon, and each that restored the fence
             fence.reason = f"a fault in farhand: {logs.where(error)}"
             return
-        fence.hopeless = verdict.outcome in ("torn", "unknown")
-        fence.reason = verdict.reason[:1000] or fence.reason
-        if not fence.hopeless:
+        fence.needs_help = verdict["outcome"] in ("torn", "unknown")
+        fence.reason = verdict.get("reason", "")[:1000] or fence.reason
+        if not fence.needs_help:
             fence.verdict = verdict
             self._lift(fence)
-            _log.info("settled", fence=fence.entry.name, outcome=verdict.outcome)
-            if verdict.outcome == "landed":  # the other kind of note stays, to stop a late arrival
+            _log.info("settled", fence=fence.entry.name, outcome=verdict["outcome"])
+            if verdict["outcome"] == "landed":  # any other log stays, to stop a late arrival
                 link.forget(fence.entry.name)
 
     async def _link(self, fence: Fence) -> Link:
         entry = fence.entry
         if fence.offered is not None and fence.offered.usable:
             return fence.offered
-        host = await self._pool.host(entry.host, fence.visitor)
+        host = await self._pool.host(entry.host, fence.context)
         if host.account(sudo=entry.sudo) != entry.account:
             raise FarhandError("config", f"{entry.host} no longer leads to {entry.account}")
-        return await host.link(fence.visitor, sudo=entry.sudo)
+        return await host.link(fence.context, sudo=entry.sudo)
 
-    async def _ask(self, link: Link, entry: Entry) -> Verdict:
-        recent = time.time() - entry.since < KEEP_SECONDS / 2
+    async def _ask(self, link: Link, entry: Entry) -> operations.Verdict:
+        recent = time.time() - entry.since < INTENT_LOG_SECONDS / 2
         epoch = entry.epoch if recent else None
-        return checked(await link.ask("settle", name=entry.name, epoch=epoch), Verdict)
+        return await link.ask(operations.MUTATION_SETTLE, operations.Settle(entry.name, epoch))
 
-    def listing(self) -> list[Fields]:
+    def listing(self) -> list[Report]:
         shown = ("host", "method", "paths", "since")
         return [
             {"fence": name, "reason": fence.reason, **{k: asdict(fence.entry)[k] for k in shown}}
-            for name, fence in self.standing.items()
+            for name, fence in self.active.items()
         ]

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import trio
 
 from farhand.daemon.hosts.host import Host
-from farhand.daemon.hosts.login import CONNECT_SECONDS, Visitor
+from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
 from farhand.daemon.hosts.pool import Pool, resolve_in_time
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, host_name
@@ -62,38 +62,38 @@ class AddressBook:
         self._limiter = trio.CapacityLimiter(_PARALLEL)
         self._lock = trio.Lock()
 
-    async def matching(self, patterns: set[str], host: Host, visitor: Visitor) -> set[str]:
+    async def matching(self, patterns: set[str], host: Host, context: LoginContext) -> set[str]:
         """Those patterns that name `host`, or another name for its address and port."""
-        if host.resolved is None:
+        if (resolved := self._pool.ssh_settings(host)) is None:
             return {pattern for pattern in patterns if matches(LOCAL, pattern)}
-        bare, user = host.name.rpartition("@")[2], host.resolved.get("user")
-        names = (bare, f"{user}@{bare}", host.resolved.get("hostname"))
+        bare, user = host.name.rpartition("@")[2], resolved.get("user")
+        names = (bare, f"{user}@{bare}", resolved.get("hostname"))
         found = {p for p in patterns if p != LOCAL and any(matches(name, p) for name in names)}
         if others := patterns - found - {LOCAL}:
-            own = await _addresses(host.resolved)
+            own = await _addresses(resolved)
             found |= {p for p in others if any(matches(address, p) for address, _ in own)}
             for pattern in others - found:
                 wanted_user, _, wanted = pattern.rpartition("@")
                 if matches(user, wanted_user or "*") and _overlap(
-                    own, await self._of(wanted, visitor), pattern
+                    own, await self._of(wanted, context), pattern
                 ):
                     found.add(pattern)
         return found
 
-    async def _of(self, pattern: str, visitor: Visitor) -> Addresses:
-        files = self._pool.config_files(visitor.ssh_config)
+    async def _of(self, pattern: str, context: LoginContext) -> Addresses:
+        files = self._pool.config_files(context.ssh_config)
         async with self._lock:
-            key, signature = (pattern, visitor.ssh_config), files.signature()
+            key, signature = (pattern, context.ssh_config), files.signature()
             known = self._known.get(key)
             if not known or known[0] != signature or trio.current_time() > known[1]:
                 names = {name for name in files.names() if matches(name, pattern)}
-                addresses = await self._look_up(names, pattern, files.patterns(), visitor)
+                addresses = await self._look_up(names, pattern, files.patterns(), context)
                 seconds = 0 if any(a == _UNKNOWN for a, _ in addresses) else FRESH_SECONDS
                 known = self._known[key] = signature, trio.current_time() + seconds, addresses
         return known[2]
 
     async def _look_up(
-        self, names: set[str], pattern: str, host_patterns: list[str], visitor: Visitor
+        self, names: set[str], pattern: str, host_patterns: list[str], context: LoginContext
     ) -> Addresses:
         # A `Host prod*` block with a fixed HostName lists no name, so one is made up for it.
         for candidate in (pattern, *(p for p in host_patterns if matches(p, pattern))):
@@ -105,7 +105,7 @@ class AddressBook:
         async def add(name: str) -> None:
             try:
                 async with self._limiter:
-                    found.update(await _addresses(await resolve_in_time(host_name(name), visitor)))
+                    found.update(await _addresses(await resolve_in_time(host_name(name), context)))
             except ValueError:
                 pass  # it could not be given as a host either
             except FarhandError as error:

@@ -11,9 +11,9 @@ import msgspec
 import structlog
 
 from farhand.daemon import locations
-from farhand.daemon.hosts.link import Fields
 from farhand.daemon.rotating import RotatingFile
 from farhand.protocol.requests import Request
+from farhand.protocol.results import Report
 
 _log = structlog.get_logger()
 COMMAND_CHARACTERS = 200
@@ -59,7 +59,7 @@ def target_of(request: Request) -> str | None:
 
 class Record:
     def __init__(self) -> None:
-        self.followers: list[list[Fields]] = []  # each gets every new entry
+        self.followers: list[list[Report]] = []  # each gets every new entry
         self._file = RotatingFile(f"{locations.record_directory()}/record.jsonl")
         self._may_be_torn = True
 
@@ -83,7 +83,7 @@ class Record:
             return file.read() != b"\n"
         return False
 
-    def snapshot(self) -> Iterator[Fields]:
+    def snapshot(self) -> Iterator[Report]:
         """All entries so far, oldest first, unaffected by later ones or by a rotation."""
         files = []
         for path in self._file.parts():
@@ -91,7 +91,7 @@ class Record:
                 file = open(path, "rb")  # noqa: SIM115 (the iterator closes it)
                 files.append((file, file.seek(0, os.SEEK_END)))
 
-        def entries() -> Iterator[Fields]:
+        def entries() -> Iterator[Report]:
             try:
                 for file, size in files:
                     file.seek(0)
@@ -112,10 +112,10 @@ class _Essentials(msgspec.Struct):
     outcome: str
 
 
-def _parsed(line: bytes) -> Fields | None:
+def _parsed(line: bytes) -> Report | None:
     """None for what is no entry, such as a line that a full disk cut short."""
     try:
-        entry: Fields = json.loads(line)
+        entry: Report = json.loads(line)
         msgspec.convert(entry, _Essentials)
     except (ValueError, msgspec.ValidationError):
         return None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from farhand.daemon.policy.rules import Trust
 from farhand.daemon.transports.ssh.config import run_program
 from farhand.protocol.errors import FarhandError
-from farhand.worker.policy.seals import SIGNATURE_START
+from farhand.worker.contract.rules import SIGNATURE_START
 
 _NAMESPACE = "farhand-seal"
 _SIGNATURE_REST = re.compile(rb"[A-Za-z0-9+/=\n]+-----END SSH SIGNATURE-----\n?")

@@ -4,7 +4,7 @@ import itertools
 import os
 
 from farhand.daemon.core import Core
-from farhand.daemon.mutations.seen_versions import Memory
+from farhand.daemon.mutations.seen_versions import SeenVersions
 from farhand.daemon.policy.addresses import matches
 from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for
 from farhand.protocol.errors import FarhandError
@@ -25,7 +25,9 @@ class Caller:
         self.cwd: str | None = None
         self.umask = umask
         self.confine: Confine | None = None
-        self.memory = self._own_memory = Memory(core.journal, self.connection, lasting=False)
+        self.seen_versions = self._own_versions = SeenVersions(
+            core.journal, self.connection, lasting=False
+        )
         self._flags = Settings()
         self._defaults: tuple[Config, Defaults] | None = None
 
@@ -35,7 +37,7 @@ class Caller:
             self.env = hello.env
         self.name = hello.client or (hello.env or {}).get("FARHAND_CLIENT") or self.name
         if self.name:
-            self.memory = Memory(self._core.journal, self.name, lasting=True)
+            self.seen_versions = SeenVersions(self._core.journal, self.name, lasting=True)
         self.kind = hello.kind or self.kind
         self.agent = hello.agent or self.agent
         self.prompts = hello.prompts or self.prompts
@@ -93,6 +95,6 @@ class Caller:
             )
 
     def close(self) -> None:
-        self._own_memory.close()
+        self._own_versions.close()
         for host in self._core.pool.hosts():
-            host.drop_privilege(self.connection)
+            host.privileges.drop(self.connection)

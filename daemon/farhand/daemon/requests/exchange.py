@@ -1,18 +1,22 @@
 """One request, from its arrival to its reply."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 import trio
 
 from farhand.daemon.core import Core
-from farhand.daemon.hosts.link import Fields
 from farhand.daemon.hosts.login import Ask
 from farhand.daemon.pipes import Wakeup
+from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.caller import Caller
 from farhand.protocol.errors import FarhandError
+from farhand.protocol.methods import Method
 from farhand.protocol.requests import Request
+from farhand.protocol.results import Report
 
+Fields = Mapping[str, Any]  # a result, or a part of a stream
 Emit = Callable[[Fields], Awaitable[None]]
 MAX_INPUT_BYTES = 8 << 20
 
@@ -76,7 +80,7 @@ class Turn:
         self._news = Wakeup()
 
     async def take(self) -> None:
-        # One that fails early passes without having waited, so its own predecessor still counts.
+        # A mutation that fails early passes its turn unused, so look at the one before it too.
         while (previous := self._previous) is not None:
             while not previous._passed:
                 await previous._news.wait()
@@ -89,7 +93,13 @@ class Turn:
 
 class Exchange:
     def __init__(
-        self, core: Core, caller: Caller, method: str, request: Request, emit: Emit, ask: Ask | None
+        self,
+        core: Core,
+        caller: Caller,
+        method: Method[Any, Any],
+        request: Request,
+        emit: Emit,
+        ask: Ask | None,
     ) -> None:
         self.core = core
         self.caller = caller
@@ -105,6 +115,15 @@ class Exchange:
         self.stopped_by: FarhandError | None = None
         self.turn = Turn(None)
 
+    def summary(self) -> Report:
+        return {
+            "client": " ".join(self.caller.names),
+            "method": self.method.name,
+            "host": self.host,
+            "target": target_of(self.request),
+            "seconds": trio.current_time() - self.started,
+        }
+
     def stop(self, why: FarhandError | None = None) -> None:
         self.stopped_by = (
             self.stopped_by or why or FarhandError("cancelled", "the call was cancelled")
@@ -118,4 +137,4 @@ class Exchange:
         seconds = self.scope.deadline - self.started
         if trio.current_time() < self.scope.deadline:
             return FarhandError("cancelled", "the call was cancelled")
-        return FarhandError("timeout", f"{self.method} timed out after {seconds:.4g} s")
+        return FarhandError("timeout", f"{self.method.name} timed out after {seconds:.4g} s")

@@ -3,19 +3,21 @@
 import math
 import posixpath
 from collections.abc import Awaitable, Callable
-from hashlib import sha256
+from typing import Any
 
 import trio
 
 from farhand.daemon.hosts.host import Host
-from farhand.daemon.hosts.link import Fields, Guard, Link, LinkLost, RemoteCall, checked
-from farhand.daemon.hosts.login import Visitor
+from farhand.daemon.hosts.link import Link, LinkLost, RemoteCall
+from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.policy import signatures
-from farhand.daemon.policy.policy import Access, Standing
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.policy.policy import ClientRules
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.settings import LOCAL, host_name
 from farhand.protocol.errors import FarhandError
+from farhand.protocol.methods import Access, Operation, RequestT, ResultT
 from farhand.protocol.requests import OnHost
+from farhand.worker.contract.messages import Context, FileKey, MutationPlan
 
 OnPart = Callable[[Fields], Awaitable[None]]
 _RETRIES = 2
@@ -28,61 +30,74 @@ class Route:
         self,
         exchange: Exchange,
         host: Host,
-        visitor: Visitor,
-        standing: Standing,
+        context: LoginContext,
+        rules: ClientRules,
         *,
         cwd: str | None,
         sudo: bool,
     ) -> None:
         self.exchange = exchange
         self.host = host
-        self.visitor = visitor
-        self.standing = standing
+        self.context = context
+        self.rules = rules
         self.cwd = cwd
         self.sudo = sudo
         self.sent = False  # whether any call has gone out
-        self.as_caller = host.name == LOCAL and not sudo  # with the caller's environment and umask
+        self.files: list[FileKey] = []  # those that the latest call turned out to concern
+        self._seals_judged = 0
 
     async def link(self) -> Link:
-        return await self.host.link(self.visitor, sudo=self.sudo)
+        return await self.host.link(self.context, sudo=self.sudo)
 
-    def guard(self, link: Link) -> Guard | None:
-        # A host that falsely claims to be this machine only gets more rules.
-        here = link.greeting.machine == self.exchange.core.machine_id
-        return self.standing.guard_here if here else self.standing.guard
-
-    def start(self, link: Link, tool: str, params: Fields) -> RemoteCall:
+    def start(
+        self,
+        link: Link,
+        operation: Operation[RequestT, ResultT],
+        request: RequestT,
+        mutation: MutationPlan | None = None,
+    ) -> RemoteCall[ResultT]:
+        exchange, context = self.exchange, Context(self.cwd, mutation=mutation)
         self.sent = True
         link.used = now = trio.current_time()
-        deadline = self.exchange.scope.deadline
-        return link.start(
-            tool,
-            params,
-            guard=self.guard(link),
-            cwd=self.cwd,
-            umask=self.exchange.caller.umask if self.as_caller else None,
+        if exchange.scope.deadline != math.inf:
             # The worker keeps time too, so that a command ends even if the link is silent.
-            timeout=None if deadline == math.inf else deadline - now,
-        )
+            context.timeout = exchange.scope.deadline - now
+        if self.host.name == LOCAL and not self.sudo:
+            context.umask = exchange.caller.umask
+            context.env = exchange.caller.env if exchange.method.access is Access.COMMAND else None
+        # A host that falsely claims to be this machine only gets more rules.
+        here = link.greeting["machine"] == exchange.core.machine_id
+        rules = self.rules.paths_here if here else self.rules.paths
+        call = link.start(operation, request, context, rules)
+        call.judge_seal = self._judge_seal
+        return call
 
-    async def finish(self, call: RemoteCall, on_part: OnPart | None = None) -> Fields:
-        """See a call to its end. If the request stops, so does the call, whose last word counts."""
+    async def _judge_seal(self, seal: bytes) -> str | None:
+        if self.rules.trust is None:
+            raise FarhandError("io_error", "the host sent a seal that nobody asked for")
+        self._seals_judged += 1
+        if self._seals_judged > _MAX_SEALS:
+            raise FarhandError("denied", f"a call may meet at most {_MAX_SEALS} seals")
+        return await signatures.refusal(seal, self.rules.trust, self.context.env)
+
+    async def finish(self, call: RemoteCall[ResultT], on_part: OnPart | None = None) -> ResultT:
+        """See a call to its end. If the request is stopped first, a result still counts."""
         try:
             while (part := await call.next_part()) is not None:
                 if on_part is not None:
                     await on_part(part)
         except trio.Cancelled:
-            # Cancellation is a state, not an event: the caller's next wait raises it again.
+            # It is safe to swallow this, as the caller's next wait raises it again.
             if on_part is not None and call.over:
                 raise  # part of the stream was not delivered
             await self.wind_down(call)
-            if call.outcome is None:
+            if call.ending is None:
                 raise
         finally:
             call.abandon()
         return self.outcome(call)
 
-    async def wind_down(self, call: RemoteCall) -> None:
+    async def wind_down(self, call: RemoteCall[Any]) -> None:
         """Ask for a call to stop, and wait briefly. A link that says nothing is not used again."""
         link, asked = call.link, trio.current_time()
         call.cancel()
@@ -91,18 +106,17 @@ class Route:
         if not call.over and link.heard < asked and not link.prompted:
             link.retire()
 
-    def outcome(self, call: RemoteCall) -> Fields:
-        if call.outcome is not None and "would_block" in call.outcome[1]:
-            rules = checked(call.outcome[1]["would_block"], list[str])
-            self.exchange.would_block.update(rule[:200] for rule in rules[:10])
+    def outcome(self, call: RemoteCall[ResultT]) -> ResultT:
+        if call.ending is not None:
+            self.files = call.ending["files"]
+            self.exchange.would_block.update(rule[:200] for rule in call.ending["would_block"][:10])
         try:
             return call.result()
         except FarhandError as error:
             error.details["host"] = self.host.name
+            scope = self.exchange.scope
             if error.code == "timeout":  # the worker's clock got there first
-                self.exchange.scope.deadline = min(
-                    self.exchange.scope.deadline, trio.current_time()
-                )
+                scope.deadline = min(scope.deadline, trio.current_time())
             if error.code in ("timeout", "cancelled"):
                 stopped = self.exchange.stop_error()
                 error.code, error.message = stopped.code, stopped.message
@@ -110,37 +124,34 @@ class Route:
 
     async def call(
         self,
-        tool: str,
-        params: Fields,
+        operation: Operation[RequestT, ResultT],
+        request: RequestT,
         on_part: OnPart | None = None,
         *,
         may_retry: Callable[[], bool] = lambda: True,
         patient: bool = False,
-        alongside: Callable[[RemoteCall], Awaitable[None]] | None = None,
-    ) -> Fields:
-        """Make a call, and again after a lost link if `may_retry`. `params` is read each time.
+        alongside: Callable[[RemoteCall[ResultT]], Awaitable[None]] | None = None,
+    ) -> ResultT:
+        """Make a call, and again after a lost link if `may_retry`. `request` is read each time.
 
-        A `patient` call waits for as long as it takes for the host to come back.
+        A `patient` call waits for as long as it takes for the host to come back. `alongside` runs
+        for as long as each attempt does.
         """
-        losses = seals = 0
-        while seals < _MAX_SEALS:
+        losses = 0
+        while True:
             link = await (self._link_eventually() if patient and losses else self.link())
             await trio.lowlevel.checkpoint_if_cancelled()
-            call = self.start(link, tool, params)
+            call, scope = self.start(link, operation, request), trio.CancelScope()
+            if alongside is not None:
+                self.exchange.core.pool.services.tasks.start_soon(_within, scope, alongside, call)
             try:
-                if alongside is None:
-                    return await self.finish(call, on_part)
-                return await self._finish_alongside(call, on_part, alongside)
+                return await self.finish(call, on_part)
             except LinkLost:
                 losses += 1
                 if not patient and (losses > _RETRIES or not may_retry()):
                     raise
-            except FarhandError as error:
-                if error.code != "unverified_seal":
-                    raise
-                seals += 1
-                await self._judge_seal(link, checked(error.details.get("seal"), bytes))
-        raise FarhandError("denied", f"a call may meet at most {_MAX_SEALS} seals")
+            finally:
+                scope.cancel()
 
     async def _link_eventually(self) -> Link:
         pause = 0.05
@@ -153,37 +164,20 @@ class Route:
                     raise
             pause = min(2 * pause, _MAX_RECONNECT_PAUSE_SECONDS)
 
-    async def _finish_alongside(
-        self,
-        call: RemoteCall,
-        on_part: OnPart | None,
-        alongside: Callable[[RemoteCall], Awaitable[None]],
-    ) -> Fields:
-        scope = trio.CancelScope()
 
-        async def run() -> None:
-            with scope:
-                await alongside(call)
-
-        self.host.tasks.start_soon(run)
-        try:
-            return await self.finish(call, on_part)
-        finally:
-            scope.cancel()
-
-    async def _judge_seal(self, link: Link, seal: bytes) -> None:
-        if self.standing.trust is None:
-            raise FarhandError("io_error", "the host sent a seal that nobody asked for")
-        refusal = await signatures.refusal(seal, self.standing.trust, self.visitor.env)
-        link.notify(
-            guard=link.guard_id(self.guard(link)), seal=sha256(seal).hexdigest(), refusal=refusal
-        )
+async def _within(
+    scope: trio.CancelScope,
+    task: Callable[[RemoteCall[ResultT]], Awaitable[None]],
+    call: RemoteCall[ResultT],
+) -> None:
+    with scope:
+        await task(call)
 
 
-def visitor_for(exchange: Exchange) -> Visitor:
+def login_context(exchange: Exchange) -> LoginContext:
     caller = exchange.caller
     defaults = caller.defaults()
-    return Visitor(
+    return LoginContext(
         caller.identity, caller.env, defaults.ssh_config, defaults.connect_timeout, exchange.ask
     )
 
@@ -196,18 +190,25 @@ def chosen_host(exchange: Exchange, name: str | None) -> str:
 
 
 async def open_route(
-    exchange: Exchange, request: OnHost, access: Access, *, client: tuple[str, ...] | None = None
+    exchange: Exchange,
+    request: OnHost,
+    access: Access | None = None,
+    *,
+    client: tuple[str, ...] | None = None,
 ) -> Route:
-    """Raises `denied` for what can be refused without a look at the host. Does not connect."""
+    """Raises `denied` for what can be refused without a look at the host. Does not connect.
+
+    `access` is the method's own unless it is given.
+    """
     core, caller = exchange.core, exchange.caller
-    visitor = visitor_for(exchange)
+    context = login_context(exchange)
     exchange.host = name = chosen_host(exchange, request.host)
     caller.require_reach(name, sudo=request.sudo)
-    host = await core.pool.host(name, visitor)
-    standing = await core.policy.standing(host, client or caller.names, visitor)
-    if objection := standing.objection(access, sudo=request.sudo):
+    host = await core.pool.host(name, context)
+    rules = await core.policy.rules_for(host, client or caller.names, context)
+    if objection := rules.objection(access or exchange.method.access, sudo=request.sudo):
         rule, reason = objection
-        if not standing.shadow:
+        if not rules.shadow:
             raise FarhandError("denied", f"{reason} ({rule})", rule=rule)
         exchange.would_block.add(rule)
 
@@ -218,4 +219,4 @@ async def open_route(
     if request.cwd is not None:
         anchored = cwd is None or request.cwd == "~" or request.cwd.startswith("~/")
         cwd = request.cwd if anchored else posixpath.join(str(cwd), request.cwd)
-    return Route(exchange, host, visitor, standing, cwd=cwd, sudo=request.sudo)
+    return Route(exchange, host, context, rules, cwd=cwd, sudo=request.sudo)

@@ -6,32 +6,26 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from zlib import crc32
 
-import msgspec
 import trio
 
-from farhand.daemon.hosts.link import Fields, Link, RemoteCall, checked
+from farhand.daemon.hosts.link import Link, RemoteCall, checked
 from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
+from farhand.worker.contract import operations
 
 _PIECE_BYTES = 1 << 18
-_WIDEN_AFTER_BYTES = 4 << 20
+_LANES_FROM_BYTES = 4 << 20
 FAR_SECONDS = 0.004  # a round trip from which one channel's window is the limit
 
 
-class Staged(msgspec.Struct):
-    path: str
-    id: str
-    size: int
-
-
 class Upload:
-    def __init__(self, route: Route, link: Link, staged: Staged) -> None:
+    def __init__(self, route: Route, link: Link, staged: operations.Staged) -> None:
         self.staged = staged
         self.size = 0  # where the next piece goes
         self.worth_keeping = True  # if it is resumable, and is cut short
         self._route = route
         self._link = link
-        self._in_flight: deque[tuple[RemoteCall, int]] = deque()
+        self._in_flight: deque[tuple[RemoteCall[operations.NoResult], int]] = deque()
         self._in_flight_bytes = 0
         self._pieces = 0
         link.upload.restart()
@@ -39,11 +33,11 @@ class Upload:
     def expect(self, size: int) -> None:
         """Lanes take a few round trips to open, so it pays to know early that they are wanted."""
         if (
-            size >= _WIDEN_AFTER_BYTES
+            size >= _LANES_FROM_BYTES
             and self._link.round_trip > FAR_SECONDS
             and not self._route.sudo
         ):
-            self._route.host.widen()
+            self._route.host.lanes.open(self._link)
 
     async def send(self, data: bytes, crc: int | None = None) -> None:
         """`crc` is the source's own checksum of `data`, to be checked at the far end."""
@@ -63,10 +57,10 @@ class Upload:
         await trio.lowlevel.checkpoint()  # lets other calls in between the pieces of a burst
         await self._settle(self._link.upload.window - len(data))
         self.expect(self.size)
-        lanes = [] if self._route.sudo else [lane for lane in self._route.host.lanes if lane.usable]
+        lanes = [] if self._route.sudo else self._route.host.lanes.usable()
         link = lanes[self._pieces % len(lanes)] if lanes else self._link
-        params = {"upload": self._reference(), "offset": self.size, "data": data, "crc": crc}
-        self._in_flight.append((self._route.start(link, "put", params), len(data)))
+        put = operations.Put(self._reference(), data, crc)
+        self._in_flight.append((self._route.start(link, operations.UPLOAD_PUT, put), len(data)))
         self._pieces += 1
         self._in_flight_bytes += len(data)
         self.size += len(data)
@@ -78,11 +72,11 @@ class Upload:
             await self._route.finish(call)
             self._link.upload.delivered(size, self._link.round_trip)
 
-    def _reference(self) -> Fields:
-        return {"path": self.staged.path, "id": self.staged.id, "size": self.size}
+    def _reference(self) -> operations.Upload:
+        return operations.Upload(self.staged["path"], self.staged["identity"], self.size)
 
-    async def complete(self) -> Fields:
-        """Once every piece is stored: the `upload` parameter for the worker's `write`."""
+    async def complete(self) -> operations.Upload:
+        """Wait until every piece is stored, and return what a write can commit."""
         await self._settle(0)
         return self._reference()
 
@@ -102,14 +96,14 @@ async def open_upload(
 ) -> AsyncIterator[Upload]:
     """What is uploaded and not committed is removed at the end, unless it is `resumable`."""
     link = await route.link()
-    params = {"path": path, "mode": mode, "resumable": resumable, "within": within}
-    holder = route.start(link, "stage", {**params, "name": (name := os.urandom(8).hex())})
+    stage = operations.Stage(path, os.urandom(8).hex(), mode, resumable, within)
+    holder = route.start(link, operations.UPLOAD_STAGE, stage)
     upload = None
     try:
         if (part := await holder.next_part()) is None:
             route.outcome(holder)
             raise FarhandError("io_error", "the host ended an upload that had not begun")
-        upload = Upload(route, link, checked(part, Staged))
+        upload = Upload(route, link, checked(part, operations.Staged))
         yield upload
         upload.worth_keeping = False
     finally:
@@ -119,5 +113,5 @@ async def open_upload(
                 holder.feed(b"")
         await route.wind_down(holder)  # so that no temporary file outlasts the reply
         holder.abandon()
-        if holder.outcome is not None:
-            link.forget(name)
+        if holder.ending is not None:
+            link.forget(stage.name)

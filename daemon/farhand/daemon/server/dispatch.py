@@ -9,26 +9,20 @@ import structlog
 import trio
 
 from farhand.daemon import logs
-from farhand.daemon.hosts.link import Fields, checked
-from farhand.daemon.methods import admin, changes, commands, copying, doctor, each, files, watch
-from farhand.daemon.methods import policy as guarding
+from farhand.daemon.hosts.link import checked
+from farhand.daemon.methods import admin, commands, copying, doctor, each, files, policy, watch
+from farhand.daemon.methods.forwarding import forward
 from farhand.daemon.policy.record import target_of
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.server import rendering
+from farhand.protocol import methods
 from farhand.protocol.errors import CODES, FarhandError
-from farhand.protocol.methods import METHODS
 from farhand.protocol.requests import OnHost
 from farhand.protocol.results import Output
 
 _log = structlog.get_logger()
-DEFAULT_SECONDS = 120
 _MAX_MESSAGE_CHARACTERS = 16_000
 _DETAILS = ("edit", "version", "rule", "fence", "job", "command")
-
-_UNTIMED = frozenset(("bash", "watch", "copy", "job_wait", "login", "seal"))
-_RECORDED = frozenset(
-    ("bash", "write", "edit", "mkdir", "remove", "rename", "copy", "seal", "fence_clear")
-) | {"job_start", "job_kill", "job_remove"}
 
 
 async def perform(exchange: Exchange) -> Fields | FarhandError:
@@ -36,17 +30,18 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
     request, core = exchange.request, exchange.core
     if isinstance(request, OnHost):
         lasting = any(getattr(request, flag, False) for flag in ("stream", "input", "follow"))
-        default = math.inf if lasting or exchange.method in _UNTIMED else DEFAULT_SECONDS
+        default = math.inf if lasting else exchange.method.timeout or math.inf
         exchange.scope.deadline = exchange.started + (request.timeout or default)
     outcome: Fields | FarhandError | None = None
-    core.running[exchange] = None
+    core.running[exchange] = exchange.summary
     try:
         with exchange.scope:
-            outcome = _finished(exchange, await _METHODS[exchange.method](exchange, request))
+            handler = _HANDLERS.get(exchange.method, forward)
+            outcome = _finished(exchange, await handler(exchange, request))
     except FarhandError as error:
         outcome = error
     except Exception as error:
-        _log.error("fault", method=exchange.method, where=logs.where(error))
+        _log.error("fault", method=exchange.method.name, where=logs.where(error))
         outcome = FarhandError("internal", f"a fault in farhand: {logs.where(error)}")
     finally:
         del core.running[exchange]
@@ -60,11 +55,11 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
 
 
 def _finished(exchange: Exchange, result: Fields) -> Fields:
-    if isinstance(exchange.request, OnHost):
-        result["host"] = exchange.host
-        result = checked(result, METHODS[exchange.method].result)
-        if exchange.request.render:
-            result["display"] = rendering.render(exchange.method, result)
+    if not isinstance(exchange.request, OnHost):
+        return result
+    result = {**result, "host": exchange.host}
+    if exchange.request.render:
+        result["display"] = rendering.render(exchange.method.name, result)
     return result
 
 
@@ -75,12 +70,12 @@ def _presentable(exchange: Exchange, error: FarhandError) -> FarhandError:
     }
     message = error.message[:_MAX_MESSAGE_CHARACTERS]
     if exchange.host:
-        host = error.details.get("host") if exchange.method == "copy" else None
+        host = error.details.get("host") if exchange.method is methods.COPY else None
         details["host"] = host or exchange.host
         message = f"{details['host']}: {message}"
-    if exchange.method == "bash" and "stdout" in error.details:
+    if exchange.method is methods.BASH and "stdout" in error.details:
         try:
-            details |= checked(error.details, Output)
+            details = {**checked(error.details, Output), **details}
         except FarhandError as malformed:
             return malformed
         if getattr(exchange.request, "render", False):
@@ -91,7 +86,7 @@ def _presentable(exchange: Exchange, error: FarhandError) -> FarhandError:
 def _record(exchange: Exchange, outcome: Fields | FarhandError) -> None:
     failed = isinstance(outcome, FarhandError)
     code = outcome.code if isinstance(outcome, FarhandError) else "ok"
-    if not (exchange.method in _RECORDED or code == "denied" or exchange.would_block):
+    if not (exchange.method.recorded or code == "denied" or exchange.would_block):
         return
     fields = outcome.details if isinstance(outcome, FarhandError) else outcome
     request = exchange.request
@@ -100,12 +95,12 @@ def _record(exchange: Exchange, outcome: Fields | FarhandError) -> None:
         name=exchange.caller.name,
         host=getattr(request, "host", None) or exchange.host,
         to_host=getattr(request, "to_host", None),
-        method=exchange.method,
+        method=exchange.method.name,
         target=target_of(request),
         path=None if failed else fields.get("path", "")[:4096] or None,
         sudo=getattr(request, "sudo", None) or None,
         outcome="partial" if fields.get("failed") else code,
-        exit_code=fields.get("exit_code") if exchange.method == "bash" else None,
+        exit_code=fields.get("exit_code") if exchange.method is methods.BASH else None,
         rule=str(fields["rule"])[:200] if "rule" in fields else None,
         would_block=sorted(exchange.would_block) or None,
         seconds=round(trio.current_time() - exchange.started, 3),
@@ -116,7 +111,7 @@ def summarize(exchange: Exchange, outcome: Fields | FarhandError) -> None:
     """The request's one event in the daemon's log. Messages can quote files, so none goes in."""
     _log.info(
         "request",
-        method=exchange.method,
+        method=exchange.method.name,
         host=exchange.host,
         client=exchange.caller.kind,
         outcome=outcome.code if isinstance(outcome, FarhandError) else "ok",
@@ -124,31 +119,27 @@ def summarize(exchange: Exchange, outcome: Fields | FarhandError) -> None:
     )
 
 
-_METHODS: dict[str, Callable[[Exchange, Any], Awaitable[Fields]]] = {
-    "askpass": admin.askpass,
-    "status": admin.status,
-    "hosts": admin.hosts,
-    "shutdown": admin.shutdown,
-    "login": admin.login,
-    "disconnect": admin.disconnect,
-    "fences": admin.fences,
-    "fence_clear": admin.fence_clear,
-    "doctor": doctor.doctor,
-    "read": files.read,
-    **dict.fromkeys(("find", "grep", "ls", "stat", "seal_check"), files.look),
-    "watch": watch.watch,
-    "write": changes.write,
-    "edit": changes.edit,
-    "mkdir": changes.mkdir,
-    "remove": changes.remove,
-    "rename": changes.rename,
-    "copy": copying.copy,
-    "bash": commands.bash,
-    "job_start": commands.job_start,
-    "job_list": commands.job_list,
-    **dict.fromkeys(("job_logs", "job_wait", "job_kill", "job_remove"), commands.on_job),
-    "each": partial(each.each, perform=perform),
-    "log": guarding.log,
-    "policy_check": guarding.policy_check,
-    "seal": guarding.seal,
+# The methods that need more of the daemon than being forwarded to a worker.
+_HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fields]]] = {
+    methods.ASKPASS: admin.askpass,
+    methods.STATUS: admin.status,
+    methods.HOSTS: admin.hosts,
+    methods.SHUTDOWN: admin.shutdown,
+    methods.LOGIN: admin.login,
+    methods.DISCONNECT: admin.disconnect,
+    methods.FENCES: admin.fences,
+    methods.FENCE_CLEAR: admin.fence_clear,
+    methods.DOCTOR: doctor.doctor,
+    methods.READ: files.read,
+    methods.WRITE: files.write,
+    methods.WATCH: watch.watch,
+    methods.COPY: copying.copy,
+    methods.BASH: commands.bash,
+    methods.JOB_START: commands.job_start,
+    methods.JOB_LOGS: commands.job_logs,
+    **dict.fromkeys((methods.JOB_WAIT, methods.JOB_KILL, methods.JOB_REMOVE), commands.on_job),
+    methods.EACH: partial(each.each, perform=perform),
+    methods.LOG: policy.log,
+    methods.POLICY_CHECK: policy.policy_check,
+    methods.SEAL: policy.seal,
 }

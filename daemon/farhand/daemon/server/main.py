@@ -20,13 +20,13 @@ from farhand.daemon.server.session import Session
 from farhand.daemon.server.systemd import Systemd
 from farhand.protocol import VERSION, rendezvous
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract.heap import keep_buffers_on_the_heap
+from farhand.worker.contract.framing import keep_buffers_on_the_heap
 
 _log = structlog.get_logger()
 _WANTED_DESCRIPTORS = 16_384
 _SOCKET_CHECK_SECONDS = 2
 _PRUNE_SECONDS = 3600
-_LAST_WORDS_SECONDS = 0.1
+_HANG_UP_SECONDS = 0.1
 
 
 def run(*, detached: bool = False) -> None:
@@ -90,7 +90,7 @@ class _Server:
                 await self._serve(core)
                 for host in core.pool.hosts():
                     host.disconnect("the daemon is stopping")
-                await trio.sleep(_LAST_WORDS_SECONDS)
+                await trio.sleep(_HANG_UP_SECONDS)
                 tasks.cancel_scope.cancel()
         _log.info("stopped")
 
@@ -156,5 +156,5 @@ class _Server:
 async def _warm_up() -> None:
     """Do ahead of time what the first call to a remote host would otherwise wait for."""
     bootstrap.payload()
-    await trio.to_thread.run_sync(import_module, "farhand.daemon.transports.ssh.by_asyncssh")
+    await trio.to_thread.run_sync(import_module, "farhand.daemon.transports.ssh.asyncssh_client")
     gc.freeze()  # the modules' objects need never be scanned again

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from shlex import quote
 
-from farhand.daemon.hosts.link import Fields
+from farhand.daemon.requests.exchange import Fields
 from farhand.protocol.rows import grep_rows, listed_name, size_text
 from farhand.worker.contract.limits import MAX_BYTES
 

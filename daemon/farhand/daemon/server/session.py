@@ -12,10 +12,9 @@ import structlog
 import trio
 
 from farhand.daemon.core import Core
-from farhand.daemon.hosts.link import Fields
 from farhand.daemon.pipes import Duplex, Wakeup
 from farhand.daemon.requests.caller import Caller
-from farhand.daemon.requests.exchange import Exchange, Turn
+from farhand.daemon.requests.exchange import Exchange, Fields, Turn
 from farhand.daemon.server.dispatch import perform, summarize
 from farhand.protocol import VERSION, codec, methods, requests
 from farhand.protocol.errors import FarhandError
@@ -30,7 +29,6 @@ _STREAM_BACKLOG_BYTES = 1 << 20
 _PAUSE_BACKLOG_BYTES = 8 << 20  # of unread replies, at which no more requests are taken
 _MAX_BACKLOG_BYTES = 256 << 20
 _FAREWELL_SECONDS = 2
-_ORDERED = (requests.Write, requests.Edit, requests.Remove, requests.Rename)
 
 
 class Session:
@@ -121,21 +119,22 @@ class Session:
         return True
 
     def _accept(self, message: list[Any], size: int) -> None:
-        _, request_id, method, params = message
+        _, request_id, name, params = message
         try:
-            if self._mismatch is not None and method != "shutdown":
+            if self._mismatch is not None and name != "shutdown":
                 raise self._mismatch.with_traceback(None)
-            request = requests.parse(method, methods.named(method).request, params)
+            method = methods.named(name)
+            request = requests.parse(name, method.request, params)
             if isinstance(request, requests.Input):
                 self._input(request_id, request)
-            elif (result := self._steer(request)) is not None:
+            elif (result := self._serve_at_once(request)) is not None:
                 self._reply(request_id, result)
             else:
                 self._start(request_id, method, request, size)
         except FarhandError as error:
             self._reply(request_id, error)
 
-    def _steer(self, request: requests.Request) -> Fields | None:
+    def _serve_at_once(self, request: requests.Request) -> Fields | None:
         """Serve the requests that must take effect before the next one is looked at."""
         if isinstance(request, requests.Hello):
             return self._hello(request)
@@ -177,7 +176,13 @@ class Session:
             exchange.stop(error)  # it must not go on with a piece missing
             raise
 
-    def _start(self, request_id: int, method: str, request: requests.Request, size: int) -> None:
+    def _start(
+        self,
+        request_id: int,
+        method: methods.Method[Any, Any],
+        request: requests.Request,
+        size: int,
+    ) -> None:
         if request_id in self._exchanges:
             raise FarhandError("invalid_request", f"the id {request_id} is still in use")
         if len(self._exchanges) >= _MAX_OPEN:
@@ -186,13 +191,13 @@ class Session:
         exchange = Exchange(
             self._core, self._caller, method, request, partial(self._emit, request_id), ask
         )
-        if isinstance(request, _ORDERED) and exchange.inbox is None:
+        if method.effect and isinstance(request, requests.OnHost) and exchange.inbox is None:
             host = request.host or self._caller.defaults().host
             exchange.turn = self._last_in_line[host] = Turn(self._last_in_line.get(host))
         self._exchanges[request_id] = exchange
-        self._running += method != "watch"
+        self._running += method is not methods.WATCH
         self._running_bytes += size
-        self._requests.start_soon(self._run, request_id, exchange, size, name=method)
+        self._requests.start_soon(self._run, request_id, exchange, size, name=method.name)
 
     async def _run(self, request_id: int, exchange: Exchange, size: int) -> None:
         outcome = await perform(exchange)
@@ -200,7 +205,7 @@ class Session:
         self._reply(request_id, outcome)
         if exchange.inbox is not None:
             exchange.inbox.close()
-        self._running -= exchange.method != "watch"
+        self._running -= exchange.method is not methods.WATCH
         self._running_bytes -= size
         self._progress.ring()
         summarize(exchange, outcome)

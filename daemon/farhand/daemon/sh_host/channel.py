@@ -4,12 +4,13 @@ Any thread may send without waiting for earlier replies. One reader thread takes
 comes, so the shell never waits to write while a sender waits for it to read.
 """
 
-import errno
 import secrets
 import socket
 import threading
 from collections import deque
 from contextlib import suppress
+
+from farhand.worker.system.primitives import HostLost
 
 from .quoting import Word, join
 from .replies import Reply, ReplyDecoder
@@ -36,7 +37,7 @@ class Request:
     def reply(self) -> Reply:
         self._settled.wait()
         if self._reply is None:
-            raise _lost()
+            raise HostLost
         return self._reply
 
     def output(self) -> bytes:
@@ -67,7 +68,7 @@ class Channel:
     def send(self, *requests: Request) -> None:
         with self._sending:
             if self._closed:
-                raise _lost()
+                raise HostLost
             self._waiting += requests
             self._transmit(*requests)
 
@@ -85,7 +86,7 @@ class Channel:
             self._connection.sendall(b"".join(request.text for request in requests))
         except OSError as error:
             self.close()
-            raise _lost() from error
+            raise HostLost from error
         for request in requests:
             request.text = b""
 
@@ -106,7 +107,3 @@ class Channel:
             if reply is not None:
                 self._waiting.popleft().settle(reply)
         return not data
-
-
-def _lost() -> ConnectionError:
-    return ConnectionResetError(errno.ECONNRESET, "The connection to the host's shell was lost")

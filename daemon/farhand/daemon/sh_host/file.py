@@ -9,15 +9,13 @@ import os
 import stat
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from farhand.worker.system.primitives import File, Stat, identity_of
 
-from .channel import Request
+from .channel import Channel, Request
+from .locks import Locks
 from .quoting import Word, printf_formats
-
-if TYPE_CHECKING:
-    from .system import ShellSystem
 
 HEAD_BYTES = 1 << 16
 _HEAD_SECONDS = 1.0
@@ -28,10 +26,23 @@ _SYNC_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP)
 _IGNORED_ATTRIBUTE_LINES = (b"#", b"security.ima=", b"security.evm=")
 
 
+class Opener(Protocol):
+    """What a file needs of the system that opened it."""
+
+    channel: Channel
+    locks: Locks
+
+    def stat_request(self, path: str) -> Request: ...
+
+    def stat_from(self, request: Request) -> Stat: ...
+
+    def forget(self, file: "ShellFile") -> None: ...
+
+
 class ShellFile(File):
     def __init__(
         self,
-        system: "ShellSystem",
+        system: Opener,
         path: str,
         opened: Stat,
         *,
@@ -168,8 +179,6 @@ class ShellFile(File):
             same_owner = (want.uid, want.gid) == (self.opened.uid, self.opened.gid)
             owner = "" if same_owner else f"{want.uid}:{want.gid}"
             have = self._stat_with(self._on_file("fh_own", owner, octal(want.mode)))
-        except ConnectionError:
-            raise
         except OSError:
             return False
         return (have.mode, have.uid, have.gid) == (want.mode, want.uid, want.gid)

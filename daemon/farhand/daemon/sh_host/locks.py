@@ -4,6 +4,8 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
+from farhand.worker.system.primitives import HostLost
+
 from .channel import Channel
 
 
@@ -28,7 +30,7 @@ class Locks:
         return granted
 
     def release(self, names: Sequence[str]) -> None:
-        with suppress(OSError):  # the session's end releases them too
+        with suppress(OSError, HostLost):  # the session's end releases them too
             self._channel.ask("fh_unlock", *names)
         self._forget(names)
 

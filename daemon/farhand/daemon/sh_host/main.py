@@ -5,10 +5,13 @@ import sys
 
 from farhand.daemon.sh_host.system import ShellSystem
 from farhand.worker.runtime.server import serve
+from farhand.worker.system.primitives import HostLost
 
 if __name__ == "__main__":
     token, descriptor = sys.argv[1:]
     try:
         serve(ShellSystem(socket.socket(fileno=int(descriptor))), token=token)
+    except HostLost:
+        sys.exit("the connection to its sh was lost")
     except OSError as error:
         sys.exit(f"its sh cannot be used: {error}")

@@ -5,6 +5,7 @@ import re
 import stat
 from typing import NamedTuple
 
+from farhand.protocol.results import Kind
 from farhand.worker.system.primitives import Stat
 
 from .replies import malformed
@@ -41,7 +42,7 @@ _TYPES = {
     "c": stat.S_IFCHR,
     "b": stat.S_IFBLK,
 }
-_KINDS = {b"f": "file", b"d": "directory", b"l": "symlink", b"o": "other"}
+_KINDS: dict[bytes, Kind] = {b"f": "file", b"d": "directory", b"l": "symlink", b"o": "other"}
 _FACTS = re.compile(
     rb"(\d{1,10})\0([ -~]{1,64})\0([^\0]{0,255})\0([-0-9a-f]{0,64})\0([0-7]{1,4})\0(gnu|bsd|ls)\0"
     rb"(/[^\0]*)\n"
@@ -109,7 +110,7 @@ def _listed_mode(letters: str) -> int:
     return mode
 
 
-def parse_entries(output: bytes) -> list[tuple[str, str]]:
+def parse_entries(output: bytes) -> list[tuple[str, Kind]]:
     *records, rest = output.split(b"\0")
     if rest:
         raise malformed()

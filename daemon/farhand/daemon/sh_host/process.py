@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from farhand.worker.system.primitives import Process
+from farhand.worker.system.primitives import HostLost, Process
 
 from .channel import Channel, Request
 from .file import require_whole
@@ -178,11 +178,11 @@ class ShellProcess(Process):
     def kill(self) -> None:
         self._killed = True
         self._pause = _SHORTEST_PAUSE_SECONDS
-        with suppress(OSError):  # a shell that loses its connection kills its commands itself
+        with suppress(OSError, HostLost):  # a shell that loses its link kills its commands itself
             self._channel.ask("fh_kill", self._job)
 
     def close(self) -> None:
-        with suppress(ConnectionError):
+        with suppress(HostLost):
             self._channel.send(Request("fh_close", self._job))
 
 

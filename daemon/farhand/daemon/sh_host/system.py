@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 
+from farhand.protocol.results import Kind
 from farhand.worker.system.primitives import File, NotRegular, Process, Stat, System, kind_of
 
 from .channel import Channel, Request
@@ -100,7 +101,7 @@ class ShellSystem(System):
     def readlink(self, path: str) -> str:
         return parse_path(self._ask("fh_readlink", path), absolute=False)
 
-    def entries(self, directory: str) -> list[tuple[str, str]]:
+    def entries(self, directory: str) -> list[tuple[str, Kind]]:
         return parse_entries(self._ask("fh_entries", directory, limit=_ENTRIES_BYTES))
 
     def open(self, path: str, *, write: bool = False) -> File:

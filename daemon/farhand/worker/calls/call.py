@@ -5,22 +5,33 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
+from farhand.worker.policy.guard import Guard, RuleSet
+from farhand.worker.system.machine import Machine
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+    from farhand.protocol.methods import Operation, RequestT, ResultT
+    from farhand.worker.contract import messages
+    from farhand.worker.contract.operations import AnyPart
 
-    from farhand.worker.policy.guard import Guard
-    from farhand.worker.system.machine import Machine
+    Tool = Callable[["Call", RequestT], ResultT]
 
-    Fields = dict[str, Any]
+
+def implements(
+    operation: Callable[[], Operation[RequestT, ResultT]],
+) -> Callable[[Tool[RequestT, ResultT]], Tool[RequestT, ResultT]]:
+    """Have mypy check a tool against its operation.
+
+    The operation is wrapped in a lambda that is never called, because a host cannot import it.
+    """
+    return lambda tool: tool
 
 
 class Call:
-    """A tool is `tool(call, **params) -> result`, run in a thread that it may block.
+    """A tool runs in a thread that it may block.
 
     It must call `check` or `pause` often enough to notice a cancellation or its deadline.
     """
@@ -28,29 +39,22 @@ class Call:
     def __init__(
         self,
         machine: Machine,
-        guard: Guard,
-        send: Callable[[Fields], int],
-        acknowledge: Callable[[int], None],
-        *,
-        cwd: str | None = None,
-        umask: int | None = None,
-        timeout: float | None = None,
-        credit: int = 0,
+        rules: RuleSet,
+        context: messages.Context,
+        credit: int,
+        send: Callable[[messages.FromWorker], int],
     ) -> None:
         self.machine = machine
         self.system = machine.system
-        self.guard = guard
-        self.cwd = cwd
-        self.umask = umask  # the caller's, on `local`, whose worker has none of its own
-        self.acknowledge = acknowledge  # tells the daemon how many input bytes were used
+        self.context = context
+        self.guard = Guard(machine, rules, self._ask_about_seal)
         self.input: deque[bytes] = deque()  # an empty item marks the end
         self.on_news: Callable[[], None] | None = None  # run on input and on cancellation
-        self.would_block: set[str] = set()  # rules that would have refused, outside shadow mode
-        self.places: list[tuple[str, str | None]] = []  # the files that it turned out to concern
-        self.seal_cache: dict[str, Any] = {}
+        self.files: list[messages.FileKey] = []  # those that the call turned out to concern
         self._send = send
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._deadline = None if context.timeout is None else time.monotonic() + context.timeout
         self._credit = credit
+        self._seal_refusals: list[str | None] = []
         self._cancelled = False
         self._news = threading.Lock()  # used as a semaphore: locked means nothing new
         self._news.acquire()
@@ -73,24 +77,36 @@ class Call:
         self._news.acquire(timeout=self.remaining(seconds))
         self.check()
 
-    def emit(self, fields: Fields) -> None:
+    def emit(self, part: AnyPart) -> None:
         """Send part of a streamed result, of a megabyte or so at most. Waits for a slow reader."""
         while self._credit <= 0:
             self.pause(60)
         self.check()
-        self.grant(-self._send(fields))
+        self._add_credit(-self._send({"kind": "part", "part": part}))
 
-    def annotated(self, outcome: Fields) -> Fields:
-        """The result or error, with what the daemon alone needs to know."""
-        if self.would_block:
-            outcome["would_block"] = sorted(self.would_block)
-        if self.places:
-            outcome["places"] = self.places
-        return outcome
+    def acknowledge_input(self, size: int) -> None:
+        self._send({"kind": "used", "size": size})
 
-    def grant(self, size: int) -> None:
+    def _ask_about_seal(self, seal: bytes) -> str | None:
+        self._send({"kind": "seal", "seal": seal})
+        while not self._seal_refusals:
+            self.pause(60)
+        return self._seal_refusals.pop()
+
+    def _add_credit(self, size: int) -> None:
         with self.machine.lock:
             self._credit += size
+
+    def receive(self, message: messages.ToCall) -> None:
+        if message.kind == "input":
+            self.input.append(message.data)
+        elif message.kind == "credit":
+            self._add_credit(message.size)
+        elif message.kind == "verdict":
+            self._seal_refusals.append(message.refusal)
+        else:
+            self._cancelled = True
+        self.notify()
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import errno
+from collections.abc import Callable
+from typing import TypeVar
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.framing import FrameError
 from farhand.worker.system.primitives import NotRegular
 
+T = TypeVar("T")
 _CODES = {
     errno.ENOENT: "not_found",
     errno.EACCES: "permission_denied",
@@ -36,12 +39,23 @@ def translate(error: Exception) -> FarhandError:
         )
     if isinstance(error, (FrameError, MemoryError)):
         return FarhandError("too_large", str(error) or "the host ran out of memory")
-    # The exception's own text could quote a file, so only its place is reported.
+    # The exception's own text could quote a file, so only its line is reported.
     frame = error.__traceback__
     while frame is not None and frame.tb_next is not None:
         frame = frame.tb_next
     location = f"{frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}" if frame else "?"
     return FarhandError("internal", f"{type(error).__name__} in the worker at {location}")
+
+
+def attempt(action: Callable[[], T]) -> T | str:
+    """What `action` returns, or why it failed: one file's trouble must not stop the others."""
+    try:
+        return action()
+    except (OSError, FarhandError) as error:
+        failure = translate(error)
+        if failure.code in ("cancelled", "timeout"):
+            raise
+        return failure.message
 
 
 def too_large(path: str, size: int, limit: int, advice: str) -> FarhandError:

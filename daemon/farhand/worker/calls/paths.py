@@ -4,31 +4,26 @@ from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.system.primitives import identity_of, kind_of
+from farhand.worker.contract.files import absolute, is_within
+from farhand.worker.system.primitives import Stat, identity_of, kind_of
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
+from .call import Call
 
-    from farhand.worker.system.primitives import Stat
-
-    from .call import Call
-
-TEMPORARY_PREFIX = ".farhand-tmp-"
 _PLAIN_SPACES = dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " ")
 
 
-class Location:
-    """A path that the policy allows: absolute as `path`, and with links resolved as `real`."""
+class Location(NamedTuple):
+    """A path that the policy allows."""
 
-    def __init__(self, path: str, real: str) -> None:
-        self.path = path
-        self.real = real
+    path: str  # absolute, but otherwise as it was typed
+    real: str  # with every link resolved
 
 
-def described(real: str, found: Stat | None) -> tuple[str, str | None]:
+def file_key(real: str, found: Stat | None) -> tuple[str, str | None]:
     """What the daemon locks and remembers a file by: its path, and its inode if it has other names.
 
     The inode of a file with one name would mislead: each commit frees it for reuse.
@@ -37,41 +32,12 @@ def described(real: str, found: Stat | None) -> tuple[str, str | None]:
     return real, identity_of(found) if found is not None and linked else None
 
 
-def is_within(path: str, directory: str) -> bool:
-    return path == directory or path.startswith(directory.rstrip("/") + "/")
-
-
-def absolute(path: str, cwd: str | None, home: str, login_directory: str) -> str:
-    """Anchor `path`. `..` is left for the kernel, since it may follow a link."""
-    if path.startswith("file://"):
-        path = _from_url(path)
-    if path == "~" or path.startswith("~/"):
-        path = home + path[1:]
-    elif not path.startswith("/"):
-        base = login_directory if cwd is None else absolute(cwd, None, home, login_directory)
-        path = f"{base}/{path}"
-    if "//" not in path and "/." not in path:
-        return path
-    kept = "/" + "/".join(name for name in path.split("/") if name not in ("", "."))
-    return kept + "/" if path.endswith("/") and kept != "/" else kept
-
-
-def _from_url(url: str) -> str:
-    from urllib.parse import unquote
-
-    authority, slash, path = url[len("file://") :].partition("/")
-    path = unquote(slash + path, errors="surrogateescape")
-    if authority not in ("", "localhost") or not path or "\0" in path:
-        raise FarhandError("invalid_request", f"{url} is not a file URL; give the host as `host`")
-    return path
-
-
 def anchored(call: Call, path: str) -> str:
-    return absolute(path, call.cwd, call.machine.home, call.machine.login_directory)
+    return absolute(path, call.context.cwd, call.machine.home, call.machine.login_directory)
 
 
 def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -> Location:
-    """The place named by `path` exactly. With `follow` off, a final link is itself the place."""
+    """What `path` names exactly. With `follow` off, a final link is meant, not its target."""
     path = anchored(call, path)
     parent, name = os.path.split(path.rstrip("/"))
     try:
@@ -80,9 +46,9 @@ def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -
         else:
             real = os.path.join(call.system.resolve(parent), name)
     except OSError:
-        call.guard.check(call, path, "", write=write)  # an error would tell what is there
+        call.guard.check(path, "", write=write)  # the error could reveal a denied file
         raise
-    call.guard.check(call, path, real, write=write)
+    call.guard.check(path, real, write=write)
     if path.startswith("/proc/") and not real.startswith("/proc/"):
         _require_same_file(
             call, path if follow else parent, real if follow else os.path.dirname(real)
@@ -92,6 +58,15 @@ def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -
         if found is not None and kind_of(found.mode) != "directory":
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
     return Location(path, real)
+
+
+def locate_whole_tree(call: Call, path: str) -> Location:
+    """A name that is about to vanish or be replaced, with everything beneath it."""
+    location = locate(call, path, write=True, follow=False)
+    if os.path.basename(path.rstrip("/")) in ("", ".", "..", "~"):
+        raise FarhandError("invalid_request", f"refusing to remove or move {path!r}; name it fully")
+    call.guard.check_tree(location.real)
+    return location
 
 
 def _require_same_file(call: Call, path: str, real: str) -> None:

@@ -9,36 +9,32 @@ from __future__ import annotations
 
 import errno
 import os
-import stat
-from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from farhand.protocol.errors import FarhandError
-from farhand.worker.system.primitives import CHUNK_BYTES, identity_of
+from farhand.worker.system.primitives import File, HostLost, identity_of
 
-from .intent_log import LANDED, TORN, UNDONE, inode_marker
+from .draft import Draft
+from .intent_log import inode_marker
+from .mutation import Mutation, Unsettled
+from .target import Target
+from .undo import copy_over, same_content
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.system.primitives import File
-
-    from .mutation import Mutation
-    from .replace import Draft
-    from .target import Target
-
-_BLOCK_BYTES = 512
+    from farhand.worker.contract import operations
 
 
-def overwrite(mutation: Mutation, target: Target, draft: Draft) -> None:
+def overwrite(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit:
     file, system, machine = target.file, mutation.system, mutation.call.machine
     assert file is not None
     if target.running:
         raise OSError(errno.ETXTBSY, os.strerror(errno.ETXTBSY), target.real)
-    base = f"{machine.private('undo')}/{mutation.terms['name']}-{os.urandom(4).hex()}"
+    base = f"{machine.private_subdirectory('undo')}/{mutation.name}-{os.urandom(4).hex()}"
     old_path, new_path = mutation.scratch(f"{base}.old"), mutation.scratch(f"{base}.new")
     with system.create(old_path, 0o600) as old, system.create(new_path, 0o600) as new:
         old.fill_from(file)
         draft.pour_into(new)
-        result = draft.outcome(target, in_place=True)
+        commit = draft.describe(target, in_place=True)
+        result = draft.result(commit)
         identity = identity_of(target.stat)
         mutation.record(
             intent="in_place",
@@ -49,24 +45,25 @@ def overwrite(mutation: Mutation, target: Target, draft: Draft) -> None:
             new=new_path,
             result=result,
         )
-        assert mutation.note is not None
-        for evidence in (old, new, mutation.note.file):
+        assert mutation.log is not None
+        for evidence in (old, new, mutation.log.file):
             evidence.sync()
         _sync_directory(mutation, old_path)
         marker = inode_marker(machine, identity)
-        system.symlink(mutation.terms["name"], marker)
+        system.symlink(mutation.name, marker)
         try:
             _sync_directory(mutation, marker)
             mutation.call.check()
             target.verify()
             _write_or_undo(mutation, target, old, new)
         except Exception as error:
-            if not mutation.torn and not isinstance(error, ConnectionError):
-                _unmark(mutation, marker, UNDONE)
+            if not isinstance(error, (Unsettled, HostLost)):
+                _unmark(mutation, marker, "undone")
             raise
         mutation.result = result
-        _unmark(mutation, marker, LANDED)
+        _unmark(mutation, marker, "landed")
         draft.stamp(file)
+    return commit
 
 
 def _sync_directory(mutation: Mutation, path: str) -> None:
@@ -75,69 +72,22 @@ def _sync_directory(mutation: Mutation, path: str) -> None:
 
 
 def _unmark(mutation: Mutation, marker: str, outcome: str) -> None:
-    """Once the marker is gone others may change the file, so the outcome is noted first."""
+    """Once the marker is gone others may change the file, so the outcome is logged first."""
     mutation.record(step=outcome)
     mutation.system.unlink(marker)
-
-
-def _copy_over(file: File, source: File, mode: int) -> None:
-    size = source.stat().size
-    file.reserve(size)
-    file.fill_from(source)
-    file.truncate(size)
-    if mode & (stat.S_ISUID | stat.S_ISGID):  # writing clears these
-        with suppress(PermissionError):
-            file.set_mode(stat.S_IMODE(mode))
-    file.sync()
 
 
 def _write_or_undo(mutation: Mutation, target: Target, old: File, new: File) -> None:
     assert target.file is not None
     try:
-        _copy_over(target.file, new, target.stat.mode)
-    except ConnectionError:
-        raise
+        copy_over(target.file, new, target.stat.mode)
     except OSError as cause:
         try:
-            if not _same(target.file, old):
-                _copy_over(target.file, old, target.stat.mode)
+            if not same_content(target.file, old):
+                copy_over(target.file, old, target.stat.mode)
         except OSError as error:
-            mutation.torn = True
-            raise FarhandError(
-                "unsettled",
+            raise Unsettled(
                 f"writing {target.real} failed ({cause.strerror}) and so did undoing it; "
-                f"the old content is in {old.path}",
+                f"the old content is in {old.path}"
             ) from error
         raise
-
-
-def recover(file: File, old: File, new: File, mode: int) -> str:
-    """Tell how an abandoned overwrite ended, putting the old content back if it stopped midway."""
-    if _same(file, new):
-        return LANDED
-    if not _same(file, old):
-        if not _mixture(file, old, new):
-            return TORN
-        _copy_over(file, old, mode)
-    return UNDONE
-
-
-def _same(one: File, other: File) -> bool:
-    return one.stat().size == other.stat().size and all(
-        mine == theirs for mine, theirs in zip(one.chunks(), other.chunks())
-    )
-
-
-def _mixture(file: File, old: File, new: File) -> bool:
-    """Whether every byte is the old one, the new one, or reserved space."""
-    size, old_size, new_size = file.stat().size, old.stat().size, new.stat().size
-    if not min(old_size, new_size) <= size <= max(old_size, new_size):
-        return False
-    for offset in range(0, size, CHUNK_BYTES):
-        found = file.read(offset, CHUNK_BYTES)
-        was, wanted = (f.read(offset, CHUNK_BYTES).ljust(len(found), b"\0") for f in (old, new))
-        for start in range(0, len(found), _BLOCK_BYTES):
-            block, *options = (data[start : start + _BLOCK_BYTES] for data in (found, was, wanted))
-            if block not in options and not all(b in pair for b, *pair in zip(block, *options)):
-                return False
-    return True

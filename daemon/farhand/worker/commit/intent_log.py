@@ -1,36 +1,30 @@
-"""A mutation's diary on the host, from which its outcome can be told if the reply is lost.
+"""A mutation's log on the host, from which its outcome can be told if the reply is lost.
 
-A note is a file of JSON lines, named after the mutation. Whoever holds its lock owns the mutation.
-The worker that carries it out goes ahead only if it finds the note empty, so anyone else who locks
-an empty note and writes in it has made sure that the mutation never happens.
+It is a file of JSON lines in the private directory's `notes`, named after the mutation. Whoever
+holds its lock owns the mutation. The worker that carries it out goes ahead only if it finds the log
+empty, so anyone else who locks an empty log and writes in it has ruled the mutation out for good.
 """
 
 from __future__ import annotations
 
 import json
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from farhand.protocol.errors import FarhandError
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.primitives import File
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from farhand.worker.calls.call import Fields
-    from farhand.worker.system.machine import Machine
-    from farhand.worker.system.primitives import File
-
-LANDED, UNDONE, TORN, UNKNOWN = "landed", "undone", "torn", "unknown"
-KEEP_SECONDS = 7 * 86400
-_MAX_NOTE_BYTES = 8 << 20
+_MAX_LOG_BYTES = 8 << 20
 _LOCK_SECONDS = 30
 
 
-class Note:
+class IntentLog:
     def __init__(self, machine: Machine, name: str, *, create: bool = True) -> None:
         self.name = name
-        self.path = f"{machine.state}/notes/{name}"
+        self.path = f"{machine.private_directory}/notes/{name}"
         try:
             if not create:
                 raise FileExistsError
@@ -39,9 +33,9 @@ class Note:
             self.file = machine.system.open(self.path, write=True)
         self._end = 0
 
-    def records(self) -> list[Fields] | None:
+    def records(self) -> list[dict[str, Any]] | None:
         """What it says, or None if part of that is lost. Call this first, with the lock held."""
-        content = self.file.read(0, _MAX_NOTE_BYTES)
+        content = self.file.read(0, _MAX_LOG_BYTES)
         # A line cut short by a kill was never acted on, and the next one overwrites it.
         self._end = content.rfind(b"\n") + 1
         try:
@@ -56,19 +50,17 @@ class Note:
         line = json.dumps(record).encode() + b"\n"
         try:
             self.file.write(self._end, line)
-        except ConnectionError:
-            raise
         except OSError:
             # A full home must not stop a write elsewhere, or the removal that would make room.
-            # A hole takes no space, and marks the note as incomplete.
+            # A hole takes no space, and marks the log as incomplete.
             self.file.truncate(self._end + len(line) + 1)
             self._end += 1
         self._end += len(line)
 
 
 def inode_marker(machine: Machine, identity: str) -> str:
-    """A link to the note of an unfinished in-place write, found by the file's inode."""
-    return f"{machine.state}/notes/inode-{identity}"
+    """A link to the log of an unfinished in-place write, found by the file's inode."""
+    return f"{machine.private_directory}/notes/inode-{identity}"
 
 
 def discard(machine: Machine, *paths: str) -> None:

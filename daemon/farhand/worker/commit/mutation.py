@@ -1,67 +1,64 @@
-"""What every mutation does around its own change: check its locks, keep its note, settle."""
+"""What every mutation does around its own change: check its locks, log its intent, clean up."""
 
 from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.calls.paths import TEMPORARY_PREFIX, described
+from farhand.worker.calls.call import Call
+from farhand.worker.calls.paths import file_key
+from farhand.worker.contract.files import TEMPORARY_PREFIX
+from farhand.worker.system.primitives import File, HostLost
 
-from .intent_log import LANDED, UNDONE, Note, discard, wait_for_lock
+from .intent_log import IntentLog, discard, wait_for_lock
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
 
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.primitives import File
+class WrongLocks(Exception):
+    """The mutation's paths lead to other files than the daemon has locked. Nothing was done."""
+
+
+class Unsettled(Exception):
+    """The change is neither made nor undone. The text says why."""
 
 
 class Mutation:
-    """`terms` come from the daemon: the mutation's `name`, and the `places` that it has locked."""
-
-    def __init__(self, call: Call, terms: Fields) -> None:
+    def __init__(self, call: Call, name: str) -> None:
         self.call = call
         self.system = call.system
-        self.terms = terms
-        self.result: Fields | None = None  # set once the change is in place
-        self.torn = False  # the change is neither made nor undone
-        self._note: Note | None = None
+        self.name = name
+        self.result: Mapping[str, object] | None = None  # set once the change is in place
+        self._log: IntentLog | None = None
         self._scratch: list[str] = []
         self._changed_directories: set[str] = set()
 
-    def confirm(self, reals: Sequence[str]) -> None:
-        """Make sure that the daemon locked these very files. If not, it asks again."""
-        found = self.system.stat_each(reals)
-        self.call.places = [described(real, entry) for real, entry in zip(reals, found)]
-        if self.call.places != [tuple(place) for place in self.terms["places"]]:
-            raise FarhandError("moved", "the path leads elsewhere")
-
     @property
-    def note(self) -> Note | None:
+    def log(self) -> IntentLog | None:
         """None on a host with nowhere to write."""
         machine = self.call.machine
-        if self._note is None and machine.state is not None:
+        if self._log is None and machine.private_directory is not None:
             try:
-                note = Note(machine, self.terms["name"])
+                log = IntentLog(machine, self.name)
             except FileNotFoundError:
-                machine.private("notes")  # somebody has cleared out the private directory
-                note = Note(machine, self.terms["name"])
+                machine.private_subdirectory(
+                    "notes"
+                )  # somebody has cleared out the private directory
+                log = IntentLog(machine, self.name)
             try:
-                wait_for_lock([note.file], self.call.check)
-                if note.records() != []:
+                wait_for_lock([log.file], self.call.check)
+                if log.records() != []:
                     raise FarhandError("cancelled", "the mutation was withdrawn")
             except BaseException:
-                note.file.close()
+                log.file.close()
                 raise
-            self._note = note
-        return self._note
+            self._log = log
+        return self._log
 
     def record(self, **record: object) -> None:
-        if self.note is not None:
-            self.note.add(**record)
+        if self.log is not None:
+            self.log.add(**record)
 
     def scratch(self, path: str) -> str:
         """Announce a temporary file before it exists, so that it goes even if this worker dies."""
@@ -102,25 +99,23 @@ class Mutation:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            if not self.torn and not isinstance(error, ConnectionError):
+            if not isinstance(error, (Unsettled, HostLost)):  # those are left for recovery
                 self._finish(error)
         finally:
-            if self._note is not None:
-                self._note.file.close()
+            if self._log is not None:
+                self._log.file.close()
 
-    def _note_outcome(self, note: Note) -> None:
-        """A note that takes no more must not change the answer, or keep temporary files."""
+    def _log_outcome(self, log: IntentLog) -> None:
+        """If the log cannot be written, the answer stays the same and temporary files still go."""
         try:
-            note.add(outcome=UNDONE if self.result is None else LANDED, result=self.result)
-        except ConnectionError:
-            raise
+            log.add(outcome="undone" if self.result is None else "landed", result=self.result)
         except OSError:
-            if self.result is None:  # its intent, with the staged file gone, could pass for landed
-                discard(self.call.machine, note.path)
+            if self.result is None:  # recovery would take the missing staged file for a rename
+                discard(self.call.machine, log.path)
 
     def _finish(self, error: BaseException | None) -> None:
-        if self._note is not None:
-            self._note_outcome(self._note)
+        if self._log is not None:
+            self._log_outcome(self._log)
         discard(self.call.machine, *self._scratch)
         try:
             for path in self._changed_directories:
@@ -138,14 +133,24 @@ class Mutation:
             )
 
 
+def begin_mutation(call: Call, *reals: str) -> Mutation:
+    """Start to change these files. Raises WrongLocks unless the daemon has locked just these."""
+    plan = call.context.mutation
+    assert plan is not None, "the method has no `effect` in the table of methods"
+    call.files = [file_key(real, found) for real, found in zip(reals, call.system.stat_each(reals))]
+    if call.files != [tuple(key) for key in plan.locked]:
+        raise WrongLocks
+    return Mutation(call, plan.name)
+
+
 def creation_mode(call: Call, directory: str, mode: int) -> int:
     """The mode to create with, so that the caller's umask applies as the kernel would apply it."""
-    if call.umask is None:
+    if call.context.umask is None:
         return mode
     with suppress(OSError, AttributeError):
         os.getxattr(directory, "system.posix_acl_default")
         return mode  # a default ACL takes the umask's place
-    return mode & ~call.umask
+    return mode & ~call.context.umask
 
 
 def make_parents(call: Call, real: str) -> None:

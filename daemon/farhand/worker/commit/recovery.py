@@ -3,50 +3,33 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, cast
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.system.primitives import identity_of
-from farhand.worker.system.versions import ABSENT, snapshot
+from farhand.worker.calls.call import Call
+from farhand.worker.contract.files import ABSENT
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.primitives import File, identity_of
+from farhand.worker.system.versions import snapshot
 
-from .intent_log import LANDED, TORN, UNDONE, UNKNOWN, Note, discard, inode_marker, wait_for_lock
+from .intent_log import IntentLog, discard, inode_marker, wait_for_lock
+from .undo import recover
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.machine import Machine
-    from farhand.worker.system.primitives import File
+    from farhand.worker.contract import operations
 
 
-def settle(call: Call, *, name: str, epoch: str | None) -> Fields:
-    """The outcome of a mutation, which from now on can no longer change.
-
-    `epoch` is the one that its worker had, if that is recent enough for its note to have been kept.
-    """
-    machine = call.machine
-    if machine.state is None:
-        return {"outcome": UNKNOWN, "reason": "the host has no directory for notes"}
-    # Without a note the mutation never began, but only if no note can have been lost since.
-    intact = epoch is not None and epoch == machine.current_epoch()
-    machine.private("notes")
-    note = Note(machine, name)
-    with note.file:
-        if not note.file.try_lock():
-            note.file.evict()
-            wait_for_lock([note.file], call.check)
-        return _conclude(machine, note, intact=intact)
-
-
-def sweep(machine: Machine) -> None:
-    """Conclude every note that a dead worker left open."""
+def conclude_abandoned(machine: Machine) -> None:
+    """Conclude every log that a dead worker left open."""
     system = machine.system
-    for name, kind in system.entries(f"{machine.state}/notes"):
+    for name, kind in system.entries(f"{machine.private_directory}/notes"):
         if kind == "file":
             with suppress(OSError, FarhandError):
-                note = Note(machine, name, create=False)
-                with note.file:
-                    # An empty note may be one that a live worker is about to lock.
-                    if note.file.opened.size and note.file.try_lock():
-                        _conclude(machine, note, intact=True)
+                log = IntentLog(machine, name, create=False)
+                with log.file:
+                    # An empty log may be one that a live worker is about to lock.
+                    if log.file.opened.size and log.file.try_lock():
+                        conclude(machine, log, intact=True)
 
 
 def repair(call: Call, marker: str, file: File) -> None:
@@ -54,117 +37,126 @@ def repair(call: Call, marker: str, file: File) -> None:
     machine = call.machine
     name = call.system.readlink(marker)
     try:
-        note = Note(machine, name, create=False)
+        log = IntentLog(machine, name, create=False)
     except FileNotFoundError:
         return discard(machine, marker)
-    with note.file:
-        if not note.file.try_lock():
+    with log.file:
+        if not log.file.try_lock():
             return  # another worker is concluding it, and needs the file's lock to do so
-        verdict = _conclude(machine, note, intact=True, locked=file)
-    if verdict["outcome"] == TORN:
+        verdict = conclude(machine, log, intact=True, locked=file)
+    if verdict["outcome"] == "torn":
         raise FarhandError("fenced", verdict["reason"], fence=name)
     discard(machine, marker)
 
 
-def forget(call: Call, *, names: list[str]) -> Fields:
-    """Drop the notes of mutations whose outcome the daemon has. Undo data of a torn file stays."""
-    discard(call.machine, *(f"{call.machine.state}/notes/{name}" for name in names))
-    return {}
-
-
-def _conclude(machine: Machine, note: Note, *, intact: bool, locked: File | None = None) -> Fields:
-    records = note.records()
+def conclude(
+    machine: Machine, log: IntentLog, *, intact: bool, locked: File | None = None
+) -> operations.Verdict:
+    records = log.records()
     if records is None:
-        return {"outcome": UNKNOWN, "reason": "the host had no room for the mutation's note"}
+        return {
+            "outcome": "unknown",
+            "reason": "the host had no room for the mutation's intent log",
+        }
     verdicts = [record for record in records if "outcome" in record]
-    if verdicts and verdicts[-1]["outcome"] != TORN:
-        verdict = verdicts[-1]
+    if verdicts and verdicts[-1]["outcome"] != "torn":
+        verdict = cast("operations.Verdict", verdicts[-1])
     else:
-        verdict = _judge(machine, note, records, intact=intact, locked=locked)
-        if verdict not in verdicts:
-            note.add(**verdict)
-    if verdict["outcome"] != TORN:
+        verdict = _judge(machine, log, records, intact=intact, locked=locked)
+        if dict(verdict) not in verdicts:
+            log.add(**verdict)
+    if verdict["outcome"] != "torn":
         for record in records:
             if "scratch" in record:
                 discard(machine, record["scratch"])
-            elif record.get("intent") == "in_place" and _is_marked(machine, note, record):
+            elif record.get("intent") == "in_place" and _is_marked(machine, log, record):
                 discard(machine, inode_marker(machine, record["identity"]))
     return verdict
 
 
 def _judge(
-    machine: Machine, note: Note, records: list[Fields], *, intact: bool, locked: File | None
-) -> Fields:
+    machine: Machine,
+    log: IntentLog,
+    records: list[dict[str, Any]],
+    *,
+    intact: bool,
+    locked: File | None,
+) -> operations.Verdict:
     intents = [index for index, record in enumerate(records) if "intent" in record]
     if not intents:
         if intact:
-            return {"outcome": UNDONE}
-        return {"outcome": UNKNOWN, "reason": "the host has restarted, or its notes were removed"}
+            return {"outcome": "undone"}
+        return {
+            "outcome": "unknown",
+            "reason": "the host has restarted, or its intent logs were removed",
+        }
     intent, later = records[intents[-1]], records[intents[-1] + 1 :]
     steps = [record["step"] for record in later if "step" in record]
     if steps:
         outcome = steps[-1]
+    elif intent["intent"] == "repeatable":  # doing it twice is harmless, so it is sent again
+        outcome = "undone"
     elif intent["intent"] == "in_place":
-        outcome = _judge_in_place(machine, note, intent, locked)
+        outcome = _judge_in_place(machine, log, intent, locked)
     elif intent["intent"] == "rename":
         outcome = _judge_rename(machine, intent)
     else:
         outcome = _judge_by_name(machine, intent)
-    if outcome == TORN:
+    if outcome == "torn":
         reason = (
             f"a write to {intent['path']} was cut short and the file has been changed since; "
             f"its earlier content is in {intent['old']} on the host"
         )
-        return {"outcome": TORN, "reason": reason}
-    if outcome == UNKNOWN:
-        return {"outcome": UNKNOWN, "reason": "such a write leaves nothing to go by"}
+        return {"outcome": "torn", "reason": reason}
+    if outcome == "unknown":
+        return {"outcome": "unknown", "reason": "such a write leaves nothing to go by"}
     # One file among many has no result, and its batch is safe to do again.
-    if outcome == LANDED and intent["result"] is not None:
-        return {"outcome": LANDED, "result": intent["result"]}
-    return {"outcome": UNDONE}
+    if outcome == "landed" and intent["result"] is not None:
+        return {"outcome": "landed", "result": intent["result"]}
+    return {"outcome": "undone"}
 
 
-def _judge_rename(machine: Machine, intent: Fields) -> str:
+def _judge_rename(machine: Machine, intent: dict[str, Any]) -> operations.Outcome:
     """Only the rename takes the staged file away, unless a stranger tidied up."""
     if machine.system.stat_or_none(intent["staged"], follow=False) is not None:
-        return UNDONE
+        return "undone"
     try:
         with machine.system.open(intent["path"]) as file:
             version = snapshot(file)[0]
     except FileNotFoundError:
         version = ABSENT
     same_content = intent["result"] is not None and intent["result"]["version"] == version
-    return UNDONE if version == intent["old"] and not same_content else LANDED
+    return "undone" if version == intent["old"] and not same_content else "landed"
 
 
-def _judge_by_name(machine: Machine, intent: Fields) -> str:
+def _judge_by_name(machine: Machine, intent: dict[str, Any]) -> operations.Outcome:
     """A removal or a move has happened if the file no longer has its name."""
     if intent["intent"] != "unlink":
-        return UNKNOWN
+        return "unknown"
     found = machine.system.stat_or_none(intent["path"], follow=False)
-    return UNDONE if found is not None and identity_of(found) == intent["identity"] else LANDED
+    return "undone" if found is not None and identity_of(found) == intent["identity"] else "landed"
 
 
-def _judge_in_place(machine: Machine, note: Note, intent: Fields, locked: File | None) -> str:
-    from .in_place import recover
-
+def _judge_in_place(
+    machine: Machine, log: IntentLog, intent: dict[str, Any], locked: File | None
+) -> operations.Outcome:
     system = machine.system
-    if not _is_marked(machine, note, intent):
-        return UNDONE  # the first byte is written only once the marker is there
+    if not _is_marked(machine, log, intent):
+        return "undone"  # the first byte is written only once the marker is there
     with ExitStack() as stack:
         try:
             old, new = (stack.enter_context(system.open(intent[k])) for k in ("old", "new"))
             file = locked or stack.enter_context(system.open(intent["path"], write=True))
         except FileNotFoundError:
-            return TORN
+            return "torn"
         if locked is None:
             wait_for_lock([file], lambda: None)
         return recover(file, old, new, intent["mode"])
 
 
-def _is_marked(machine: Machine, note: Note, intent: Fields) -> bool:
+def _is_marked(machine: Machine, log: IntentLog, intent: dict[str, Any]) -> bool:
     """A marker for the same file can also be a later mutation's."""
     try:
-        return machine.system.readlink(inode_marker(machine, intent["identity"])) == note.name
+        return machine.system.readlink(inode_marker(machine, intent["identity"])) == log.name
     except FileNotFoundError:
         return False

@@ -8,125 +8,73 @@ from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.system.versions import HASHED_BYTES, snapshot, version_of_bytes
+from farhand.worker.calls.call import Call
+from farhand.worker.system.primitives import File
+from farhand.worker.system.versions import HASHED_BYTES
 
-from .mutation import creation_mode, make_parents, temporary_name
-from .target import Changed, open_target
+from .draft import Draft
+from .in_place import overwrite
+from .mutation import Mutation, creation_mode, make_parents, temporary_name
+from .target import Changed, Target, open_target
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from farhand.worker.contract import operations
 
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.primitives import File
-
-    from .mutation import Mutation
-    from .target import Target
 
 _ATTEMPTS = 8
 # The directory takes no new file, or the target is a mount point or in a sticky directory.
 _NEEDS_IN_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
 
 
-class Draft:
-    """New content: bytes, or a file that an upload has filled."""
-
-    def __init__(
-        self,
-        content: bytes | File,
-        *,
-        in_place: bool = False,
-        mode: int | None = None,
-        mtime_ns: int | None = None,
-        result: Fields | None = None,
-    ) -> None:
-        self.content = content
-        self.size = len(content) if isinstance(content, bytes) else content.opened.size
-        self.in_place = in_place
-        self.mode = mode
-        self.mtime_ns = mtime_ns
-        self.result = result  # what to report besides; None for one file among many
-
-    def pour_into(self, file: File) -> None:
-        if isinstance(self.content, bytes):
-            file.write(0, self.content)
-        else:
-            file.fill_from(self.content)
-
-    def stamp(self, file: File) -> None:
-        """Give the file a copy's mode and time, where the filesystem has such things."""
-        if self.mode is not None:
-            with suppress(PermissionError):
-                file.set_mode(self.mode)
-        if self.mtime_ns is not None:
-            with suppress(PermissionError):
-                file.set_mtime(self.mtime_ns)
-
-    def outcome(self, target: Target, *, in_place: bool) -> Fields | None:
-        if self.result is None:
-            return None
-        if self.size > HASHED_BYTES:
-            version = "unknown"  # until it is in place
-        elif isinstance(self.content, bytes):
-            version = version_of_bytes(self.content)
-        else:
-            version = snapshot(self.content)[0]
-        return {
-            **self.result,
-            "version": version,
-            "previous_version": target.version,
-            "size": self.size,
-            "created": target.file is None,
-            "in_place": in_place,
-        }
-
-
-def commit(mutation: Mutation, real: str, draft_for: Callable[[Target], Draft]) -> None:
+def commit(
+    mutation: Mutation, real: str, draft_for: Callable[[Target], Draft]
+) -> operations.Commit:
     """Replace the file at `real`. `draft_for` runs again if an outsider gets in between."""
     for _ in range(_ATTEMPTS):
         with suppress(Changed), open_target(mutation.call, real) as target:
             draft = draft_for(target)
             try:
-                _land(mutation, target, draft)
+                return _land(mutation, target, draft)
             except OSError as error:
-                if isinstance(error, ConnectionError) or error.errno is None:
+                if error.errno is None:
                     raise
                 # The caller has never heard of the temporary file that the error may name.
                 raise OSError(error.errno, error.strerror, real) from error
-            return
     raise FarhandError("busy", f"another program keeps changing {real}; nothing was written")
 
 
-def _land(mutation: Mutation, target: Target, draft: Draft) -> None:
-    in_place = target.file is not None and (draft.in_place or target.stat.links > 1)
-    if not in_place:
+def _land(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit:
+    done = None
+    if target.file is None or not (draft.in_place or target.stat.links > 1):
         try:
-            in_place = not _by_rename(mutation, target, draft)
+            done = _by_rename(mutation, target, draft)
         except OSError as error:
             if target.file is None or mutation.result or error.errno not in _NEEDS_IN_PLACE:
                 raise
-            in_place = True
-    if in_place:
-        from .in_place import overwrite
-
-        overwrite(mutation, target, draft)
-    if mutation.result is not None and draft.size > HASHED_BYTES:
+    if done is None:
+        done = overwrite(mutation, target, draft)
+    if draft.size > HASHED_BYTES:
         with mutation.system.open(target.real) as file:
-            mutation.result["version"] = file.fingerprint()
+            done["version"] = file.fingerprint()
+        mutation.result = draft.result(done)
+    return done
 
 
-def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> bool:
-    """False, with nothing changed, if the new file cannot be made just like the old one."""
+def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit | None:
+    """None, with nothing changed, if the new file cannot be made just like the old one."""
     with ExitStack() as stack:
         staged = _stage(mutation, target, draft, stack)
         if target.file is not None and not staged.imitate(target.file):
-            return False
+            return None
         draft.stamp(staged)
         staged.sync()
-        result = draft.outcome(target, in_place=False)
+        done = draft.describe(target, in_place=False)
+        result = draft.result(done)
         mutation.record(
             intent="rename", staged=staged.path, path=target.real, old=target.version, result=result
         )
@@ -138,13 +86,14 @@ def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> bool:
         mutation.result = result
         mutation.consumed(staged.path)
         mutation.changed_directory(target.real)
-        return True
+        return done
 
 
 def _stage(mutation: Mutation, target: Target, draft: Draft, stack: ExitStack) -> File:
     directory = os.path.dirname(target.real)
     if not isinstance(draft.content, bytes) and os.path.dirname(draft.content.path) == directory:
-        # Take the upload over, once: its disappearance must mean the commit, and nothing else.
+        # Recovery takes a staged file that has vanished for committed. The upload's holder could
+        # also remove this one, so it gets a name that only this mutation knows.
         if not mutation.owns(draft.content.path):
             path = mutation.scratch(temporary_name(target.real))
             mutation.system.rename(draft.content.path, path)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import errno
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.system.primitives import identity_of, kind_of
-from farhand.worker.system.versions import ABSENT, snapshot
+from farhand.worker.calls.call import Call
+from farhand.worker.contract.files import ABSENT
+from farhand.worker.system.primitives import File, identity_of, kind_of
+from farhand.worker.system.versions import snapshot
 
 from .intent_log import inode_marker, wait_for_lock
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from farhand.worker.calls.call import Call
-    from farhand.worker.system.primitives import File
+    from farhand.worker.contract import messages
 
 
 class Changed(Exception):
@@ -90,7 +90,7 @@ def lock_current(call: Call, file: File) -> bool:
     file.opened = found  # a log that keeps growing would be different at each opening
     machine = call.machine
     marker = inode_marker(machine, identity_of(file.opened))
-    if machine.state is None or call.system.stat_or_none(marker, follow=False) is None:
+    if machine.private_directory is None or call.system.stat_or_none(marker, follow=False) is None:
         return True
     from .recovery import repair
 
@@ -98,15 +98,33 @@ def lock_current(call: Call, file: File) -> bool:
     return False
 
 
-def check_version(target: Target, expected: str | None, basis: str) -> None:
-    if expected is None or expected == target.version:
+@contextmanager
+def files_locked(call: Call, *reals: str) -> Iterator[None]:
+    """Wait for other workers that are changing these files, if they are files."""
+    while True:
+        with ExitStack() as stack:
+            files = {}
+            for real, found in zip(reals, call.system.stat_each(reals)):
+                if found is not None and kind_of(found.mode) == "file":
+                    with suppress(PermissionError, FileNotFoundError):
+                        files[identity_of(found)] = stack.enter_context(call.system.open(real))
+            # In the order of their inodes, so that two renames cannot wait for each other.
+            if all(lock_current(call, files[identity]) for identity in sorted(files)):
+                yield
+                return
+
+
+def check_version(target: Target, plan: messages.MutationPlan | None) -> None:
+    if plan is None or plan.expected_version in (None, target.version):
         return
-    if basis == "unread":
+    if plan.version_source == "unread":
         problem = "exists, and you have not read it; read it before you overwrite it"
     elif target.file is None:
         problem = "no longer exists; read it again to confirm that, then retry"
-    elif basis == "read":
+    elif plan.version_source == "read":
         problem = "has changed since you read it; read it again, then retry"
+    elif plan.expected_version == ABSENT:
+        problem = "already exists"
     else:
-        problem = "already exists" if expected == ABSENT else "is no longer the version you named"
+        problem = "is no longer the version you named"
     raise FarhandError("stale", f"{target.real} {problem}", version=target.version)

@@ -8,36 +8,36 @@ from __future__ import annotations
 
 import json
 import struct
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    Frame = tuple[int, int, dict[str, Any], int]  # kind, call id, fields, size on the wire
-
-# From the daemon.
-CALL, INPUT, CREDIT, CANCEL, NOTICE = range(1, 6)
-# From the worker.
-RESULT, ERROR, DATA, USED, ALIVE = range(6, 11)
+from collections.abc import Mapping
+from typing import Any, Dict
 
 MAX_JSON_BYTES = 8 << 20
 MAX_RAW_BYTES = 100 << 20
-_HEADER = struct.Struct(">BIII")
+_HEADER = struct.Struct(">III")  # the call's id, and the sizes of the JSON and the raw bytes
 _RAW = "\0"  # the only key of a map that stands for raw bytes
-_RAW_IN_JSON = '{"\\u0000":'
+_RAW_JSON = json.dumps(_RAW)
 _LONG_STRING = 64
-_parse = json.JSONDecoder().decode
 
 
 class FrameError(Exception):
     """The stream does not hold frames, and cannot be used again."""
 
 
+class _Attributes(Dict[str, Any]):
+    """A map that can be read by attribute too, like the `Struct` that it was sent as."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
 class _Text(bytes):
     """A string that travels raw."""
 
 
-def encode(kind: int, call_id: int, fields: dict[str, Any]) -> bytes:
+def encode(call_id: int, fields: Mapping[str, object]) -> bytes:
     raw: list[bytes] = []
     size = 0
 
@@ -54,7 +54,7 @@ def encode(kind: int, call_id: int, fields: dict[str, Any]) -> bytes:
         size = 0
         text = dump(_long_strings_as_bytes(fields))
     _check_sizes(len(text), size)
-    return b"".join((_HEADER.pack(kind, call_id, len(text), size), text.encode(), *raw))
+    return b"".join((_HEADER.pack(call_id, len(text), size), text.encode(), *raw))
 
 
 def _long_strings_as_bytes(value: Any) -> Any:
@@ -74,11 +74,13 @@ def _check_sizes(json_size: int, raw_size: int) -> None:
 
 
 class Decoder:
-    def __init__(self) -> None:
+    def __init__(self, *, by_attribute: bool = False) -> None:
+        self._by_attribute = by_attribute
         self._pieces: list[bytes] = []
         self._missing = _HEADER.size  # bytes to wait for before there is anything to do
 
-    def feed(self, data: bytes) -> list[Frame]:
+    def feed(self, data: bytes) -> list[tuple[int, dict[str, Any], int]]:
+        """The frames that `data` completes: for each, a call's id, its fields and its size."""
         self._pieces.append(data)
         self._missing -= len(data)
         if self._missing > 0:
@@ -89,28 +91,28 @@ class Decoder:
         while True:
             end = start + _HEADER.size
             if end <= len(buffer):
-                kind, call_id, json_size, raw_size = _HEADER.unpack_from(buffer, start)
-                if not CALL <= kind <= ALIVE:
-                    raise FrameError(f"unknown kind of frame {kind}")
+                call_id, json_size, raw_size = _HEADER.unpack_from(buffer, start)
                 _check_sizes(json_size, raw_size)
                 end += json_size + raw_size
             if end > len(buffer):
                 break
-            fields = _fields(buffer, start + _HEADER.size, end - raw_size, end)
-            frames.append((kind, call_id, fields, end - start))
+            fields = _fields(buffer, start + _HEADER.size, end - raw_size, end, self._by_attribute)
+            frames.append((call_id, fields, end - start))
             start = end
         self._pieces = [buffer[start:]] if start < len(buffer) else []
         self._missing = end - len(buffer)
         return frames
 
 
-def _fields(buffer: bytes, start: int, raw_start: int, end: int) -> dict[str, Any]:
+def _fields(
+    buffer: bytes, start: int, raw_start: int, end: int, by_attribute: bool
+) -> dict[str, Any]:
     position = 0
 
     def restore(value: dict[str, Any]) -> object:
         nonlocal position
         if _RAW not in value:
-            return value
+            return _Attributes(value) if by_attribute else value
         first, last, is_text = value[_RAW]
         # Pieces may not overlap, or a small frame could name the same megabytes a million times.
         if not position <= first <= last <= end - raw_start:
@@ -121,9 +123,19 @@ def _fields(buffer: bytes, start: int, raw_start: int, end: int) -> dict[str, An
 
     try:
         text = buffer[start:raw_start].decode()
-        fields = json.loads(text, object_hook=restore) if _RAW_IN_JSON in text else _parse(text)
+        fields = json.loads(
+            text, object_hook=restore if by_attribute or _RAW_JSON in text else None
+        )
     except (ValueError, TypeError, RecursionError) as error:
         raise FrameError("a frame is malformed") from error
     if not isinstance(fields, dict):
         raise FrameError("a frame is not a map")
     return fields
+
+
+def keep_buffers_on_the_heap() -> None:
+    """Spare a copy the page faults that come of glibc mapping each large frame anew.
+
+    glibc stops mapping buffers of any size up to that of the largest one that it has seen freed.
+    """
+    bytes(4 << 20)

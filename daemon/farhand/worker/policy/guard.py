@@ -4,203 +4,213 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.calls.paths import TEMPORARY_PREFIX, absolute
-from farhand.worker.system.primitives import identity_of, kind_of
+from farhand.worker.contract.files import TEMPORARY_PREFIX, absolute
+from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
+from farhand.worker.contract.rules import DENY, PRIVATE_FILES, READ_ONLY, SEALED, PathRule
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.primitives import Stat, identity_of, kind_of
 
-from .links import Tracer, Trail
-from .rule_index import RuleIndex
+from .links import LinkResolver, Resolution
+from .rule_index import Guarded, RuleIndex
+from .seals import KnownSeals, SealBroken, Seals
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from farhand.worker.calls.call import Call
-    from farhand.worker.system.primitives import Stat
-
-    from .rule_index import Guarded, Rule
-    from .seals import Seals
-
-DENY, READ_ONLY, SEALED = "deny", "read-only", "sealed"
-PRIVATE_FILES = "farhand's private files, which can hold what a rule denies"
 # A rule's own path may be a link. Examining a hundred of them on every call would cost more than
 # the call, so the answer is kept this long.
 _FRESH_SECONDS = 1.0
+_STATES = {DENY: "is denied", READ_ONLY: "is read-only", SEALED: "is sealed"}
+
+
+class RuleSet:
+    """One client's rules, and what this worker has learnt about them. Many calls share it."""
+
+    def __init__(self, rules: Sequence[PathRule] = ()) -> None:
+        self.rules = [PathRule(*rule) for rule in rules]  # they arrive as plain lists
+        self.kinds = {rule.access for rule in self.rules}
+        self.denies = any(rule.access == DENY and not rule.shadow for rule in self.rules)
+        self.seals = KnownSeals()
+        self._index: RuleIndex | None = None
+        self._fresh_until = 0.0
+
+    def index(self, machine: Machine) -> RuleIndex:
+        index = self._index
+        if index is None or time.monotonic() > self._fresh_until:
+            if index is None or not index.still_holds():
+                index = self._index = RuleIndex(machine.system, self._anchored(machine))
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        return index
+
+    def _anchored(self, machine: Machine) -> list[PathRule]:
+        rules, private = list(self.rules), machine.private_directory
+        if self.denies and private is not None:
+            # The second is where, under sudo, the login user's worker keeps its own.
+            for path in (private, f"~/.local/state/farhand/{os.path.basename(private)}"):
+                rules.append(PathRule(path, DENY, PRIVATE_FILES, False))
+        return [
+            rule._replace(path=absolute(rule.path, None, machine.home, machine.login_directory))
+            for rule in rules
+        ]
 
 
 class Guard:
-    def __init__(self, rules: Sequence[tuple[str, str, str, bool]] = ()) -> None:
-        """Each rule is a path followed by the fields of `Rule`."""
+    """Applies a rule set to one call. `ask_about_seal` gives the daemon's reason to refuse one."""
+
+    def __init__(
+        self, machine: Machine, rules: RuleSet, ask_about_seal: Callable[[bytes], str | None]
+    ) -> None:
+        self.restricts = bool(rules.kinds)
+        self.restricts_reading = DENY in rules.kinds or SEALED in rules.kinds
+        self.would_block: set[str] = set()  # the rules that would refuse, but for shadow mode
+        self._machine = machine
+        self._system = machine.system
         self._rules = rules
-        self._index: RuleIndex | None = None
-        self._fresh_until = 0.0
-        self._seals: Seals | None = None
-        self._denies = any(access == DENY and not shadow for _, access, _, shadow in rules)
-        self._has_seals = any(rule[1] == SEALED for rule in rules)
-        self.restricts = bool(rules)
-        self.restricts_reading = any(rule[1] != READ_ONLY for rule in rules)
+        self._ask_about_seal = ask_about_seal
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Look at the host anew. Until then, a path is checked and read by the same facts."""
+        self._fixed_index: RuleIndex | None = None
+        self._seals = Seals(self._system, self._rules.seals, self._ask_about_seal)
+        self._examined = LinkResolver(self._system)
+        self._looks: dict[str, int] = {}  # by directory
 
     @property
-    def seals(self) -> Seals:
-        if self._seals is None:
-            from .seals import Seals
+    def _index(self) -> RuleIndex:
+        self._fixed_index = self._fixed_index or self._rules.index(self._machine)
+        return self._fixed_index
 
-            self._seals = Seals()
-        return self._seals
+    def refuse(self, rule: PathRule, what: str, reason: str | None = None) -> None:
+        """Raise `denied`; or, for a rule that only reports, note that it would have."""
+        if not rule.shadow:
+            message = f"{what} {reason or _STATES[rule.access]} ({rule.name})"
+            raise FarhandError("denied", message, rule=rule.name)
+        self.would_block.add(rule.name)
 
-    def _current(self, call: Call) -> RuleIndex:
-        """The same throughout a call: a path must not be checked by one and read by another."""
-        index: RuleIndex | None = call.seal_cache.get("index")
-        if index is None:
-            index = self._index
-            if index is None or time.monotonic() > self._fresh_until:
-                if index is None or not index.still_holds():
-                    index = self._index = RuleIndex(call.system, self._anchored(call))
-                self._fresh_until = time.monotonic() + _FRESH_SECONDS
-            call.seal_cache["index"] = index
-        return index
+    def _require_listed(self, guarded: Guarded, resolved: Resolution, path: str) -> None:
+        try:
+            self._seals.require_listed(guarded, resolved)
+        except SealBroken as reason:
+            self.refuse(guarded.rule, path, str(reason))
 
-    def _anchored(self, call: Call) -> list[tuple[str, Rule]]:
-        machine, rules = call.machine, list(self._rules)
-        if self._denies and machine.state is not None:
-            # The second is where, under sudo, the login user's worker keeps its own.
-            for path in (
-                machine.state,
-                f"~/.local/state/farhand/{os.path.basename(machine.state)}",
-            ):
-                rules.append((path, DENY, PRIVATE_FILES, False))
-        return [
-            (absolute(path, None, machine.home, machine.login_directory), (access, name, shadow))
-            for path, access, name, shadow in rules
-        ]
-
-    def check(self, call: Call, path: str, real: str, *, write: bool) -> None:
-        """Raise `denied` unless the rules allow `path`, which resolves to `real`, if it does."""
+    def check(self, path: str, real: str, *, write: bool) -> None:
+        """Raise `denied` unless the rules allow `path`. `real` is empty if it did not resolve."""
         if self.restricts if write else self.restricts_reading:
-            trail = Trail(path)
-            if trail.real != real or "/.." in path:
-                (trail,) = Tracer(call.system).trace([path])
-                if real == trail.final_link:  # the link itself is meant
-                    del trail.links[trail.links.index(real) + 1 :]
-                    trail.spellings = {os.path.normpath(path)}
-                trail.real = os.path.normpath(real or trail.real)
-            self.check_trail(call, trail, write=write)
+            resolved = Resolution(path)
+            if resolved.real != real or "/.." in path:
+                (resolved,) = LinkResolver(self._system).resolve([path])
+                if real == resolved.final_link:  # the link itself is meant
+                    del resolved.links[resolved.links.index(real) + 1 :]
+                    resolved.spellings = {os.path.normpath(path)}
+                resolved.real = os.path.normpath(real or resolved.real)
+            self.check_resolved(resolved, write=write)
 
-    def check_trail(self, call: Call, trail: Trail, *, write: bool, unlisted: bool = False) -> None:
+    def check_resolved(self, resolved: Resolution, *, write: bool, unlisted: bool = False) -> None:
         """`unlisted` lets a name be read that no seal lists."""
-        index = self._current(call)
-        # Going in and out again would tell which directories are there.
-        for guarded in (each for directory in trail.left for each in index.over(directory)):
-            if guarded.rule[0] == DENY:
-                refuse(call, guarded.rule, trail.path)
-        for guarded in self._covering(call, trail):
-            if write or guarded.rule[0] == DENY:
-                if write or not (guarded.rule[1] == PRIVATE_FILES and _is_output(guarded, trail)):
-                    refuse(call, guarded.rule, trail.path)
-            elif guarded.rule[0] == SEALED and not unlisted:
-                self.seals.admit(call, guarded, trail)
+        # A path that enters a denied directory and leaves by `..` would reveal what is in it.
+        for guarded in (each for left in resolved.left for each in self._index.over(left)):
+            if guarded.rule.access == DENY:
+                self.refuse(guarded.rule, resolved.path)
+        for guarded in self._covering(resolved):
+            if write or (guarded.rule.access == DENY and not _is_saved_output(guarded, resolved)):
+                self.refuse(guarded.rule, resolved.path)
+            elif guarded.rule.access == SEALED and not unlisted:
+                self._require_listed(guarded, resolved, resolved.path)
         if write:
-            for rule in index.by_link.get(trail.real, ()):
-                refuse(call, rule, f"{trail.path} leads to a path that")
+            for rule in self._index.by_link.get(resolved.real, ()):
+                self.refuse(rule, f"{resolved.path} leads to a path that")
 
-    def _covering(self, call: Call, trail: Trail) -> list[Guarded]:
-        """What the rules guard on this trail, with denials first."""
-        index = self._current(call)
-        paths = {trail.real, *trail.spellings, *trail.links}
+    def _covering(self, resolved: Resolution) -> list[Guarded]:
+        """What the rules guard on the way to this file, with denials first."""
+        index = self._index
+        paths = {resolved.real, *resolved.spellings, *resolved.links}
         covering = [guarded for path in paths for guarded in index.over(path)]
-        if index.by_inode and (found := examine(call, trail.real)):
+        if index.by_inode and (found := self._examine(resolved.real)):
             covering += index.by_inode.get(identity_of(found), ())
-        return sorted(covering, key=lambda guarded: guarded.rule)
+        return sorted(covering, key=lambda guarded: (guarded.rule.access, guarded.rule.name))
 
-    def check_tree(self, call: Call, real: str) -> None:
+    def _examine(self, real: str) -> Stat | None:
+        """Its own status. Over sh, the second look in a directory fetches all of its entries."""
+        if self._system.native:
+            return self._system.stat_each([real])[0]
+        directory, paths = os.path.dirname(real), [real]
+        if real not in self._examined.seen:
+            self._looks[directory] = self._looks.get(directory, 0) + 1
+            if self._looks[directory] == 2:
+                with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                    paths += [
+                        os.path.join(directory, n) for n, _ in self._system.entries(directory)
+                    ]
+            self._examined.look(paths)
+        return self._examined.seen[real]
+
+    def check_tree(self, real: str) -> None:
         """Moving or removing a directory changes everything beneath it."""
         if self.restricts:
-            index = self._current(call)
-            for rule in (*index.beneath(real), *index.by_link.get(real, ())):
-                refuse(call, rule, f"a path beneath {real}")
+            for rule in (*self._index.beneath(real), *self._index.by_link.get(real, ())):
+                self.refuse(rule, f"a path beneath {real}")
 
-    def hides(self, call: Call, path: str, real: str) -> bool:
+    def hides(self, path: str, real: str) -> bool:
         """Whether to leave out an entry of a directory that was allowed. No link is followed."""
         if not self.restricts_reading:
             return False
-        trail = Trail("/" + real.lstrip("/"))
-        trail.path = path
+        resolved = Resolution("/" + real.lstrip("/"))
         try:
-            for guarded in self._covering(call, trail):
-                if guarded.rule[0] == DENY:
-                    refuse(call, guarded.rule, path)
-                elif guarded.rule[0] == SEALED:
-                    found = examine(call, trail.real)
-                    trail.links = [trail.real] if found and kind_of(found.mode) == "symlink" else []
-                    self.seals.admit(call, guarded, trail)
+            for guarded in self._covering(resolved):
+                if guarded.rule.access == DENY:
+                    self.refuse(guarded.rule, path)
+                elif guarded.rule.access == SEALED:
+                    found = self._examine(resolved.real)
+                    is_link = found is not None and kind_of(found.mode) == "symlink"
+                    resolved.links = [resolved.real] if is_link else []
+                    self._require_listed(guarded, resolved, path)
         except FarhandError as error:
             if error.code != "denied":
                 raise
             return True
         # Another client's new content for a denied file is staged beside it.
-        return self._denies and os.path.basename(real).startswith(TEMPORARY_PREFIX)
+        return self._rules.denies and os.path.basename(real).startswith(TEMPORARY_PREFIX)
 
-    def visible(self, call: Call, path: str, real: str) -> tuple[list[str], int]:
+    def visible(self, path: str, real: str) -> tuple[list[str], int]:
         """The names to show of a directory, in order, and how many the rules hide."""
-        entries = call.system.entries(real)
+        entries = self._system.entries(real)
         present = sorted(name for name, _ in entries if not name.startswith(TEMPORARY_PREFIX))
-        names = [n for n in present if not self.hides(call, f"{path}/{n}", f"{real}/{n}")]
+        names = [name for name in present if not self.hides(f"{path}/{name}", f"{real}/{name}")]
         return names, len(present) - len(names)
 
-    def prepare_walk(self, call: Call, real: str) -> None:
-        """Have the seals beneath a directory judged, before any part of a result is sent."""
-        if self._has_seals:
-            for guarded in self._current(call).guarded:
-                if guarded.rule[0] == SEALED and guarded.real.startswith(real.rstrip("/") + "/"):
-                    self.hides(call, guarded.real, guarded.real)
+    def _seals_over(self, real: str) -> list[Guarded]:
+        over = self._index.over(real) if SEALED in self._rules.kinds else []
+        return [guarded for guarded in over if guarded.rule.access == SEALED]
 
-    def seals_over(self, call: Call, real: str) -> list[Guarded]:
-        if not self._has_seals:
-            return []
-        return [each for each in self._current(call).over(real) if each.rule[0] == SEALED]
+    def is_sealed(self, real: str) -> bool:
+        return bool(self._seals_over(real))
 
-    def is_sealed(self, call: Call, path: str, real: str) -> bool:
-        return bool(self.seals_over(call, real))
+    def sealed_content(self, path: str, real: str) -> bytes | None:
+        """The bytes that every seal over the file vouches for, which alone may be used.
 
-    def sealed_content(self, call: Call, path: str, real: str) -> bytes | None:
-        """The verified bytes of a file under a seal, which alone may be used. None if unsealed."""
-        over = self.seals_over(call, real)
-        return self.seals.content(call, over, path, real) if over else None
+        None if there is no seal, or only a broken one whose rule just reports.
+        """
+        if not (seals := self._seals_over(real)):
+            return None
+        with self._system.open(real) as file:
+            content = file.read(0, MAX_WHOLE_FILE_BYTES + 1)
+        for guarded in seals:
+            try:
+                self._seals.require_unchanged(guarded.real, real, content, file.opened.mode)
+            except SealBroken as reason:
+                self.refuse(guarded.rule, path, str(reason))
+                return None
+        return content
 
-    def named_paths(self, call: Call, access: str) -> list[tuple[str, Rule]]:
+    def named_paths(self, access: str) -> list[Guarded]:
         """Every spelling of the paths that rules of this kind name."""
-        return [(g.path, g.rule) for g in self._current(call).guarded if g.rule[0] == access]
+        return [guarded for guarded in self._index.guarded if guarded.rule.access == access]
 
 
-def examine(call: Call, real: str) -> Stat | None:
-    """Its own status. Over sh, a call that asks twice in a directory is told of all of it."""
-    if call.system.native:
-        return call.system.stat_each([real])[0]
-    tracer, listed = call.seal_cache.setdefault("examined", (Tracer(call.system), {}))
-    directory, paths = os.path.dirname(real), [real]
-    if real not in tracer.seen:
-        listed[directory] = listed.get(directory, 0) + 1
-        if listed[directory] == 2:
-            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                paths += [os.path.join(directory, n) for n, _ in call.system.entries(directory)]
-        tracer.look(paths)
-    found: Stat | None = tracer.seen[real]
-    return found
-
-
-def _is_output(private: Guarded, trail: Trail) -> bool:
+def _is_saved_output(guarded: Guarded, resolved: Resolution) -> bool:
     """A command's saved output has a random name, which only the client that ran it was told."""
-    directory, name = os.path.split(trail.real)
-    return directory == f"{private.real}/output" and name.endswith(".log")
-
-
-def refuse(call: Call, rule: Rule, what: str, reason: str | None = None) -> None:
-    """Raise `denied`; or, for a rule that only reports, note that it would have."""
-    access, name, shadow = rule
-    if shadow:
-        call.would_block.add(name)
-        return
-    state = reason or {DENY: "is denied", READ_ONLY: "is read-only", SEALED: "is sealed"}[access]
-    raise FarhandError("denied", f"{what} {state} ({name})", rule=name)
+    directory, name = os.path.split(resolved.real)
+    in_private_files = guarded.rule.name == PRIVATE_FILES and directory == f"{guarded.real}/output"
+    return in_private_files and name.endswith(".log")

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import errno
 import os
+from collections.abc import Iterable
 
-from farhand.worker.system.primitives import MAX_LINKS, kind_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from farhand.worker.system.primitives import Stat, System
+from farhand.worker.system.primitives import MAX_LINKS, Stat, System, kind_of
 
 
-class Trail:
-    """The way from an absolute path to its file. Until it is traced, it has no links."""
+class Resolution:
+    """The way from an absolute path to its file. A `LinkResolver` fills in the links on it."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -26,23 +21,25 @@ class Trail:
         self.final_link: str | None = None  # what the path names, if that is a link
 
 
-class Tracer:
-    """Remembers what it has seen, so it suits one moment only."""
+class LinkResolver:
+    """It caches what it has examined, so it must not outlive one call."""
 
     def __init__(self, system: System) -> None:
         self._system = system
         self._targets: dict[str, str] = {}
         self.seen: dict[str, Stat | None] = {}
 
-    def trace(self, paths: Iterable[str]) -> list[Trail]:
-        trails = [Trail(path) for path in paths]
-        ways = [(trail, trail.path.rstrip("/").split("/")) for trail in trails]
+    def resolve(self, paths: Iterable[str]) -> list[Resolution]:
+        resolutions = [Resolution(path) for path in paths]
+        ways = [(resolved, resolved.path.rstrip("/").split("/")) for resolved in resolutions]
         while ways:
             steps = [_steps(names) for _, names in ways]
             self.look(step for way in steps for step in way)
-            onward = [(trail, self._advance(trail, n, s)) for (trail, n), s in zip(ways, steps)]
-            ways = [(trail, names) for trail, names in onward if names]
-        return trails
+            onward = [
+                (resolved, self._advance(resolved, n, s)) for (resolved, n), s in zip(ways, steps)
+            ]
+            ways = [(resolved, names) for resolved, names in onward if names]
+        return resolutions
 
     def look(self, paths: Iterable[str]) -> None:
         new = [path for path in dict.fromkeys(paths) if path not in self.seen]
@@ -52,18 +49,18 @@ class Tracer:
                 raise OSError(errno.EIO, "The policy cannot be checked: stat does not work")
             self.seen.update(zip(new, found))
 
-    def _advance(self, trail: Trail, names: list[str], steps: list[str]) -> list[str]:
+    def _advance(self, resolved: Resolution, names: list[str], steps: list[str]) -> list[str]:
         """Go to the next link. Returns the names in the path that it leads to, if there is one."""
-        trail.real = steps[-1]
-        trail.spellings.add(trail.real)
+        resolved.real = steps[-1]
+        resolved.spellings.add(resolved.real)
         for index, step in enumerate(steps):
             found = self.seen[step]
             if names[index] == "..":
-                trail.left.append(steps[index - 1])
-            elif found and kind_of(found.mode) == "symlink" and len(trail.links) < MAX_LINKS:
+                resolved.left.append(steps[index - 1])
+            elif found and kind_of(found.mode) == "symlink" and len(resolved.links) < MAX_LINKS:
                 rest = names[index + 1 :]
-                trail.links.append(step)
-                trail.final_link = trail.final_link or (None if rest else step)
+                resolved.links.append(step)
+                resolved.final_link = resolved.final_link or (None if rest else step)
                 if step not in self._targets:
                     self._targets[step] = self._system.readlink(step)
                 return os.path.join(os.path.dirname(step), self._targets[step]).split("/") + rest

@@ -1,32 +1,29 @@
-"""The policy's paths as they stand on this host, arranged so that their number costs nothing."""
+"""The policy's paths as they stand on this host, in a tree so that a check tries few rules."""
 
 from __future__ import annotations
 
 import os
 import stat
-from collections import namedtuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from farhand.worker.system.primitives import identity_of
+from farhand.worker.contract.rules import PathRule
+from farhand.worker.system.primitives import Stat, System, identity_of
 
-from .links import Tracer
+from .links import LinkResolver
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
 
-    from farhand.worker.system.primitives import Stat, System
-
-    Rule = tuple[str, str, bool]  # its access, its name, and whether it only reports
-
-# `path` is one name for what the rule guards, and `real` the name with no link in it.
-Guarded = namedtuple("Guarded", "path real rule")
+class Guarded(NamedTuple):
+    path: str  # one name for what the rule guards
+    real: str  # its name with no link in it
+    rule: PathRule
 
 
 class _Node:
     def __init__(self) -> None:
         self.children: dict[str, _Node] = {}
         self.here: list[Guarded] = []
-        self.beneath: list[tuple[str, Rule]] = []  # each with this node's own path
+        self.beneath: list[tuple[str, PathRule]] = []  # each with this node's own path
 
 
 class RuleIndex:
@@ -35,28 +32,28 @@ class RuleIndex:
     Where a name differs from a rule's only in that way, the filesystem is asked if they are one.
     """
 
-    def __init__(self, system: System, rules: Sequence[tuple[str, Rule]]) -> None:
+    def __init__(self, system: System, rules: Sequence[PathRule]) -> None:
         self._system = system
         self._root = _Node()
         self.guarded: list[Guarded] = []
-        self.by_link: dict[str, list[Rule]] = {}  # the links that rules' own paths lead through
+        self.by_link: dict[str, list[PathRule]] = {}  # the links that rules' own paths lead through
         self.by_inode: dict[str, list[Guarded]] = {}  # the guarded files that have hard links
-        tracer = Tracer(system)
-        for trail, (_, rule) in zip(tracer.trace(path for path, _ in rules), rules):
-            for path in sorted(trail.spellings):
-                self.guarded.append(Guarded(path, trail.real, rule))
+        resolver = LinkResolver(system)
+        for resolved, rule in zip(resolver.resolve(rule.path for rule in rules), rules):
+            for path in sorted(resolved.spellings):
+                self.guarded.append(Guarded(path, resolved.real, rule))
                 self._add(path, rule).here.append(self.guarded[-1])
-            for link in set(trail.links):
+            for link in set(resolved.links):
                 self.by_link.setdefault(link, []).append(rule)
                 self._add(link, rule)
-            found = tracer.seen[trail.real]
+            found = resolver.seen[resolved.real]
             if found and _is_hard_linked(found):
-                entry = Guarded(trail.real, trail.real, rule)
+                entry = Guarded(resolved.real, resolved.real, rule)
                 self.by_inode.setdefault(identity_of(found), []).append(entry)
-        self._examined = list(tracer.seen)
-        self._basis = list(map(_basis, tracer.seen.values()))
+        self._examined = list(resolver.seen)
+        self._links_seen = list(map(_link_facts, resolver.seen.values()))
 
-    def _add(self, path: str, rule: Rule) -> _Node:
+    def _add(self, path: str, rule: PathRule) -> _Node:
         node, names = self._root, _names(path)
         for depth, name in enumerate(_names(_folded(path))):
             node.beneath.append((_joined(names[:depth]), rule))
@@ -66,7 +63,7 @@ class RuleIndex:
         return node
 
     def still_holds(self) -> bool:
-        return list(map(_basis, self._system.stat_each(self._examined))) == self._basis
+        return list(map(_link_facts, self._system.stat_each(self._examined))) == self._links_seen
 
     def over(self, path: str) -> list[Guarded]:
         """What is guarded at or above this path, which has no `..` in it."""
@@ -77,7 +74,7 @@ class RuleIndex:
             if self._same(guarded.path, _joined(_names(path)[:depth]))
         ]
 
-    def beneath(self, path: str) -> list[Rule]:
+    def beneath(self, path: str) -> list[PathRule]:
         nodes = list(self._nodes(path))[len(_names(path)) :]
         return [rule for node in nodes for own, rule in node.beneath if self._same(own, path)]
 
@@ -120,8 +117,8 @@ def _is_hard_linked(found: Stat) -> bool:
     return found.links > 1 and stat.S_ISREG(found.mode)
 
 
-def _basis(found: Stat | None) -> object:
-    """All that the index takes from one path."""
+def _link_facts(found: Stat | None) -> object:
+    """What the index depends on of one path: whether it is a symbolic or a hard link, and which."""
     if found and stat.S_ISLNK(found.mode):
         return found
     return identity_of(found) if found and _is_hard_linked(found) else None

@@ -5,21 +5,19 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
-from farhand.worker.commit.intent_log import KEEP_SECONDS, discard
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from farhand.worker.system.machine import Machine
+from farhand.worker.commit.intent_log import discard
+from farhand.worker.contract.limits import INTENT_LOG_SECONDS
+from farhand.worker.system.machine import Machine
 
 _DAY_SECONDS = 86400
 _JOB_SECONDS = 7 * _DAY_SECONDS
 
 
-def tidy(machine: Machine) -> None:
-    if machine.state is None:
+def remove_expired(machine: Machine) -> None:
+    if machine.private_directory is None:
         return
     discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
-    discard(machine, *_expired_notes(machine))
+    discard(machine, *_expired_intent_logs(machine))
     for pointer in _older_than(machine, "partial", _DAY_SECONDS):
         with suppress(OSError):
             _expire_partial(machine, pointer)
@@ -37,7 +35,7 @@ def _expire_partial(machine: Machine, pointer: str) -> None:
 
 def _expire_job(machine: Machine, directory: str) -> None:
     """A job's directory last changes when its log is closed."""
-    from farhand.worker.tools.job import Job
+    from farhand.worker.commands.jobs import Job
 
     if Job(machine, directory.rpartition("/")[2]).is_supervised():
         return
@@ -48,11 +46,15 @@ def _expire_job(machine: Machine, directory: str) -> None:
         machine.system.remove_tree(directory)
 
 
-def _expired_notes(machine: Machine) -> list[str]:
-    """All but the epoch, and the notes that keep a torn file fenced."""
-    old = [p for p in _older_than(machine, "notes", KEEP_SECONDS) if not p.endswith("/.epoch")]
+def _expired_intent_logs(machine: Machine) -> list[str]:
+    """All but the epoch, and the logs that keep a torn file fenced."""
+    old = [
+        p for p in _older_than(machine, "notes", INTENT_LOG_SECONDS) if not p.endswith("/.epoch")
+    ]
     markers = [path for path in old if "/inode-" in path]
-    needed = {f"{machine.state}/notes/{machine.system.readlink(marker)}" for marker in markers}
+    needed = {
+        f"{machine.private_directory}/notes/{machine.system.readlink(marker)}" for marker in markers
+    }
     return [path for path in old if path not in needed and path not in markers]
 
 
@@ -63,7 +65,7 @@ def _age(mtime_ns: int) -> float:
 def _older_than(machine: Machine, name: str, seconds: float) -> list[str]:
     paths = []
     with suppress(FileNotFoundError):
-        directory = f"{machine.state}/{name}"
+        directory = f"{machine.private_directory}/{name}"
         paths = [f"{directory}/{entry}" for entry, _ in machine.system.entries(directory)]
     found = machine.system.stat_each(paths)
     return [path for path, s in zip(paths, found) if s is not None and _age(s.mtime_ns) > seconds]

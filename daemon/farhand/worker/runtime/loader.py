@@ -5,10 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from importlib.machinery import ModuleSpec
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import ModuleType
+from types import ModuleType
 
 
 class _FromMemory:
@@ -32,6 +29,7 @@ class _FromMemory:
 
 def load(sources: dict[str, str]) -> None:
     """The arguments are the daemon's token, and LC_CTYPE as it was before Python changed it."""
+    # This file runs as the main program, so its imports cannot be relative.
     sys.meta_path.insert(0, _FromMemory(sources))
     if not sys.argv[2]:
         os.environ.pop("LC_CTYPE", None)

@@ -5,11 +5,7 @@ from __future__ import annotations
 import unicodedata
 from functools import lru_cache
 
-from .ranges import merged, pairs
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .ranges import Ranges
+from .ranges import Ranges, merged, pairs
 
 SPACES = pairs("\t\r  \x85\x85\xa0\xa0\u1680\u1680\u2000\u200a\u2028\u2029\u202f\u202f")
 SPACES += pairs("\u205f\u205f\u3000\u3000")

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from .regex_parser import Chars, Choice, Repeat
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .regex_parser import Node
+from .regex_parser import Chars, Choice, Node, Repeat
 
 _MAX_TEXTS = 16
 

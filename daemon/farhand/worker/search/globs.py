@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from itertools import count
+from typing import List
 
 from farhand.protocol.errors import FarhandError
 
 from .cursor import Cursor
-from .ranges import POSIX_CLASSES, class_body, spelled
+from .ranges import POSIX_CLASSES, Ranges, class_body, spelled
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+Segment = List[str]
 
-    from .ranges import Ranges
-
-    Segment = list[str]
 
 MAX_CHARACTERS = 4096
 MAX_ALTERNATIVES = 1024

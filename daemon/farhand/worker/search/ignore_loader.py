@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
-from .globs import GLOBSTAR, is_literal
-from .ignore_rules import IgnoreFile, Rules, as_bytes
+from farhand.worker.calls.call import Call
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from farhand.worker.calls.call import Call
-
-    from .globs import Glob, Segment
-    from .ignore_rules import Layer
-    from .tree_reader import TreeReader
+from .globs import GLOBSTAR, Glob, Segment, is_literal
+from .ignore_rules import IgnoreFile, Layer, Rules, as_bytes
+from .tree_reader import TreeReader
 
 _REPOSITORY_MARKS = (".git", ".jj")
 _EXCLUDES_SETTING = re.compile(r"(?im)^[ \t]*excludesfile[ \t]*=[ \t]*(?:\"(.*)\"|([^#;\r\n]*))")
@@ -85,7 +79,7 @@ class IgnoreLoader:
         call, content = self._call, self._reader.read(path)
         if not content:
             return ()
-        if call.guard.restricts_reading and call.guard.hides(call, path, call.system.resolve(path)):
+        if call.guard.restricts_reading and call.guard.hides(path, call.system.resolve(path)):
             # Obeying a denied file would reveal its content, but rg would obey it.
             self.rg_may_differ = True
             return ()

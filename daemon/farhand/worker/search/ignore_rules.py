@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from itertools import count, groupby
+from typing import Tuple
 
 from farhand.protocol.errors import FarhandError
 
 from .file_text import as_utf8
 from .globs import STAR, Glob, is_literal
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+Layer = Tuple[int, "IgnoreFile"]  # with the length of the path of its directory
 
-    Layer = tuple[int, "IgnoreFile"]  # with the length of the path of its directory
 
 _LONGEST_USUAL_LINE = 500
 _MAX_LINES_WITH_BRACES = 16  # each can multiply into a large regex

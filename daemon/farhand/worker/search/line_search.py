@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, groupby, islice, takewhile
 
+from farhand.worker.calls.call import Call
+
 from .file_text import UTF16_MARKS, as_utf8, read_text, with_lines_ended
-from .programs import ProgramFailed, RunningProgram, batches, reason_for
+from .policy_filter import PolicyFilter
+from .programs import ProgramFailed, RunningProgram, batches
 from .ripgrep import ripgrep_for
 from .scan_process import ScanProcess
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Generator, Iterable, Iterator
-
-    from farhand.worker.calls.call import Call
-
-    from .policy_filter import PolicyFilter
-    from .scanner import Line, Query
-    from .skipped import Skipped
+from .scanner import Line, Query
+from .skipped import Skipped
 
 _FIXED_TEXT_BYTES = 200
 _FEW_FILES = 3  # cheaper to fetch than to ask about
@@ -71,7 +67,7 @@ class LineSearch(ExitStack):
             try:
                 yield from self._scan(path, sealed)
             except OSError as error:
-                self._skipped.add(path, reason_for(error))
+                self._skipped.add(path, error.strerror or str(error))
 
     def _scan(self, path: str, sealed: bool) -> Iterator[Line]:
         query = self._query

@@ -5,14 +5,11 @@ from __future__ import annotations
 import math
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.policy.guard import DENY, SEALED
-from farhand.worker.policy.links import Tracer
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from farhand.worker.calls.call import Call
-    from farhand.worker.calls.paths import Location
-    from farhand.worker.policy.rule_index import Rule
+from farhand.worker.calls.call import Call
+from farhand.worker.calls.paths import Location
+from farhand.worker.contract.rules import DENY, SEALED
+from farhand.worker.policy.links import LinkResolver
+from farhand.worker.policy.rule_index import Guarded
 
 
 class PolicyFilter:
@@ -31,24 +28,20 @@ class PolicyFilter:
         self.root = location.real.rstrip("/") + "/"
         self.active = call.guard.restricts_reading
         self.hidden: set[str] = set()
-        self._seals_exist = False
         self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
         if self.active:
-            if levels:
-                call.guard.prepare_walk(call, location.real)
-            named = call.guard.named_paths(call, DENY) + call.guard.named_paths(call, SEALED)
+            named = call.guard.named_paths(DENY) + call.guard.named_paths(SEALED)
             self._note_named_paths(named)
 
-    def _note_named_paths(self, places: list[tuple[str, Rule]]) -> None:
+    def _note_named_paths(self, named: list[Guarded]) -> None:
         beneath = set()
-        for path, (access, _, _) in places:
+        for path, _, rule in named:
             relative = path[len(self.root) :] if path.startswith(self.root) else ""
             if relative and relative.count("/") < self._levels:
                 beneath.add(relative)
-            if access == SEALED:
-                self._seals_exist = True
-                if relative or self.root.startswith(path.rstrip("/") + "/"):
-                    self.sealed += (relative,)
+            is_above = self.root.startswith(path.rstrip("/") + "/")
+            if rule.access == SEALED and (relative or is_above):
+                self.sealed += (relative,)
         ordered = sorted(beneath)
         found = self._call.system.stat_each([self.root + p for p in ordered]) if ordered else []
         for relative, exists in zip(ordered, found):
@@ -63,7 +56,7 @@ class PolicyFilter:
     def allows(self, relative: str) -> bool:
         if not (self.active and self._levels):  # a file that was named has been checked already
             return True
-        return not self._call.guard.hides(self._call, *self._spellings(relative))
+        return not self._call.guard.hides(*self._spellings(relative))
 
     def keep(self, prefix: str, names: list[str]) -> list[str]:
         """Drop what is known to be hidden. A hard link is caught only by `allows`."""
@@ -77,21 +70,20 @@ class PolicyFilter:
         if not self.active:
             return []
         call = self._call
-        trails = Tracer(call.system).trace(self.root + link for link in links)
+        resolutions = LinkResolver(call.system).resolve(self.root + link for link in links)
         return [
             link
-            for link, trail in zip(links, trails)
-            if any(call.guard.hides(call, p, p) for p in (trail.real, *trail.links, *trail.left))
+            for link, resolved in zip(links, resolutions)
+            if any(call.guard.hides(p, p) for p in (resolved.real, *resolved.links, *resolved.left))
         ]
 
     def is_sealed(self, relative: str) -> bool:
-        call = self._call
-        return self._seals_exist and call.guard.is_sealed(call, *self._spellings(relative))
+        return self._call.guard.is_sealed(self.root + relative)
 
     def sealed_content(self, relative: str) -> bytes | None:
         """The verified bytes. A file that has changed is hidden, and reads as empty."""
         try:
-            return self._call.guard.sealed_content(self._call, *self._spellings(relative))
+            return self._call.guard.sealed_content(*self._spellings(relative))
         except FarhandError as error:
             if error.code != "denied":
                 raise

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable, Iterator, Sequence
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
-
-    from farhand.worker.calls.call import Call
+from farhand.worker.calls.call import Call
 
 _REAP_SECONDS = 1
 _STDERR_BYTES = 4 << 20
@@ -20,13 +17,6 @@ _FIRST_BATCH = 128
 
 class ProgramFailed(Exception):
     """A program failed, or its answer cannot be relied on. Something slower must do the job."""
-
-
-def reason_for(error: OSError) -> str:
-    """Why one path or program failed, which a search survives. A lost host is raised again."""
-    if isinstance(error, ConnectionError):
-        raise error
-    return error.strerror or str(error)
 
 
 class RunningProgram:
@@ -42,7 +32,7 @@ class RunningProgram:
         try:
             self._process = call.system.spawn(argv, cwd=cwd, env=env)
         except OSError as error:
-            raise ProgramFailed(reason_for(error)) from error
+            raise ProgramFailed(error.strerror or str(error)) from error
         self._process.end_input()
 
     def chunks(self) -> Iterator[bytes]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from collections.abc import Iterable
+from typing import List, Tuple
 
-    Ranges = list[tuple[int, int]]
+Ranges = List[Tuple[int, int]]
+
 
 LAST = 0x10FFFF
 

@@ -7,20 +7,16 @@ matches is ever asked.
 from __future__ import annotations
 
 import re
+from typing import Union
 
 from farhand.protocol.errors import FarhandError
 
 from .characters import SPACES, in_any_case
 from .cursor import Cursor
-from .ranges import LAST, POSIX_CLASSES, complement, merged, pairs, without
+from .ranges import LAST, POSIX_CLASSES, Ranges, complement, merged, pairs, without
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Union
+Node = Union["Chars", "Anchor", "Repeat", "Choice"]
 
-    from .ranges import Ranges
-
-    Node = Union["Chars", "Anchor", "Repeat", "Choice"]
 
 MAX_CHARACTERS = 32_768
 MAX_REPEAT = 1000

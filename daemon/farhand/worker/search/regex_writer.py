@@ -6,15 +6,11 @@ it, and a CR is matched only where the pattern spells it out.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .characters import word_ranges
 from .ranges import class_body, complement, spelled
-from .regex_parser import Anchor, Chars, Choice, Repeat
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from .regex_parser import Node
+from .regex_parser import Anchor, Chars, Choice, Node, Repeat
 
 _REPLACEMENT = 0xFFFD
 

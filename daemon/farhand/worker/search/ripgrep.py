@@ -5,25 +5,20 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from weakref import WeakKeyDictionary
 
+from farhand.worker.calls.call import Call
+from farhand.worker.system.machine import Machine
+
 from . import regex_writer
 from .file_text import MAX_LINE_BYTES, line_text, read_text
-from .globs import GLOBSTAR, STAR
+from .globs import GLOBSTAR, STAR, Glob, Segment
 from .programs import ProgramFailed, RunningProgram
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from farhand.worker.calls.call import Call
-    from farhand.worker.system.machine import Machine
-
-    from .globs import Glob, Segment
-    from .scanner import Line, Query
-    from .skipped import Skipped
+from .scanner import Line, Query
+from .skipped import Skipped
 
 _OLDEST_VERSION = 13  # that is tested
 _PROBE_SECONDS = 3
@@ -53,8 +48,6 @@ def _version(call: Call, program: str) -> int:
         _, said, _ = call.machine.run(
             [program, "--version"], seconds=_PROBE_SECONDS, check=call.check
         )
-    except ConnectionError:
-        raise
     except OSError:
         return 0
     found = re.match(rb"ripgrep (\d{1,9})\.", said)

@@ -11,20 +11,14 @@ import marshal
 import os
 import select
 import signal
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from typing import BinaryIO, NoReturn
 
 from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call
 
-from .scanner import Scanner
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-    from typing import BinaryIO, NoReturn
-
-    from farhand.worker.calls.call import Call
-
-    from .scanner import NumberedLine, Query
+from .scanner import NumberedLine, Query, Scanner
 
 _PIECE_BYTES = 1 << 16  # bounds the number of lines in one answer
 

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import deque
+from collections.abc import Iterable
+from typing import Tuple
 
 from . import regex_writer
 from .characters import python_misclassifies
 from .file_text import line_text
 from .fixed_text import FixedText
+from .regex_parser import Choice
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from .regex_parser import Choice
-
-    NumberedLine = tuple[int, bool, str]  # its number, whether it matches, and its text
-    Line = tuple[str, int, bool, str]  # the same after the path of its file
+NumberedLine = Tuple[int, bool, str]  # its number, whether it matches, and its text
+Line = Tuple[str, int, bool, str]  # the same after the path of its file
 
 
 class Query:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False
+from .policy_filter import PolicyFilter
+
 if TYPE_CHECKING:
-    from typing import Any
+    from farhand.protocol import results
 
-    from .policy_filter import PolicyFilter
 
 MAX_SKIPPED = 20
 
@@ -22,9 +23,11 @@ class Skipped:
         if self._policy.allows(path):
             self._reasons[os.fsencode(path)] = reason
 
-    def fields(self, stopped_at: str | None) -> dict[str, Any]:
+    def fields(self, stopped_at: str | None) -> results.Skips:
         """Places after `stopped_at` are left out, since engines differ in how far they look."""
         end = None if stopped_at is None else os.fsencode(stopped_at)
         paths = sorted(path for path in self._reasons if end is None or path <= end)
-        first = [{"path": os.fsdecode(p), "reason": self._reasons[p]} for p in paths[:MAX_SKIPPED]]
+        first: list[results.Skipped] = [
+            {"path": os.fsdecode(p), "reason": self._reasons[p]} for p in paths[:MAX_SKIPPED]
+        ]
         return {"skipped": first, "skipped_count": len(paths)}

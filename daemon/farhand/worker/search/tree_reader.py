@@ -8,21 +8,20 @@ from __future__ import annotations
 import os
 import stat
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING, List, Tuple, cast
 
-from farhand.worker.system.primitives import kind_of
+from farhand.worker.calls.call import Call
+from farhand.worker.system.primitives import System, kind_of
 
 from .programs import ProgramFailed, RunningProgram, batches
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
+    from farhand.protocol import results
 
-    from farhand.worker.calls.call import Call
-    from farhand.worker.system.primitives import System
+Listing = Tuple[List[str], List[str], List[str]]  # regular files, directories, all else
 
-    Listing = tuple[list[str], list[str], list[str]]  # regular files, directories, all else
-    Link = dict[str, str]
 
 MAX_IGNORE_FILE_BYTES = 1 << 20
 _KIND_INDEX = {"file": 0, "directory": 1}
@@ -40,13 +39,11 @@ def tree_reader(call: Call) -> TreeReader:
     return TreeReader(call) if call.system.native else _ShellTreeReader(call)
 
 
-def link_fields(system: System, path: str) -> Link:
-    fields = {}
+def link_fields(system: System, path: str) -> results.LinkTarget:
+    fields: results.LinkTarget = {}
     try:
         fields["target"] = system.readlink(path)
         fields["target_type"] = kind_of(system.stat(path).mode)
-    except ConnectionError:
-        raise
     except OSError:
         pass  # it dangles, loops, or leads where this user may not look
     return fields
@@ -99,12 +96,10 @@ class TreeReader:
         """A small file that may well be missing; empty if it cannot be read."""
         try:
             return self._call.system.read_file(path, MAX_IGNORE_FILE_BYTES)
-        except ConnectionError:
-            raise
         except OSError:
             return b""
 
-    def links(self, paths: list[str]) -> list[Link]:
+    def links(self, paths: list[str]) -> list[results.LinkTarget]:
         return [link_fields(self._call.system, path) for path in paths]
 
     def prefetch_files(self, paths: list[str]) -> None:
@@ -126,7 +121,7 @@ class _ShellTreeReader(TreeReader):
             self._contents[path] = super().read(path)
         return self._contents[path]
 
-    def links(self, paths: list[str]) -> list[Link]:
+    def links(self, paths: list[str]) -> list[results.LinkTarget]:
         links = []
         for batch in batches(paths, len(paths)):
             fields = os.fsdecode(self._script(_LINK_EACH, batch)[0]).split("\0")
@@ -134,7 +129,9 @@ class _ShellTreeReader(TreeReader):
                 links += super().links(batch)
                 continue
             for target, kind in zip(fields[::2], fields[1::2]):
-                links.append({"target": target[:-1], **({"target_type": kind} if kind else {})})
+                links.append({"target": target[:-1]})
+                if kind:
+                    links[-1]["target_type"] = cast("results.Kind", kind)
         return links
 
     def prefetch_files(self, paths: list[str]) -> None:

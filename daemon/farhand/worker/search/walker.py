@@ -8,20 +8,15 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from farhand.worker.calls.call import Call
 
 from .ignore_loader import IgnoreLoader
-from .programs import reason_for
+from .ignore_rules import Rules
+from .policy_filter import PolicyFilter
+from .skipped import Skipped
 from .tree_reader import tree_reader
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from farhand.worker.calls.call import Call
-
-    from .ignore_rules import Rules
-    from .policy_filter import PolicyFilter
-    from .skipped import Skipped
 
 
 class Selection(ABC):
@@ -79,7 +74,7 @@ class Walker:
                         stack.append(self._visit(path, rules))
                         break
                     except OSError as error:
-                        self._skipped.add(path, reason_for(error))
+                        self._skipped.add(path, error.strerror or str(error))
             else:
                 stack.pop()
 

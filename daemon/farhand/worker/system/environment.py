@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .machine import Machine
+from .machine import Machine
 
 _PROFILE_SECONDS = 3
 # These describe the shell that was asked, not the user's set-up.

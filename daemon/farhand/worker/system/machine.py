@@ -7,13 +7,10 @@ import os
 import stat
 import threading
 import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-
-    from .primitives import System
+from .primitives import System
 
 _USUAL_DIRECTORIES = ("/usr/local/bin", "/opt/homebrew/bin")
 _HOME_DIRECTORIES = (".local/bin", ".cargo/bin", ".pi/agent/bin")
@@ -33,9 +30,9 @@ class Machine:
         self.environment_ready = threading.Event()
         self.environment_problem: str | None = None
         self._shell: str | None = None
-        self.state: str | None = None  # a private directory, if the host has room for one
+        self.private_directory: str | None = None  # None if the host has no room for one
 
-    def open_state(self) -> None:
+    def open_private_directory(self) -> None:
         """Find or make the private directory: in the home if possible, else a temporary one."""
         system = self.system
         base = system.environ.get("XDG_STATE_HOME", "")
@@ -50,14 +47,15 @@ class Machine:
         for path in candidates:
             with suppress(OSError):
                 self._claim(path)
-                self.state = path
+                self.private_directory = path
                 return
 
     def current_epoch(self) -> str | None:
-        """A token that changes whenever notes may have been lost: at a restart or a clear-out."""
-        if self.state is not None:
+        """A token that changes whenever intent logs may have been lost, as at a restart."""
+        if self.private_directory is not None:
             with suppress(FileNotFoundError):
-                return f"{self.system.readlink(f'{self.state}/notes/.epoch')}:{self.system.boot_id}"
+                token = self.system.readlink(f"{self.private_directory}/notes/.epoch")
+                return f"{token}:{self.system.boot_id}"
         return None
 
     def _claim(self, path: str) -> None:
@@ -74,14 +72,13 @@ class Machine:
         with suppress(FileExistsError):
             system.symlink(token, f"{path}/notes/.epoch")
 
-    def private(self, name: str) -> str:
-        """A directory of this name inside the private one."""
-        if self.state is None:
+    def private_subdirectory(self, name: str) -> str:
+        if self.private_directory is None:
             raise PermissionError(
                 errno.EACCES, "No private directory can be made in the home, /var/tmp or /tmp"
             )
-        self.system.make_directories(f"{self.state}/{name}", 0o700)
-        return f"{self.state}/{name}"
+        self.system.make_directories(f"{self.private_directory}/{name}", 0o700)
+        return f"{self.private_directory}/{name}"
 
     def program(self, *names: str) -> str | None:
         """Where the first of these programs is: on PATH, or in a place where people put them."""

@@ -8,15 +8,16 @@ import os
 import pwd
 import stat
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from .primitives import CHUNK_BYTES, MAX_LINKS, File, NotRegular, Stat, System, kind_of
+from farhand.worker.contract.files import own_boot_id
 
-TYPE_CHECKING = False
+from .primitives import CHUNK_BYTES, MAX_LINKS, File, NotRegular, Process, Stat, System, kind_of
+
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from .primitives import Process
+    from farhand.protocol import results
 
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 # The kernel derives these from the content, so a changed file must not inherit them.
@@ -152,10 +153,7 @@ class NativeSystem(System):
         self.home = os.environ.get("HOME") or pwd.getpwuid(self.uid).pw_dir
         self.login_directory = os.getcwd()
         self.hostname = machine.nodename
-        try:
-            self.boot_id = self.read_file("/proc/sys/kernel/random/boot_id", 64).decode().strip()
-        except OSError:
-            self.boot_id = ""
+        self.boot_id = own_boot_id()
 
     def stat(self, path: str, *, follow: bool = True) -> Stat:
         return _stat(os.stat(path, follow_symlinks=follow))
@@ -184,7 +182,7 @@ class NativeSystem(System):
     def readlink(self, path: str) -> str:
         return os.readlink(path)
 
-    def entries(self, directory: str) -> list[tuple[str, str]]:
+    def entries(self, directory: str) -> list[tuple[str, results.Kind]]:
         with os.scandir(directory) as found:
             return [
                 (entry.name, "file" if entry.is_file(follow_symlinks=False) else _kind(entry))
@@ -253,7 +251,7 @@ class NativeSystem(System):
         return None
 
 
-def _kind(entry: os.DirEntry[str]) -> str:
+def _kind(entry: os.DirEntry[str]) -> results.Kind:
     if entry.is_dir(follow_symlinks=False):
         return "directory"
     return "symlink" if entry.is_symlink() else "other"

@@ -12,15 +12,12 @@ import subprocess
 import termios
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from .primitives import Process
 from .threads import POOL
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import Any
 
 _READ_BYTES = 1 << 18
 # How long after the command's exit its output may still arrive, as from `exec > >(tee log)`.

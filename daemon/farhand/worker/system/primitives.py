@@ -1,44 +1,49 @@
-"""The primitives that tools are written against. All raise OSError, as the `os` module does."""
+"""The primitives that tools are written against. They raise OSError, as `os` does, or HostLost."""
 
 from __future__ import annotations
 
 import os
 import stat
 from abc import ABC, abstractmethod
-from collections import namedtuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
-    from typing import NamedTuple, TypeVar
+    from farhand.protocol.results import Kind
 
-    AnyFile = TypeVar("AnyFile", bound="File")
 
-    class Stat(NamedTuple):
-        mode: int
-        size: int
-        mtime_ns: int
-        ctime_ns: int
-        device: int
-        inode: int
-        links: int
-        uid: int
-        gid: int
-
-else:
-    Stat = namedtuple("Stat", "mode size mtime_ns ctime_ns device inode links uid gid")
+AnyFile = TypeVar("AnyFile", bound="File")
 
 CHUNK_BYTES = 1 << 20
 MAX_LINKS = 40  # that one path may lead through, as on Linux
-_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
-def kind_of(mode: int) -> str:
+class Stat(NamedTuple):
+    mode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    device: int
+    inode: int
+    links: int
+    uid: int
+    gid: int
+
+
+def kind_of(mode: int) -> Kind:
     return _KINDS.get(stat.S_IFMT(mode), "other")
 
 
 def identity_of(found: Stat) -> str:
     return f"{found.device}-{found.inode}"
+
+
+class HostLost(Exception):
+    """The link to a host that has only sh is gone, so nobody knows what its last command did.
+
+    It is no OSError, since a handler of those would go on as if the command had merely failed.
+    """
 
 
 class NotRegular(OSError):
@@ -178,7 +183,7 @@ class System(ABC):
     def readlink(self, path: str) -> str: ...
 
     @abstractmethod
-    def entries(self, directory: str) -> list[tuple[str, str]]:
+    def entries(self, directory: str) -> list[tuple[str, Kind]]:
         """Each name with its `kind_of`, links not followed, in no particular order."""
 
     @abstractmethod

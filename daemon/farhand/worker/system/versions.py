@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from hashlib import sha256
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .primitives import File
+from .primitives import File
 
-ABSENT = "absent"
 # Up to this size a version is a hash, so that `touch` or a checkout of the same text is no change.
 # Beyond it, a page must not cost a pass over the whole file, and the inode's change time stands in:
 # unlike the modification time, no program can set it back.

@@ -5,14 +5,12 @@ from __future__ import annotations
 from difflib import SequenceMatcher
 from io import BytesIO
 from itertools import accumulate
+from typing import Callable, Iterable, Iterator, Tuple
 
 from .lines import common_prefix, line_end, line_start, starts_line
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable, Iterable, Iterator
+Block = Tuple[int, int, int, int]  # start and end in the old text, then in the new
 
-    Block = tuple[int, int, int, int]  # start and end in the old text, then in the new
 
 # Changes on neighbouring lines are joined up to this size, so that a truncated diff has `+` lines.
 _MAX_JOINED_BYTES = 8192

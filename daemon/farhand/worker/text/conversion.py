@@ -9,14 +9,12 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from io import BytesIO
+from typing import Callable, Iterator, Tuple
 
 from .endings import to_lf
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable, Iterator
+Change = Tuple[int, int, int, int]  # start and end in `text`, then in the source
 
-    Change = tuple[int, int, int, int]  # start and end in `text`, then in the source
 
 CHUNK_BYTES = 4096
 

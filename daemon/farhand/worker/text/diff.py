@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 from itertools import islice, tee
+from typing import Callable, Iterable, Iterator, Optional, Tuple
 
-from .changed_lines import changed_lines
+from .changed_lines import Block, changed_lines
 from .lines import (
     common_prefix,
     count_lines,
     excerpt,
     line_end,
-    line_number,
     line_start,
     starts_line,
 )
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Iterable, Iterator
+# A line of the diff: its sign, the text and range that it shows, the offset to keep in view,
+# and its line numbers in the old and new file if it opens a hunk.
+Row = Tuple[str, bytes, int, int, int, Optional[Tuple[int, int]]]
 
-    from .changed_lines import Block
-
-    # A line of the diff: its sign, the text and range that it shows, the offset to keep in view,
-    # and its line numbers in the old and new file if it opens a hunk.
-    Row = tuple[str, bytes, int, int, int, tuple[int, int] | None]
 
 MAX_DIFF_BYTES = 48_000
 CONTEXT_LINES = 4
@@ -39,8 +34,8 @@ def unified_diff(
     replacements: Iterator[tuple[int, int, bytes]],
     label: str,
     check: Callable[[], None],
-) -> dict[str, Any]:
-    """`diff`, `diff_truncated` and `first_changed_line`, for texts that differ."""
+) -> tuple[str, bool]:
+    """The diff of two texts that differ, and whether it was cut short."""
     name = _quote(label)
     header = f"--- {name}\n+++ {name}\n"
     room = MAX_DIFF_BYTES - len(header.encode())
@@ -51,11 +46,7 @@ def unified_diff(
     truncated = not complete or len(body.encode()) > room or next(replacements, None) is not None
     if truncated:
         body, _ = _render(rows_again, _EXCERPT_BYTES, room)
-    return {
-        "diff": header + body,
-        "diff_truncated": truncated,
-        "first_changed_line": line_number(old, common_prefix(old, 0, new, 0)),
-    }
+    return header + body, truncated
 
 
 def _rows(old: bytes, new: bytes, blocks: Iterable[Block]) -> Iterator[Row]:

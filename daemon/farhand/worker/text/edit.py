@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from heapq import merge
 from io import BytesIO
+from typing import TYPE_CHECKING, Callable, Iterator, Tuple
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
@@ -15,22 +16,22 @@ from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
 from .diff import unified_diff
 from .endings import BOM, to_lf, without_bom
 from .inputs import Edit, File
-from .lines import line_number
+from .lines import common_prefix, line_number
 from .matching import locate
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator
+    from farhand.protocol import requests, results
 
-    Replacement = tuple[int, int, bytes]  # start and end in the original, and the new bytes
+Replacement = Tuple[int, int, bytes]  # start and end in the original, and the new bytes
+
 
 # `bytes.replace` cannot be cancelled, and may take (needle size x file size) steps.
 _MAX_REPLACE_NEEDLE_BYTES = 32
 
 
 def apply_edits(
-    original: bytes, edits: list[dict[str, Any]], label: str, check: Callable[[], None]
-) -> tuple[bytes, dict[str, Any]]:
+    original: bytes, edits: list[requests.Replacement], label: str, check: Callable[[], None]
+) -> tuple[bytes, results.EditReport]:
     """The edited bytes, and the fields of an `edit` result that describe the change.
 
     `label` names the file in messages and in the diff. Raises `FarhandError` if any edit fails.
@@ -49,12 +50,17 @@ def apply_edits(
     changes = (
         (at, end, new) for at, end, new in _in_order(file, parsed) if original[at:end] != new
     )
-    result = unified_diff(original, edited, changes, label, check)
-    result.update(replacements=count, folded=[edit.index for edit in parsed if edit.folded])
-    return edited, result
+    diff, truncated = unified_diff(original, edited, changes, label, check)
+    return edited, {
+        "diff": diff,
+        "diff_truncated": truncated,
+        "first_changed_line": line_number(original, common_prefix(original, 0, edited, 0)),
+        "replacements": count,
+        "folded": [edit.index for edit in parsed if edit.folded],
+    }
 
 
-def _parse(edits: list[dict[str, Any]]) -> list[Edit]:
+def _parse(edits: list[requests.Replacement]) -> list[Edit]:
     if not edits:
         raise FarhandError("invalid_request", "edits is empty: give at least one edit")
     parsed = [Edit(index, fields, len(edits) == 1) for index, fields in enumerate(edits)]

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
+from typing import Callable, Iterator
 from unicodedata import combining, normalize
 
 from .conversion import Converted
 from .search import Haystack
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable, Iterator
 
 # NFKC has already turned the typographic spaces into plain ones.
 _LOOKALIKES = {

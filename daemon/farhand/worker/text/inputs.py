@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Callable, Iterator
+
 from farhand.protocol.errors import FarhandError
 
 from .conversion import WithLf
 from .endings import BOM, Endings, to_lf
 from .search import Haystack
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator
+    from farhand.protocol import requests
 
 
 class Edit:
     """One edit of a call, and what is known of its matches."""
 
-    def __init__(self, index: int, fields: dict[str, Any], alone: bool) -> None:
+    def __init__(self, index: int, fields: requests.Replacement, alone: bool) -> None:
         self.index = index
-        self.old: bytes = fields["old_text"]
-        self.new: bytes = fields["new_text"]
-        self.replace_all = bool(fields.get("replace_all"))
+        self.old = fields.old_text
+        self.new = fields.new_text
+        self.replace_all = fields.replace_all
         self.name = "old_text" if alone else f"edits[{index}].old_text"
         self.only_match: tuple[int, int] | None = None  # None if it has several
         self.folded = False

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Callable, Iterator
+
 from .endings import to_lf, without_bom
 from .folding import Folded
 from .lines import common_prefix, excerpt, line_end, line_number, line_start, without_space
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable, Iterator
 
 _LINES_BEFORE = 2  # shown before the first difference
 _LINES_AFTER = 4

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from itertools import islice
+from typing import Iterator
 
 from .endings import BOM, to_lf, without_bom
 from .folding import Folded
+from .inputs import Edit, File
 from .lines import line_number
 from .no_match import explain_no_match
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Iterator
-
-    from .inputs import Edit, File
 
 _MAX_COUNTED = 10_000  # occurrences, in the message about an ambiguous match
 _MAX_LISTED = 10  # line numbers in that message

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Iterator
+
 from .endings import to_lf
 from .folding import Folded
+from .inputs import Edit, File
 from .line_differences import describe_differences, plural
 from .lines import count_lines, line_number
 from .search import Haystack
 from .similar_place import most_similar_place
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Iterator
-
-    from .inputs import Edit, File
 
 _DISTINCTIVE_BYTES = 12  # a shorter new_text could be in the file by chance
 

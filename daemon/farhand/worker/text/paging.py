@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import sys
+from typing import TYPE_CHECKING, Callable, Generator
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 
 from .lines import after_newlines, count_lines
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Generator
+    from farhand.protocol import results
 
-    ReadAt = Callable[[int, int], bytes]  # (offset, size); short only at the end of the file
+ReadAt = Callable[[int, int], bytes]  # (offset, size); short only at the end of the file
+
 
 STREAM_PIECE_BYTES = 256_000
 MAX_COUNTED_BYTES = 64 << 20  # beyond the page, to give `total_lines`
@@ -79,25 +80,26 @@ class _Reader:
 
 def page(
     read_at: ReadAt, size: int, offset: int, limit: int | None, check: Callable[[], None]
-) -> dict[str, Any]:
+) -> results.Page:
     """The text fields of a `read` result. `size` is a hint: files in /proc claim to be empty."""
     reader = _Reader(read_at, size, check)
     first = _go_to_line(reader, offset, limit)
     most_lines = min(limit or MAX_LINES, MAX_LINES)
     text, lines, used = _fill_page(reader.peek(MAX_BYTES + 2), most_lines)
     reader.take(used)
-    result: dict[str, Any] = {"text": text, "first_line": first, "lines": lines}
-
-    next_line = first + lines
-    truncated = reader.has()
-    if truncated:
-        by_count = "limit" if lines == limit else "lines"
-        result["truncated_by"] = by_count if lines == most_lines else "bytes"
+    next_line, truncated = first + lines, reader.has()
+    result: results.Page = {"text": text, "truncated": truncated, "next_offset": None}
+    result["first_line"], result["lines"] = first, lines
+    if truncated and lines == most_lines:
+        result["truncated_by"] = "limit" if lines == limit else "lines"
+    elif truncated:
+        result["truncated_by"] = "bytes"
     if truncated and not lines:
         start = reader.position
         next_line += reader.skip_lines(1)
         result["long_line_bytes"] = reader.position - start - (0 if reader.mid_line else 1)
-    result.update(truncated=truncated, next_offset=next_line if reader.has() else None)
+    if reader.has():
+        result["next_offset"] = next_line
 
     if size - reader.position <= MAX_COUNTED_BYTES or not reader.has():
         rest = reader.skip_lines(sys.maxsize, most_bytes=MAX_COUNTED_BYTES)

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import re
 from itertools import groupby
+from typing import Callable, Collection, Iterator
 
 from .lines import common_prefix
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable, Collection, Iterator
 
 _WINDOW_BYTES = 1 << 15
 # Before Python 3.10, `find` may take (needle size x text size) steps, so it gets only this much.

@@ -8,16 +8,12 @@ from __future__ import annotations
 
 import re
 from itertools import islice
+from typing import Callable
 
 from .conversion import Converted
+from .folding import Folded
 from .lines import without_space
 from .search import Haystack
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable
-
-    from .folding import Folded
 
 _FRAGMENT_BYTES = (24, 10, 4)  # tried in turn
 _FRAGMENTS = 8  # of each size

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import time
+from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.calls.paths import working_directory
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.commands.output import Capture
+from farhand.worker.commands.setup import CommandSetup
+from farhand.worker.system.primitives import Process
 
-from .command_output import Capture
-
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.primitives import Process
+    from farhand.protocol import methods, requests, results
+
 
 _PROGRESS_SECONDS = 0.1
 # Linux takes at most 128 KiB in one argument, so a longer command is passed in pieces.
@@ -20,54 +21,29 @@ _PIECE_CHARACTERS = 30_000
 _JOIN_PIECES = 'eval "set --; $(printf %s "$@")"'
 
 
-class Surroundings:
-    """Where and with what a command runs, once the policy has let it."""
-
-    def __init__(self, call: Call, command: str, env: dict[str, str], inherit: bool) -> None:
-        self.cwd = working_directory(call)
-        if call.guard.restricts:
-            from farhand.worker.policy.commands import screen_command
-
-            screen_command(call, command, self.cwd)
-        machine = call.machine
-        while inherit and not machine.environment_ready.wait(0.05):
-            call.check()
-        self.env = {**(machine.environment if inherit else {}), "PWD": self.cwd, **env}
-        self.shell = machine.shell()
-
-
-def bash(
-    call: Call,
-    *,
-    command: str,
-    env: dict[str, str],
-    inherit: bool,
-    stdin: bytes = b"",
-    input: bool = False,
-    stream: bool = False,
-    progress: bool = False,
-    merge: bool = False,
-    capture: bool = True,
-) -> Fields:
-    """`inherit` is off where `env` is the caller's whole environment."""
-    where = Surroundings(call, command, env, inherit)
+@implements(lambda: methods.BASH)
+def bash(call: Call, request: requests.Bash) -> results.BashResult:
+    command = request.command
+    setup = CommandSetup(call, command, request.env)
     # Under sshd, Debian's bash would read ~/.bashrc again for every command.
-    argv = [where.shell, *(["--norc"] if where.shell.endswith("bash") else []), "-c", command]
+    argv = [setup.shell, *(["--norc"] if setup.shell.endswith("bash") else []), "-c", command]
     if len(command) > _PIECE_CHARACTERS:
         starts = range(0, len(command), _PIECE_CHARACTERS)
         argv[-1:] = [
             _JOIN_PIECES,
-            where.shell,
+            setup.shell,
             *(command[i : i + _PIECE_CHARACTERS] for i in starts),
         ]
     call.check()
     started = time.monotonic()
-    process = call.system.spawn(argv, cwd=where.cwd, env=where.env, merge=merge, umask=call.umask)
+    process = call.system.spawn(
+        argv, cwd=setup.cwd, env=setup.env, merge=request.merge, umask=call.context.umask
+    )
     output = Capture(call.machine)
     try:
         call.on_news = process.wake
-        feeder = _Feeder(call, process, stdin, more=input)
-        status = _drive(call, process, feeder, output if capture else None, stream, progress)
+        feeder = _Feeder(call, process, request.stdin, more=request.input)
+        status = _drive(call, process, feeder, output if request.capture else None, request)
     except BaseException as error:
         process.kill()
         so_far = output.finish()
@@ -104,7 +80,7 @@ class _Feeder:
                     return
                 self._pending = self._pending[taken:]
             if self._owed:
-                self._call.acknowledge(self._owed)
+                self._call.acknowledge_input(self._owed)
                 self._owed = 0
             if not self._call.input:
                 return
@@ -116,25 +92,20 @@ class _Feeder:
 
 
 def _drive(
-    call: Call,
-    process: Process,
-    feeder: _Feeder,
-    output: Capture | None,
-    stream: bool,
-    progress: bool,
+    call: Call, process: Process, feeder: _Feeder, output: Capture | None, request: requests.Bash
 ) -> int:
     reported_at, reported_size = 0.0, 0
     while (status := process.status()) is None:
         call.check()
         feeder.feed()
-        stdout, stderr = process.poll(call.remaining(_PROGRESS_SECONDS if progress else 60))
+        stdout, stderr = process.poll(call.remaining(_PROGRESS_SECONDS if request.progress else 60))
         if output is not None:
             output.add(stdout, stderr)
-        if stream and stdout:
+        if request.stream and stdout:
             call.emit({"stdout": stdout})
-        if stream and stderr:
+        if request.stream and stderr:
             call.emit({"stderr": stderr})
-        due = progress and time.monotonic() - reported_at >= _PROGRESS_SECONDS
+        due = request.progress and time.monotonic() - reported_at >= _PROGRESS_SECONDS
         if due and output is not None and output.stdout.size > reported_size:
             reported_at, reported_size = time.monotonic(), output.stdout.size
             call.emit({"tail": output.stdout.text()[0]})

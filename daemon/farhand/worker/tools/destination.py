@@ -1,144 +1,60 @@
-"""The destination's side of a copy or a streamed write."""
+"""The destination's side of a copy."""
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
-import time
-from contextlib import ExitStack, suppress
-from hashlib import sha256
-from zlib import crc32
+from functools import partial
+from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.calls.paths import Location, anchored, confined, is_within, locate
-from farhand.worker.commit.intent_log import discard
-from farhand.worker.commit.mutation import Mutation, make_parents, temporary_name
-from farhand.worker.commit.replace import Draft, commit, staging_mode
-from farhand.worker.commit.target import Changed, open_target
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.calls.failures import attempt
+from farhand.worker.calls.paths import Location, anchored, confined, locate
+from farhand.worker.commit.draft import Draft
+from farhand.worker.commit.mutation import Mutation, begin_mutation, temporary_name
+from farhand.worker.commit.replace import commit
+from farhand.worker.contract.files import is_within
 from farhand.worker.system.primitives import identity_of, kind_of
 
-from .source import attempt
+from .upload import intact
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.primitives import File
+    from farhand.protocol import results
+    from farhand.worker.contract import operations
 
 
-def stage(
-    call: Call, *, name: str, path: str, mode: int | None, resumable: bool, within: str | None
-) -> Fields:
-    """Hold a file beside `path` for `put` to fill and `write` to commit, until input ends.
+@implements(lambda: operations.DESTINATION_SURVEY)
+def destination_survey(call: Call, request: operations.Survey) -> operations.Surveyed:
+    """Make the directories among the entries, and say what is already there for each of the rest.
 
-    It is removed when this call ends, unless it is `resumable` and the call is cut short.
+    The first call has no `root`, and finds it as cp would: the path, or the source's name in it.
     """
-    location = confined(locate(call, path, write=True), within)
-    found = call.system.stat_or_none(location.real)
-    if found is not None:
-        with suppress(Changed), open_target(call, location.real):
-            pass  # what will refuse the commit should refuse the upload
-    make_parents(call, location.real)
-    with Mutation(call, {"name": name}) as holder, ExitStack() as stack:
-        file = partial = _open_partial(call, location, stack) if resumable else None
-        if file is None or not file.try_lock():
-            mode = staging_mode(call, os.path.dirname(location.real), exists=bool(found), mode=mode)
-            file = stack.enter_context(_create(holder, location, mode))
-            if partial is not None:
-                # Its holder is another copy, or a worker that has yet to learn of its link's death.
-                file.fill_from(partial)
-        call.emit({"path": file.path, "id": identity_of(file.opened), "size": file.stat().size})
-        try:
-            while not call.input:
-                call.pause(60)
-        finally:
-            if call.input:
-                discard(call.machine, file.path)
-    return {}
-
-
-def _create(holder: Mutation, location: Location, mode: int) -> File:
-    try:
-        return holder.system.create(holder.scratch(temporary_name(location.real)), mode)
-    except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-            raise
-        if holder.system.stat_or_none(location.real) is None:
-            raise OSError(error.errno, error.strerror, location.path) from error
-        elsewhere = temporary_name(f"{holder.call.machine.private('undo')}/")
-        return holder.system.create(holder.scratch(elsewhere), 0o600)
-
-
-def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | None:
-    """The file that an earlier copy to this place left, or a new one of that name."""
-    system = call.system
-    token = sha256(os.fsencode(location.real)).hexdigest()[:16]
-    path = temporary_name(location.real, token)
-    try:
-        with suppress(FileExistsError):  # the pointer lets `tidy` remove it if nobody returns
-            system.symlink(path, f"{call.machine.private('partial')}/{token}")
-        with suppress(FileExistsError):
-            system.create(path, 0o600).close()
-        found = system.stat(path, follow=False)
-        # Its name can be guessed, so somebody else may have put it there.
-        if (found.uid, found.links, found.mode & 0o077) != (system.uid, 1, 0):
-            return None
-        file = stack.enter_context(system.open(path, write=True))
-    except PermissionError:
-        return None
-    if identity_of(file.opened) != identity_of(found):
-        return None
-    Draft(b"", mtime_ns=time.time_ns()).stamp(file)  # or `tidy` could take it for abandoned
-    return file
-
-
-def put(call: Call, *, upload: Fields, offset: int, data: bytes, crc: int | None) -> Fields:
-    """Store one piece of an upload. With no `crc`, cut the upload off at `offset` instead."""
-    with call.system.open(upload["path"], write=True) as file:
-        if identity_of(file.opened) != upload["id"]:
-            raise FarhandError("io_error", f"{file.path} was replaced during the upload")
-        if crc is None:
-            file.truncate(offset)
-        else:
-            file.write(offset, _intact(data, crc))
-            file.start_sync(offset, len(data))
-    return {}
-
-
-def _intact(data: bytes, crc: int) -> bytes:
-    if crc32(data) != crc:
-        raise FarhandError("io_error", "data was damaged on its way; nothing was written")
-    return data
-
-
-def survey(
-    call: Call, *, path: str, source: Fields, entries: list[Fields], root: str | None
-) -> Fields:
-    """Make the directories among `entries`, and say what is already there for each of the rest.
-
-    The first call has no `root`, and finds it as cp would: `path`, or the source's name in it.
-    """
+    root, source = request.root, request.source_real
     if root is None:
-        root = _destination(call, path, source["name"], entries[0]["type"] == "directory")
-        if source["same_machine"] and is_within(root, source["real"]):
-            found = call.system.stat_or_none(source["real"])
-            if found is not None and identity_of(found) == source["identity"]:
-                raise FarhandError("invalid_request", f"cannot copy {source['real']} into itself")
-    answers, refused = [], set()
-    for entry in entries:
+        is_tree = request.entries[0][1] == "directory"
+        root = _destination(call, request.path, request.source_name, is_tree)
+        if request.source_identity is not None and is_within(root, source):
+            found = call.system.stat_or_none(source)
+            if found is not None and identity_of(found) == request.source_identity:
+                raise FarhandError("invalid_request", f"cannot copy {source} into itself")
+    answers: list[operations.Entry] = []
+    refused = set()
+    for name, kind in request.entries:
         call.check()
-        answer = {"problem": "its directory was not copied"}
-        if os.path.dirname(entry["name"]) not in refused:
-            answer = attempt(_prepare, call, root, entry)
-        if "problem" in answer:
-            refused.add(entry["name"])
+        answer: operations.Entry | str = "its directory was not copied"
+        if os.path.dirname(name) not in refused:
+            answer = attempt(partial(_prepare, call, root, name, kind))
+        if isinstance(answer, str):
+            refused.add(name)
+            answer = {"problem": answer}
         answers.append(answer)
     return {"root": root, "found": answers}
 
 
 def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
     system = call.system
-    call.guard.check(call, anchored(call, path), "", write=True)  # before an error tells anything
+    call.guard.check(anchored(call, path), "", write=True)  # an error could reveal a file
     found = system.stat_or_none(anchored(call, path))
     if found is not None and kind_of(found.mode) == "directory":
         location = locate(call, os.path.join(path, name), write=True)
@@ -151,22 +67,22 @@ def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
     return root
 
 
-def _prepare(call: Call, root: str, entry: Fields) -> Fields:
+def _prepare(call: Call, root: str, name: str, wanted: results.Kind) -> operations.Entry:
     """No link beneath `root` is followed, and no link can replace a directory.
 
     So whatever links the source sends, what it sends next cannot be led through them.
     """
-    path = f"{root}/{entry['name']}".rstrip("/") or "/"
+    path = f"{root}/{name}".rstrip("/") or "/"
     real = confined(locate(call, path, write=True, follow=False), root).real
     found = call.system.stat_or_none(real, follow=False)
     if found is None:
-        if entry["type"] == "directory":
+        if wanted == "directory":
             call.system.make_directories(real, 0o700)  # private until it is filled
         return {}
     kind = kind_of(found.mode)
-    if kind != entry["type"] and (kind, entry["type"]) != ("file", "symlink"):
+    if kind != wanted and (kind, wanted) != ("file", "symlink"):
         there = "special file" if kind == "other" else kind
-        raise FarhandError("wrong_type", f"{real} is a {there}, not a {entry['type']}")
+        raise FarhandError("wrong_type", f"{real} is a {there}, not a {wanted}")
     if kind == "symlink":
         return {"target": call.system.readlink(real)}
     mode = stat.S_IMODE(found.mode)
@@ -175,56 +91,56 @@ def _prepare(call: Call, root: str, entry: Fields) -> Fields:
     return {"size": found.size, "mtime_ns": found.mtime_ns, "mode": mode}
 
 
-def write_many(call: Call, *, terms: Fields, files: list[Fields], within: str) -> Fields:
-    """Commit small files and links one by one, under one note and one sync per directory."""
+@implements(lambda: operations.DESTINATION_WRITE)
+def destination_write(call: Call, request: operations.Batch) -> operations.Outcomes:
+    """Commit small files and links one by one, under one intent log and one sync per directory."""
 
-    def place_of(file: Fields) -> Fields:
-        location = locate(call, file["path"], write=True, follow="target" not in file)
-        if "target" in file:  # a link decides what is beneath its name
-            call.guard.check_tree(call, location.real)
-        return {"real": confined(location, within).real}
+    def find(file: operations.Copied) -> Location:
+        location = locate(call, file.path, write=True, follow=file.target is None)
+        if file.target is not None:  # a link decides what is beneath its name
+            call.guard.check_tree(location.real)
+        return confined(location, request.within)
 
-    def one(file: Fields, real: str) -> Fields:
-        if "target" in file:
-            _link(mutation, real, file["target"])
-        else:
-            content = _intact(file["data"], file["crc"])
-            draft = Draft(content, mode=file["mode"], mtime_ns=file["mtime_ns"])
-            commit(mutation, real, lambda _: draft)
-        return {}
-
-    located = [attempt(place_of, file) for file in files]
-    with Mutation(call, terms) as mutation:
-        mutation.confirm([place.get("real") or file["path"] for file, place in zip(files, located)])
-        outcomes = [
-            attempt(one, file, place["real"]) if "real" in place else place
-            for file, place in zip(files, located)
+    found = [(file, attempt(partial(find, file))) for file in request.files]
+    reals = [file.path if isinstance(at, str) else at.real for file, at in found]
+    with begin_mutation(call, *reals) as mutation:
+        problems = [
+            at if isinstance(at, str) else attempt(partial(_write, mutation, at.real, file))
+            for file, at in found
         ]
-        mutation.result = {"files": outcomes}
-    return mutation.result
+        mutation.result = outcomes = _outcomes(problems)
+    return outcomes
 
 
-def _link(mutation: Mutation, real: str, target: str) -> None:
-    staged = mutation.scratch(temporary_name(real))
-    mutation.system.symlink(target, staged)
-    mutation.system.rename(staged, real)
-    mutation.consumed(staged)
-    mutation.changed_directory(real)
+def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
+    if file.target is None:
+        draft = Draft(intact(file.data, file.crc), mode=file.mode, mtime_ns=file.mtime_ns)
+        commit(mutation, real, lambda _: draft)
+    else:
+        staged = mutation.scratch(temporary_name(real))
+        mutation.system.symlink(file.target, staged)
+        mutation.system.rename(staged, real)
+        mutation.consumed(staged)
+        mutation.changed_directory(real)
 
 
-def stamp_directories(call: Call, *, directories: list[Fields], within: str) -> Fields:
-    """As with `cp -a`, one that was there before takes the source's mode too."""
+@implements(lambda: operations.DESTINATION_STAMP)
+def destination_stamp(call: Call, request: operations.Batch) -> operations.Outcomes:
+    """Give directories their modes and times. As with `cp -a`, so too one that was there before."""
     home = call.system.resolve(call.machine.home)
 
-    def one(entry: Fields) -> Fields:
-        real = confined(locate(call, entry["path"], write=True), within).real
+    def stamp(directory: operations.Copied) -> None:
+        real = confined(locate(call, directory.path, write=True), request.within).real
         # sshd refuses the keys of a user whose home others can write to.
-        _stamp_directory(call, real, None if real == home else entry["mode"], entry["mtime_ns"])
-        return {}
+        _stamp_directory(call, real, None if real == home else directory.mode, directory.mtime_ns)
 
-    return {"files": [attempt(one, entry) for entry in directories]}
+    return _outcomes([attempt(partial(stamp, directory)) for directory in request.files])
 
 
 def _stamp_directory(call: Call, real: str, mode: int | None, mtime_ns: int | None) -> None:
     with call.system.open_directory(real) as directory:
         Draft(b"", mode=mode, mtime_ns=mtime_ns).stamp(directory)
+
+
+def _outcomes(problems: list[str | None]) -> operations.Outcomes:
+    return {"files": [{} if problem is None else {"problem": problem} for problem in problems]}

@@ -7,7 +7,9 @@ import os
 import re
 import stat
 from itertools import count, takewhile
+from typing import TYPE_CHECKING
 
+from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import look_up
 from farhand.worker.search.globs import GLOBSTAR, Glob, segment_regex, without_dot
 from farhand.worker.search.page import Page, printed_size
@@ -15,19 +17,20 @@ from farhand.worker.search.policy_filter import PolicyFilter
 from farhand.worker.search.skipped import Skipped
 from farhand.worker.search.walker import Selection, Walker
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.calls.call import Call, Fields
+    from farhand.protocol import methods, requests, results
+
 
 DEFAULT_LIMIT = 1000
 
 
-def find(call: Call, *, pattern: str, path: str, limit: float | None, stream: bool) -> Fields:
-    location = look_up(call, path)
-    wanted = _Wanted(pattern, location.path)
+@implements(lambda: methods.FIND)
+def find(call: Call, request: requests.Find) -> results.FindResult:
+    location = look_up(call, request.path)
+    wanted = _Wanted(request.pattern, location.path)
     if not stat.S_ISDIR(call.system.stat(location.real).mode):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), location.path)
-    page = Page(call, "paths", limit, DEFAULT_LIMIT, stream)
+    page: Page[str] = Page(call, request, DEFAULT_LIMIT, lambda rows: {"paths": rows})
     policy = PolicyFilter(call, location)
     skipped = Skipped(policy)
     stopped_at = None
@@ -38,6 +41,7 @@ def find(call: Call, *, pattern: str, path: str, limit: float | None, stream: bo
     return {
         **page.finish(),
         **skipped.fields(stopped_at),
+        "paths": page.rows,
         "path": location.path,
         "base": location.path.rstrip("/") or "/",
         "hidden": len(policy.hidden),

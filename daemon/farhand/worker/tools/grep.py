@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import Location, look_up
 from farhand.worker.search.globs import Glob, without_dot
 from farhand.worker.search.ignore_rules import GlobSet
@@ -15,21 +17,16 @@ from farhand.worker.search.page import Page, printed_size
 from farhand.worker.search.policy_filter import PolicyFilter
 from farhand.worker.search.programs import ProgramFailed
 from farhand.worker.search.regex_parser import parse
-from farhand.worker.search.ripgrep import exclusion_options, glob_options
-from farhand.worker.search.scanner import Query
+from farhand.worker.search.ripgrep import Ripgrep, exclusion_options, glob_options
+from farhand.worker.search.scanner import Line, Query
 from farhand.worker.search.skipped import Skipped
 from farhand.worker.search.walker import Selection, Walker
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from farhand.protocol import methods, requests, results
 
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.search.ripgrep import Ripgrep
-    from farhand.worker.search.scanner import Line
 
 DEFAULT_LIMIT = 100
-MAX_CONTEXT = 10_000
 MAX_LINE_CHARACTERS = 500
 CUT_MARK = "... [truncated]"
 _WIDTH_BYTES = 4 * MAX_LINE_CHARACTERS + 48  # always more characters than are kept
@@ -39,59 +36,45 @@ _SHORT_LIST_BYTES = 1 << 20
 _LONG_LIST_BYTES = 16 << 20
 
 
-def grep(
-    call: Call,
-    *,
-    pattern: str,
-    path: str,
-    glob: str | None,
-    ignore_case: bool,
-    literal: bool,
-    context: float | None,
-    limit: float | None,
-    stream: bool,
-) -> Fields:
-    location = look_up(call, path)
-    parsed = parse(pattern, literal=literal, ignore_case=ignore_case)
-    wanted = _Wanted(glob or "")
+@implements(lambda: methods.GREP)
+def grep(call: Call, request: requests.Grep) -> results.GrepResult:
+    location = look_up(call, request.path)
+    pattern = parse(request.pattern, literal=request.literal, ignore_case=request.ignore_case)
+    wanted = _Wanted(request.glob or "")
     is_directory = stat.S_ISDIR(call.system.stat(location.real).mode)
-    query = Query(parsed, _context(context), None if stream else _WIDTH_BYTES, is_directory)
-    matches = _Matches(Page(call, "matches", limit, DEFAULT_LIMIT, stream), query.context)
+    query = Query(pattern, request.context, None if request.stream else _WIDTH_BYTES, is_directory)
+
+    def as_part(rows: list[results.Match]) -> results.Part:
+        return {"matches": rows} if is_directory else {"matches": rows, "single_file": True}
+
+    matches = _Matches(Page(call, request, DEFAULT_LIMIT, as_part), request.context)
     if is_directory:
-        fields = _search_directory(call, location, query, wanted, matches)
+        base, policy = location.path.rstrip("/") or "/", PolicyFilter(call, location)
     else:
-        matches.page.labels = {"single_file": True}
-        fields = _search_file(call, location, query, matches)
+        call.system.open(location.real).close()  # a named file that cannot be read is an error
+        call.guard.sealed_content(*location)  # and so is one that has changed since it was sealed
+        (base, shown), (directory, name) = map(os.path.split, location)
+        policy = PolicyFilter(call, Location(directory, directory), levels=0)
+    skipped, stopped_at = Skipped(policy), None
+    with LineSearch(call, query, policy, skipped) as search:
+        if is_directory:
+            ends_early = call.system.native and not request.stream
+            most_bytes = _SHORT_LIST_BYTES if ends_early else _LONG_LIST_BYTES
+            walker = Walker(call, policy, wanted, skipped)
+            files = _files(walker, search.rg, policy, wanted, most_bytes)
+            stopped_at = matches.gather(search.lines(files))
+        else:
+            matches.gather((shown, *line[1:]) for line in search.lines([name]))
+    by_rg = search.rg and (is_directory or not call.guard.is_sealed(location.real))
     return {
         **matches.page.finish(),
-        **fields,
-        "path": location.path,
-        "lines_truncated": matches.cut,
-    }
-
-
-def _context(lines: float | None) -> int:
-    if lines and lines > MAX_CONTEXT:
-        raise FarhandError("invalid_request", f"context may be {MAX_CONTEXT} lines at most")
-    return int(max(0, lines or 0))
-
-
-def _search_directory(
-    call: Call, location: Location, query: Query, wanted: _Wanted, matches: _Matches
-) -> Fields:
-    policy = PolicyFilter(call, location)
-    skipped = Skipped(policy)
-    with LineSearch(call, query, policy, skipped) as search:
-        walker = Walker(call, policy, wanted, skipped)
-        ends_early = call.system.native and not matches.page.stream
-        most_bytes = _SHORT_LIST_BYTES if ends_early else _LONG_LIST_BYTES
-        files = _files(walker, search.rg, policy, wanted, most_bytes)
-        stopped_at = matches.gather(search.lines(files))
-    return {
         **skipped.fields(stopped_at),
-        "base": location.path.rstrip("/") or "/",
+        "matches": matches.page.rows,
+        "lines_truncated": matches.cut,
+        "path": location.path,
+        "base": base,
         "hidden": len(policy.hidden),
-        "engine": "rg" if search.rg else "python",
+        "engine": "rg" if by_rg else "python",
     }
 
 
@@ -110,28 +93,6 @@ def _files(
             if not ignore_files.rg_may_differ:  # that walk has read more ignore files
                 return files
     return walker.walk()
-
-
-def _search_file(call: Call, location: Location, query: Query, matches: _Matches) -> Fields:
-    call.system.open(location.real).close()  # a named file that cannot be read is an error
-    base, shown = os.path.split(location.path)
-    directory, name = os.path.split(location.real)
-    policy = PolicyFilter(call, Location(directory, directory), levels=0)
-    sealed = call.guard.restricts_reading and call.guard.is_sealed(
-        call, location.path, location.real
-    )
-    if sealed:
-        call.guard.sealed_content(call, location.path, location.real)  # raises if it has changed
-    skipped = Skipped(policy)
-    with LineSearch(call, query, policy, skipped) as search:
-        lines = search.lines([name])
-        matches.gather(lines if shown == name else ((shown, *line[1:]) for line in lines))
-    return {
-        **skipped.fields(None),
-        "base": base,
-        "hidden": len(policy.hidden),
-        "engine": "rg" if search.rg and not sealed else "python",
-    }
 
 
 class _Wanted(Selection):
@@ -162,7 +123,7 @@ class _Wanted(Selection):
 class _Matches:
     """Gathers lines into matches. A line between two matches goes to the first if it can."""
 
-    def __init__(self, page: Page, context: int) -> None:
+    def __init__(self, page: Page[results.Match], context: int) -> None:
         self.page = page
         self.cut = False
         self._context = context
@@ -170,7 +131,7 @@ class _Matches:
     def gather(self, lines: Iterable[Line]) -> str | None:
         """Returns the file in which the page ended, if it did."""
         page = self.page
-        match: Fields = {"path": None}
+        match: results.Match = {"path": "", "line": 0, "text": ""}  # none yet
         before: list[Line] = []
         for line in lines:
             path, number, matched, _ = line
@@ -192,7 +153,7 @@ class _Matches:
                 return path
         return match["path"] if page.truncated_by else None
 
-    def _add(self, line: Line, before: list[Line]) -> Fields | None:
+    def _add(self, line: Line, before: list[Line]) -> results.Match | None:
         page = self.page
         size = self._size(line)
         crowded = False
@@ -203,7 +164,7 @@ class _Matches:
             while not page.count and size > page.room and before:
                 size -= sizes.pop(0)
                 before, crowded = before[1:], True
-        match: Fields = {"path": line[0], "line": line[1]}
+        match: results.Match = {"path": line[0], "line": line[1], "text": ""}
         if not page.add(match, size):
             return None
         match["text"] = self._text(line)

@@ -1,201 +1,54 @@
-"""Commands that run detached, and outlive the worker that started them.
-
-A job is a directory in the private one, kept by a small sh supervisor, so that it works the same on
-a host without Python:
-
-    claim      a link to the command's hash: the name is taken
-    command    the script
-    pid        a link to the supervisor's pid, which leads the job's process group
-    log.N      output from byte N on; what the disk refused is a gap before the next part
-    exit       a link to the exit code
-    closed     all output is in the log
-    killing    what is left of the group is to die with the supervisor
-"""
+"""The job tools."""
 
 from __future__ import annotations
 
 import codecs
 import errno
-import math
 import os
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.commands.jobs import Job, start_job
+from farhand.worker.commands.setup import CommandSetup
 from farhand.worker.contract.limits import MAX_BYTES
-from farhand.worker.system.versions import version_of_bytes
 
-from .bash import Surroundings
-
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.machine import Machine
+    from farhand.protocol import methods, requests, results
+    from farhand.worker.contract import operations
+
 
 _POLL_SECONDS = 0.1
-_START_SECONDS = 20
 _TERM_SECONDS = 2
 _LINGER_SECONDS = 0.5  # for the last output, where a background child keeps the log open
 _PIECE_BYTES = 1 << 18
-_COMMAND_BYTES = 1000
-
-# Its arguments are the job's directory, the shell and the user's PATH; a variable here could
-# overwrite one of the user's. Making the pid link is the claim to run, so a start that is repeated
-# runs nothing twice. The log is cut into 8 MiB parts, of which eight are kept. dd and tee pass on
-# what they get at once, and tee goes on when its file fails, so that every byte is counted.
-_SUPERVISOR = """
-set -- "$1" "$2" "$PATH"
-PATH=/usr/bin:/bin:$PATH
-trap : TERM
-ln -s $$ "$1/pid" || exit
-{
-    trap : TERM
-    PATH=$3 "$2" "$1/command" 2>&1
-    ln -s $? "$1/exit"
-} | {
-    trap '' TERM
-    umask 077
-    cd "$1" || exit
-    start=0 total=0
-    set --
-    while got=$(dd bs=65536 count=64 | tee -a log.$start | wc -c); [ $got -gt 0 ]; do
-        total=$((total + got)) size=$(($(wc -c <log.$start) + 0))
-        [ $size -lt 8388608 ] && [ $((start + size)) -eq $total ] && continue
-        true >>log.$total
-        if [ $size -gt 0 ]; then set -- "$@" $start; else rm -f log.$start; fi
-        start=$total
-        [ $# -gt 7 ] && rm -f log.$1 && shift
-    done
-    true >closed
-}
-[ -h "$1/killing" ] && kill -KILL 0
-"""
-_SUPERVISOR_NAME = "farhand-job"
-_DETACH = """
-farhand_setsid=$(PATH=$PATH:/usr/bin:/bin; command -v setsid) || set -m
-${farhand_setsid:+"$farhand_setsid"} /bin/sh -c "$@" </dev/null >/dev/null 2>&1 &
-"""
 
 
-class Job:
-    def __init__(self, machine: Machine, name: str) -> None:
-        self._machine = machine
-        self._system = machine.system
-        self.name = name
-        self.directory = f"{machine.state}/jobs/{name}"
-
-    def link(self, name: str) -> str | None:
-        try:
-            return self._system.readlink(f"{self.directory}/{name}")
-        except FileNotFoundError:
-            return None
-
-    def is_supervised(self) -> bool:
-        """Whether the pid is still the supervisor's, rather than free or a stranger's."""
-        pid = self.link("pid")
-        if pid is None:
-            return False
-        if self._system.boot_id:  # Linux
-            try:
-                command = self._system.read_file(f"/proc/{pid}/cmdline", 1 << 14)
-            except (FileNotFoundError, ProcessLookupError):
-                return False
-        else:
-            command = self._machine.run(("/bin/ps", "-ww", "-o", "args=", "-p", pid), seconds=10)[1]
-        mark = os.fsencode(f" {_SUPERVISOR_NAME} {self.directory} ")
-        return mark in command.replace(b"\0", b" ")
-
-    def signal(self, name: str) -> None:
-        if self.is_supervised():
-            script = f"kill -{name} -{int(self.link('pid') or '')}"
-            self._machine.run(("/bin/sh", "-c", script), seconds=10)
-
-    def describe(self) -> Fields:
-        try:
-            with self._system.open(f"{self.directory}/command") as file:
-                command = file.read(0, _COMMAND_BYTES).decode(errors="replace")
-        except FileNotFoundError:
-            raise FarhandError("not_found", f"there is no job {self.name}") from None
-        supervised = self.is_supervised()  # first: the exit code is written before it ends
-        code = self.link("exit")
-        return {
-            "job": self.name,
-            "command": command,
-            "state": "exited" if code is not None else "running" if supervised else "lost",
-            "exit_code": None if code is None else int(code),
-            "started": file.opened.mtime_ns / 1e9,
-        }
-
-    def log_parts(self) -> list[int]:
-        names = (name for name, _ in self._system.entries(self.directory))
-        return sorted(int(name[4:]) for name in names if name.startswith("log."))
-
-    def log_size(self) -> int:
-        while parts := self.log_parts():
-            if last := self._system.stat_or_none(f"{self.directory}/log.{parts[-1]}"):
-                return parts[-1] + last.size
-        return 0
-
-    def read_log(self, offset: int, size: int) -> tuple[int, bytes]:
-        """The first unbroken bytes that are kept from `offset` on, and where they start."""
-        parts, data = self.log_parts(), b""
-        for part, following in zip(parts, [*parts[1:], math.inf]):
-            if not data:
-                offset = max(offset, part)
-            position = offset + len(data)
-            if part <= position < following and len(data) < size:
-                path = f"{self.directory}/log.{part}"
-                # The part can be rotated away between the listing and the read.
-                with suppress(FileNotFoundError), self._system.open(path) as file:
-                    data += file.read(position - part, size - len(data))
-        return offset, data
+@implements(lambda: operations.JOB_START)
+def job_start(call: Call, request: operations.StartJob) -> results.JobResult:
+    setup = CommandSetup(call, request.command, request.env)
+    return start_job(call, request.job, os.fsencode(request.command), setup).describe()
 
 
-def job_start(call: Call, *, job: str, command: str, env: dict[str, str], inherit: bool) -> Fields:
-    machine, system = call.machine, call.system
-    where = Surroundings(call, command, env, inherit)
-    script = os.fsencode(command)
-    new = Job(machine, job)
-    system.make_directories(f"{machine.private('jobs')}/{job}", 0o700)
-    with suppress(FileExistsError):
-        system.symlink(version_of_bytes(script), f"{new.directory}/claim")
-    if new.link("claim") != version_of_bytes(script):
-        raise FarhandError("exists", f"the job {job} has another command; remove it first")
-    if new.link("pid") is None:
-        with system.create(f"{new.directory}/{os.urandom(4).hex()}", 0o600) as file:
-            file.write(0, script)
-        system.rename(file.path, f"{new.directory}/command")
-        argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, new.directory)
-        machine.run(
-            (*argv, where.shell),
-            seconds=_START_SECONDS,
-            cwd=where.cwd,
-            env=where.env,
-            umask=call.umask,
-        )
-    deadline = time.monotonic() + _START_SECONDS
-    while new.link("pid") is None:
-        if time.monotonic() > deadline:
-            raise FarhandError("io_error", f"the job {job} did not start")
-        call.pause(0.002)
-    return new.describe()
-
-
-def job_list(call: Call) -> Fields:
+@implements(lambda: methods.JOB_LIST)
+def job_list(call: Call, request: requests.OnHost) -> results.JobListResult:
     jobs = []
-    for name, _ in call.system.entries(call.machine.private("jobs")):
+    for name, _ in call.system.entries(call.machine.private_subdirectory("jobs")):
         with suppress(FarhandError):  # it is just being started or removed
             jobs.append(Job(call.machine, name).describe())
     return {"jobs": sorted(jobs, key=lambda job: job["started"])}
 
 
-def job_logs(call: Call, *, job: str, offset: int, stream: bool, follow: bool) -> Fields:
-    found = Job(call.machine, job)
+@implements(lambda: operations.JOB_LOGS)
+def job_logs(call: Call, request: operations.ReadJobLog) -> results.JobLogsResult:
+    found, offset = Job(call.machine, request.job), request.offset
     state = found.describe()
     if offset < 0:
         offset = max(0, found.log_size() + offset)
-    if stream or follow:
-        return _stream_log(call, found, offset, follow)
+    if request.stream or request.follow:
+        return _stream_log(call, found, offset, request.follow)
     _await_last_output(call, found, state)
     size = found.log_size()
     start, data = found.read_log(offset, MAX_BYTES)
@@ -208,7 +61,7 @@ def job_logs(call: Call, *, job: str, offset: int, stream: bool, follow: bool) -
     return {**state, "text": text, "next_offset": end, "dropped": start - offset, "truncated": more}
 
 
-def _await_last_output(call: Call, job: Job, state: Fields) -> None:
+def _await_last_output(call: Call, job: Job, state: results.JobResult) -> None:
     deadline = time.monotonic() + _LINGER_SECONDS
     while state["state"] == "exited" and time.monotonic() < deadline:
         if call.system.stat_or_none(f"{job.directory}/closed") or not job.is_supervised():
@@ -216,7 +69,7 @@ def _await_last_output(call: Call, job: Job, state: Fields) -> None:
         call.pause(0.01)
 
 
-def _stream_log(call: Call, job: Job, offset: int, follow: bool) -> Fields:
+def _stream_log(call: Call, job: Job, offset: int, follow: bool) -> results.JobLogsResult:
     dropped = 0
     while True:
         state = job.describe()
@@ -237,29 +90,31 @@ def _stream_log(call: Call, job: Job, offset: int, follow: bool) -> Fields:
         call.pause(_POLL_SECONDS)
 
 
-def job_wait(call: Call, *, job: str) -> Fields:
-    while (state := Job(call.machine, job).describe())["state"] == "running":
+@implements(lambda: methods.JOB_WAIT)
+def job_wait(call: Call, request: requests.OnJob) -> results.JobResult:
+    while (state := Job(call.machine, request.job).describe())["state"] == "running":
         call.pause(_POLL_SECONDS)
     return state
 
 
-def job_kill(call: Call, *, job: str) -> Fields:
-    found = Job(call.machine, job)
+@implements(lambda: methods.JOB_KILL)
+def job_kill(call: Call, request: requests.OnJob) -> results.JobResult:
+    found = Job(call.machine, request.job)
     if found.describe()["state"] != "lost" and found.is_supervised():
-        _note(call, "yes", f"{found.directory}/killing")
+        _link_if_possible(call, "yes", f"{found.directory}/killing")
         for name in ("TERM", "KILL"):
             found.signal(name)
             deadline = time.monotonic() + _TERM_SECONDS
             while found.is_supervised() and time.monotonic() < deadline:
                 time.sleep(0.01)
         if found.is_supervised():
-            raise FarhandError("busy", f"the job {job} has not died, even of SIGKILL")
-        _note(call, "137", f"{found.directory}/exit")
+            raise FarhandError("busy", f"the job {request.job} has not died, even of SIGKILL")
+        _link_if_possible(call, "137", f"{found.directory}/exit")
     return found.describe()
 
 
-def _note(call: Call, value: str, path: str) -> None:
-    """Unless it is there already. A job that has filled the disk must still be killed."""
+def _link_if_possible(call: Call, value: str, path: str) -> None:
+    """The link may be there already, and a job that has filled the disk must still be killed."""
     try:
         call.system.symlink(value, path)
     except OSError as error:
@@ -267,11 +122,12 @@ def _note(call: Call, value: str, path: str) -> None:
             raise
 
 
-def job_remove(call: Call, *, job: str) -> Fields:
-    found = Job(call.machine, job)
+@implements(lambda: methods.JOB_REMOVE)
+def job_remove(call: Call, request: requests.OnJob) -> results.JobResult:
+    found = Job(call.machine, request.job)
     state = found.describe()
     if state["state"] == "running":
-        raise FarhandError("busy", f"the job {job} is still running; kill it first")
+        raise FarhandError("busy", f"the job {request.job} is still running; kill it first")
     _await_last_output(call, found, state)
     call.system.remove_tree(found.directory)
     return state

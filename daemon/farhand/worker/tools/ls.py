@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import stat
 import unicodedata
+from collections.abc import Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
+from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import look_up
 from farhand.worker.search.page import Page, printed_size
 from farhand.worker.search.policy_filter import PolicyFilter
-from farhand.worker.search.tree_reader import link_fields, tree_reader
-from farhand.worker.system.primitives import kind_of
+from farhand.worker.search.tree_reader import tree_reader
+from farhand.worker.system.primitives import Stat, kind_of
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from farhand.protocol import methods, requests, results
 
-    from farhand.worker.calls.call import Call, Fields
-    from farhand.worker.system.primitives import Stat, System
 
 DEFAULT_LIMIT = 500
 _BATCH = 1000
@@ -28,10 +28,11 @@ _ASCII_RANKS = bytes(_RANKS.get(code, code) for code in range(256))
 _BASE_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ð": "d", "ł": "l"})
 
 
-def ls(call: Call, *, path: str, limit: float | None, stream: bool) -> Fields:
-    location = look_up(call, path)
+@implements(lambda: methods.LS)
+def ls(call: Call, request: requests.Listing) -> results.LsResult:
+    location = look_up(call, request.path)
     policy = PolicyFilter(call, location, levels=1)
-    page = Page(call, "entries", limit, DEFAULT_LIMIT, stream)
+    page: Page[results.Entry] = Page(call, request, DEFAULT_LIMIT, lambda rows: {"entries": rows})
     kinds = dict(call.system.entries(location.real))
     names = policy.keep("", list(kinds))
     call.check()
@@ -40,27 +41,27 @@ def ls(call: Call, *, path: str, limit: float | None, stream: bool) -> Fields:
         slash = "directory" in (entry["type"], entry.get("target_type"))
         if not page.add(entry, printed_size(entry["name"]) + slash):
             break
-    return {**page.finish(), "path": location.path, "hidden": len(policy.hidden)}
-
-
-def metadata(system: System, path: str, found: Stat) -> Fields:
-    """What ls and stat say of `path`. `found` is its own status, with no link followed."""
-    link = link_fields(system, path) if stat.S_ISLNK(found.mode) else {}
-    return {**_own_fields(found), **link}
-
-
-def _own_fields(found: Stat) -> Fields:
     return {
-        "type": kind_of(found.mode),
-        "size": found.size,
-        "mtime": found.mtime_ns / 1e9,
-        "mode": stat.S_IMODE(found.mode),
+        **page.finish(),
+        "entries": page.rows,
+        "path": location.path,
+        "hidden": len(policy.hidden),
     }
 
 
+def metadata(found: Stat, link: results.LinkTarget) -> results.Metadata:
+    """What ls and stat say of a path. `found` is its own status, with no link followed."""
+    kind, mode = kind_of(found.mode), stat.S_IMODE(found.mode)
+    return {**link, "type": kind, "size": found.size, "mtime": found.mtime_ns / 1e9, "mode": mode}
+
+
 def _entries(
-    call: Call, policy: PolicyFilter, names: list[str], kinds: dict[str, str], page: Page
-) -> Iterator[Fields]:
+    call: Call,
+    policy: PolicyFilter,
+    names: list[str],
+    kinds: dict[str, results.Kind],
+    page: Page[results.Entry],
+) -> Iterator[results.Entry]:
     reader = tree_reader(call)
     allowed = filter(policy.allows, names)
     while batch := list(islice(allowed, int(min(_BATCH, page.limit - page.count + 1)))):
@@ -70,12 +71,18 @@ def _entries(
         for name in policy.with_hidden_targets(linked):
             links[name].pop("target_type", None)
         for name, found in zip(batch, call.system.stat_each([policy.root + n for n in batch])):
-            unknown = {"type": kinds[name], "size": 0, "mtime": 0.0, "mode": 0}
-            yield {
-                "name": name,
-                **(_own_fields(found) if found else unknown),
-                **links.get(name, {}),
-            }
+            link = links.get(name, {})
+            if found:
+                yield {**metadata(found, link), "name": name}
+            else:
+                yield {
+                    **link,
+                    "name": name,
+                    "type": kinds[name],
+                    "size": 0,
+                    "mtime": 0.0,
+                    "mode": 0,
+                }
 
 
 def _collation_key(name: str) -> bytes:

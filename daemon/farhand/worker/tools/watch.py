@@ -1,24 +1,22 @@
-"""The watch tool. It polls, which works on any filesystem, and is prodded after mutations."""
+"""The watch tool. It polls, which works on any filesystem, and also looks after each mutation."""
 
 from __future__ import annotations
 
 import errno
 import time
+from typing import TYPE_CHECKING, NoReturn
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.calls.paths import anchored, locate
-from farhand.worker.system.primitives import kind_of
-from farhand.worker.system.versions import ABSENT, version_of_bytes
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.calls.content import open_content
+from farhand.worker.calls.paths import Location, anchored, locate
+from farhand.worker.contract.files import ABSENT
+from farhand.worker.system.primitives import Stat, kind_of
+from farhand.worker.system.versions import version_of_bytes
 
-from .read import open_source
-
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from farhand.protocol import methods, requests, results
 
-    from farhand.worker.calls.call import Call
-    from farhand.worker.calls.paths import Location
-    from farhand.worker.system.primitives import Stat
 
 _POLL_SECONDS = 0.25
 # Timestamps are coarse, so for this long after a change another can leave them as they are.
@@ -27,8 +25,9 @@ _MAX_EXAMINED_ENTRIES = 2000
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
-def watch(call: Call, *, path: str) -> NoReturn:
-    observer = _Observer(call, path)
+@implements(lambda: methods.WATCH)
+def watch(call: Call, request: requests.OnPath) -> NoReturn:
+    observer, path = _Observer(call, request.path), anchored(call, request.path)
     reported, failed = None, False
     while True:
         try:
@@ -42,10 +41,8 @@ def watch(call: Call, *, path: str) -> NoReturn:
         else:
             if state != reported:
                 reported = state
-                hidden = {"hidden": observer.hidden} if observer.hidden else {}
-                call.emit(
-                    {"path": anchored(call, path), "type": kind, "version": version, **hidden}
-                )
+                part: results.Part = {"path": path, "type": kind, "version": version}
+                call.emit({**part, "hidden": observer.hidden} if observer.hidden else part)
         call.pause(_POLL_SECONDS)
 
 
@@ -62,9 +59,9 @@ class _Observer:
         self._names: list[str] = []
         self.hidden = 0  # how many of the directory's entries the policy leaves out
 
-    def look(self) -> tuple[str | None, str]:
+    def look(self) -> tuple[results.Kind | None, str]:
         """The type and the version."""
-        self._call.seal_cache.clear()
+        self._call.guard.refresh()
         try:
             return self._look_at(locate(self._call, self._path))
         except OSError as error:
@@ -73,7 +70,7 @@ class _Observer:
                 raise
             return None, ABSENT
 
-    def _look_at(self, location: Location) -> tuple[str, str]:
+    def _look_at(self, location: Location) -> tuple[results.Kind, str]:
         found = self._call.system.stat(location.real)
         kind, now = kind_of(found.mode), time.monotonic()
         if found != self._seen:
@@ -86,10 +83,10 @@ class _Observer:
     def _read(self, location: Location, found: Stat) -> None:
         call = self._call
         if kind_of(found.mode) == "file":
-            with open_source(call, location) as source:
-                self._version = source.version
+            with open_content(call, location) as content:
+                self._version = content.version
         elif kind_of(found.mode) == "directory":
-            names, self.hidden = call.guard.visible(call, location.path, location.real)
+            names, self.hidden = call.guard.visible(location.path, location.real)
             self._names = names[:_MAX_EXAMINED_ENTRIES]
             # For the entries that are not examined, the directory's time tells of a replacement.
             rest = found.mtime_ns if len(names) > len(self._names) else None

@@ -1,216 +1,29 @@
-"""The asyncssh transport. Only this module knows asyncssh.
+"""SSH in the daemon's own process, which is quicker and can open more channels on one login."""
 
-trio runs as a guest of asyncio's loop, in the same thread, so callbacks here may touch trio's
-objects, and trio code may call asyncssh's plain functions.
-"""
-
-import asyncio
-import math
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
-from typing import Any, TypeVar, cast
-
-import asyncssh
-import trio
-from asyncssh.encryption import get_encryption_algs
-from asyncssh.kex import get_kex_algs
-from asyncssh.mac import get_mac_algs
-from asyncssh.public_key import get_public_key_algs
+from collections.abc import Sequence
 
 from farhand.daemon.pipes import Pipe
-from farhand.daemon.transports.ssh.choice import Incompatible, NeedsSystemSsh, Plan
-from farhand.daemon.transports.ssh.tcp import Tcp, open_tcp
-
-T = TypeVar("T")
-
-# The link paces itself, so the channel's own window only has to stay out of the way.
-_WINDOW_BYTES = 64 << 20
-_MAX_PACKET_BYTES = 1 << 17
+from farhand.daemon.transports.ssh import choice
+from farhand.daemon.transports.ssh.base import SshTransport, remote_command
+from farhand.daemon.transports.transport import LoginAttempt
 
 
-async def _bridged(function: Callable[[], Awaitable[T]]) -> T:
-    """Run a coroutine of asyncssh's. Cancellation leaves it to end with its connection."""
-    task = asyncio.ensure_future(function())
-    done = trio.Event()
-    task.add_done_callback(lambda _: (task.cancelled() or task.exception(), done.set()))
-    await done.wait()
-    try:
-        return task.result()
-    except (asyncssh.ConnectionLost, OSError, ValueError) as error:
-        raise _not_connected(error) from error
-    except asyncssh.Error as error:
-        raise Incompatible(f"asyncssh could not log in: {error}") from error
+class AsyncsshTransport(SshTransport):
+    name, reason, last_phase = "asyncssh", "all its settings map exactly", "worker"
 
+    async def open(self, argv: Sequence[str], login: LoginAttempt) -> Pipe:
+        settings = await choice.login_settings(self._resolved, login.env)
+        login.passed("known_hosts")
+        # asyncssh is slow to import, and a daemon's first call may not need it.
+        from farhand.daemon.transports.ssh import asyncssh_client
 
-def _not_connected(error: Exception) -> NeedsSystemSsh:
-    return NeedsSystemSsh(f"asyncssh could not connect: {str(error) or type(error).__name__}")
-
-
-class ChannelPipe(Pipe):
-    channel: "asyncssh.SSHClientChannel[bytes] | None" = None
-
-    def __init__(self, tcp: Tcp) -> None:
-        super().__init__()
-        self._tcp = tcp
-
-    def send(self, data: bytes) -> None:
-        if self.channel is not None:
-            # An OSError means that it is closing, and the session will be told.
-            with suppress(OSError), self._tcp.gathering():
-                self.channel.write(data)
-
-    def _release(self) -> None:
-        if self.channel is not None:
-            with suppress(OSError):
-                self.channel.write_eof()
-            self.channel.close()
-
-
-class _Session(asyncssh.SSHClientSession[bytes]):
-    def __init__(self, pipe: ChannelPipe) -> None:
-        self._pipe = pipe
-
-    def data_received(self, data: bytes, datatype: int | None) -> None:
-        if datatype is None:
-            self._pipe.receiver(data)
-        else:
-            self._pipe.note_errors(data)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if exc is not None:
-            self._pipe.note_errors(f"\n{exc}".encode(errors="replace"))
-        self._pipe.close()
-
-
-class Connection:
-    """One login, which can carry several channels."""
-
-    def __init__(
-        self, connection: asyncssh.SSHClientConnection, tcp: Tcp, env: dict[str, str]
-    ) -> None:
-        self._tcp = tcp
-        self._connection = connection
-        self._env = env
-
-    async def run(self, command: str) -> ChannelPipe:
-        pipe = ChannelPipe(self._tcp)
-        pipe.channel, _ = await _bridged(
-            partial(
-                self._connection.create_session,
-                partial(_Session, pipe),
-                command,
-                env=list(self._env.items()),
-                request_pty=False,
-                encoding=None,
-                window=_WINDOW_BYTES,
-                max_pktsize=_MAX_PACKET_BYTES,
-            )
-        )
-        return pipe
-
-    def close_if_silent_for(self, seconds: float) -> None:
-        self._connection.set_keepalive(interval=seconds / 4, count_max=3)
-
-    def close(self) -> None:
-        self._connection.close()
-
-
-async def connect(plan: Plan, tasks: trio.Nursery) -> Connection:
-    """Raises NeedsSystemSsh on any failure: ssh may succeed, and if not it words the reason."""
-    identities = await trio.to_thread.run_sync(_load_identities, plan.identity_files)
-    if not (plan.agent or any(identities.values())):
-        raise NeedsSystemSsh("no key is usable without a prompt")
-    resolved, tcp = plan.resolved, None
-    try:
-        with trio.fail_after(resolved.connect_timeout or math.inf):
-            tcp = await open_tcp(resolved.get("hostname"), int(resolved.get("port")), tasks)
-            return Connection(
-                await _bridged(partial(_connect, plan, identities, tcp)), tcp, plan.env
-            )
-    except BaseException as error:
-        if tcp is not None:
-            tcp.abort()
-        if isinstance(error, (OSError, ValueError, trio.TooSlowError)):
-            raise _not_connected(error) from error
-        raise
-
-
-def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
-    """Each configured key by its public half, with its private half if that needs no passphrase."""
-    found: dict[bytes, asyncssh.SSHKey | None] = {}
-    for path in paths:
+        connection = await asyncssh_client.connect(settings, self._tasks)
+        login.passed("login")
         try:
-            key = asyncssh.read_private_key(path)
-            found[key.public_data] = None if key.algorithm.startswith(b"sk-") else key
-        except (OSError, ValueError):
-            for public in (path, f"{path}.pub"):
-                with suppress(OSError, ValueError):
-                    found.setdefault(asyncssh.read_public_key(public).public_data, None)
-    return found
-
-
-async def _connect(
-    plan: Plan, identities: dict[bytes, asyncssh.SSHKey | None], tcp: Tcp
-) -> asyncssh.SSHClientConnection:
-    agent = asyncssh.SSHAgentClient(plan.agent) if plan.agent else None
-    try:
-        held: list[asyncssh.SSHKeyPair] = []
-        if agent is not None:
-            with suppress(OSError, ValueError):
-                held = list(await agent.get_keys())
-        # In ssh's order: configured keys that the agent holds, its others, then key files.
-        keys: list[Any] = [key for key in held if key.public_data in identities]
-        if plan.resolved.get("identitiesonly") != "yes":
-            keys += [key for key in held if key.public_data not in identities]
-        in_agent = {key.public_data for key in held}
-        keys += [key for public, key in identities.items() if key and public not in in_agent]
-        if not keys:
-            raise ValueError("no key is usable without a prompt")
-        return await asyncssh.connect(
-            plan.resolved.get("hostname"),
-            int(plan.resolved.get("port")),
-            username=plan.resolved.get("user"),
-            config=None,
-            client_keys=keys,
-            agent_path=None,
-            preferred_auth="publickey",
-            gss_host=None,
-            x509_trusted_certs=None,
-            compression_algs=None,
-            tunnel=cast(Any, tcp),  # of a tunnel, only `create_connection` is used
-            **_algorithms(plan),
-        )
-    finally:
-        if agent is not None:
-            agent.close()
-
-
-def _algorithms(plan: Plan) -> dict[str, Any]:
-    """Only what ssh would offer, so that no server is accepted that it would refuse."""
-
-    def offered(setting: str, supported: list[bytes]) -> list[str]:
-        return [
-            name for name in plan.resolved.get(setting).split(",") if name.encode() in supported
-        ]
-
-    known = [asyncssh.import_public_key(key) for key in plan.host_keys]
-    usable = [
-        (name, key)
-        for name in offered("hostkeyalgorithms", get_public_key_algs())
-        for key in known
-        if name.encode() in key.sig_algorithms
-    ]
-    if not usable:
-        raise ValueError("no known host key is of a kind that ssh accepts")
-    # ssh asks for the best kind that it knows, and a good key of another kind does not save it.
-    best = [(name, key) for name, key in usable if key.algorithm == usable[0][1].algorithm]
-    ciphers = offered("ciphers", get_encryption_algs())
-    return {
-        "known_hosts": ([key for _, key in best], [], []),
-        "server_host_key_algs": list(dict.fromkeys(name for name, _ in best)),
-        "kex_algs": offered("kexalgorithms", get_kex_algs()),
-        "mac_algs": offered("macs", get_mac_algs()),
-        "signature_algs": offered("pubkeyacceptedalgorithms", get_public_key_algs()) or (),
-        "encryption_algs": sorted(ciphers, key=lambda name: "gcm" not in name),  # half the CPU
-    }
+            pipe = await connection.run(remote_command(argv))
+        except BaseException:
+            connection.close()
+            raise
+        pipe.on_end.append(connection.close)
+        pipe.open_sibling = lambda argv: connection.run(remote_command(argv))
+        return pipe

@@ -2,12 +2,16 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 
 import trio
 
 from farhand.daemon.pipes import Pipe, ProcessPipe
-from farhand.daemon.transports.ssh.config import Resolved, missing_program, ssh_argv
+from farhand.daemon.transports.ssh.base import SshTransport, remote_command
+from farhand.daemon.transports.ssh.config import Resolved, missing_program, resolve, ssh_argv
+from farhand.daemon.transports.ssh.prompts import Prompts
+from farhand.daemon.transports.transport import HostMoved, LoginAttempt
 from farhand.protocol.errors import FarhandError
 
 # What a config can set that would spoil a pipe. An existing master is used, but none is started.
@@ -25,23 +29,53 @@ _HOST_KEY = re.compile(r"Host key verification failed|IDENTIFICATION HAS CHANGED
 _AUTHENTICATION = re.compile(r"Permission denied \(|Too many authentication failures")
 
 
-def start(
-    resolved: Resolved, command: str, env: Mapping[str, str], dead_after: float, tasks: trio.Nursery
-) -> Pipe:
-    # Only options that this ssh printed: an older one would refuse the others.
-    options = {key: value for key, value in _OVERRIDES.items() if key in resolved.options}
-    # The link's own ping cannot reach a host that has only sh while that sh is busy.
-    options |= {"serveraliveinterval": str(math.ceil(dead_after / 4)), "serveralivecountmax": "3"}
-    argv = [*ssh_argv(resolved.config_path), "-T", *(f"-o{k}={v}" for k, v in options.items())]
-    try:
-        return ProcessPipe([*argv, "--", resolved.name, command], tasks, env=env, kill=True)
-    except OSError as error:
-        raise missing_program("ssh", error) from error
+class _SshPipe(ProcessPipe):
+    def failure(self) -> FarhandError:
+        error = super().failure()
+        if _HOST_KEY.search(error.message):
+            error.code = "host_key"
+        elif _AUTHENTICATION.search(error.message):
+            error.code = "auth_required"
+        return error
 
 
-def failure(pipe: Pipe) -> FarhandError:
-    """Why no worker came of it, in ssh's own words."""
-    words = pipe.last_words() or "the session ended before a worker started"
-    if _HOST_KEY.search(words):
-        return FarhandError("host_key", words)
-    return FarhandError("auth_required" if _AUTHENTICATION.search(words) else "unreachable", words)
+class OpenSshTransport(SshTransport):
+    name, reason, last_phase = "ssh", "config.toml says so", "login and worker"
+
+    def __init__(self, resolved: Resolved, tasks: trio.Nursery, prompts: Prompts) -> None:
+        super().__init__(resolved, tasks)
+        self._prompts = prompts
+
+    async def open(self, argv: Sequence[str], login: LoginAttempt) -> Pipe:
+        if login.reconnecting:
+            await self._require_unmoved(login.env)
+
+        async def answer(question: str, style: str) -> str | None:
+            preamble, pipe.errors = pipe.error_text(), b""
+            return await login.answer(question, style, preamble)
+
+        command = [*self._ssh_argv(login.dead_after), remote_command(argv)]
+        with ExitStack() as stack:
+            env = stack.enter_context(self._prompts.relayed(login.env, answer))
+            try:
+                pipe = _SshPipe(command, self._tasks, env=env, kill=True)
+            except OSError as error:
+                raise missing_program("ssh", error) from error
+            pipe.on_end.append(stack.pop_all().close)
+        return pipe
+
+    def _ssh_argv(self, dead_after: float) -> list[str]:
+        resolved = self._resolved
+        # Only options that this ssh printed: an older one would refuse the others.
+        options = {key: value for key, value in _OVERRIDES.items() if key in resolved.options}
+        # The link's own ping cannot reach a host that has only sh while that sh is busy.
+        options["serveraliveinterval"] = str(math.ceil(dead_after / 4))
+        options["serveralivecountmax"] = "3"
+        flags = [f"-o{key}={value}" for key, value in options.items()]
+        return [*ssh_argv(resolved.config_path), "-T", *flags, "--", resolved.name]
+
+    async def _require_unmoved(self, env: Mapping[str, str]) -> None:
+        """ssh reads its config anew, but a call that reconnects keeps its policy and fences."""
+        now = await resolve(self._resolved.name, self._resolved.config_path, env)
+        if (now.endpoint, now.get("user")) != (self.endpoint, self.user):
+            raise HostMoved("config", "the ssh config now leads elsewhere; make the call again")

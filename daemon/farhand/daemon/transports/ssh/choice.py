@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from farhand.daemon.transports.ssh.config import Resolved, account_home, resolve, run_program
+from farhand.daemon.transports.transport import Unsuitable
 
-# Settings that may differ from ssh's built-in defaults: those that `Plan` carries over, and those
-# that do not matter to a pipe whose host key is already known and whose login needs no prompt.
+# Settings that may differ from ssh's built-in defaults: those that asyncssh is given, and
+# those that do not matter to a pipe whose host key is known and whose login needs no prompt.
 _CARRIED = """
     host user hostname port hostkeyalias identityfile identitiesonly identityagent
     userknownhostsfile globalknownhostsfile sendenv setenv connecttimeout controlpath
@@ -27,16 +28,8 @@ _SHORTEST_RSA_KEY_CHARACTERS = 204  # 1024 bits in base64: ssh refuses less
 _builtin: list[Resolved] = []
 
 
-class NeedsSystemSsh(Exception):
-    """Its text is the reason."""
-
-
-class Incompatible(NeedsSystemSsh):
-    """asyncssh reached the server and could not log in, so it need not try again."""
-
-
 @dataclass(frozen=True)
-class Plan:
+class LoginSettings:
     resolved: Resolved
     host_keys: list[str]  # as `type base64`
     identity_files: list[str]
@@ -44,20 +37,21 @@ class Plan:
     env: dict[str, str]
 
 
-async def plan(resolved: Resolved, env: Mapping[str, str]) -> Plan:
+async def login_settings(resolved: Resolved, env: Mapping[str, str]) -> LoginSettings:
+    """Raises Unsuitable if only ssh itself can do what the configuration says."""
     if not _builtin:
         _builtin.append(await resolve("builtin.invalid", os.devnull, env))
     defaults = _builtin[0].options
     for key in sorted(resolved.options.keys() | defaults.keys()):
         if key not in _HARMLESS and resolved.options.get(key) != defaults.get(key):
-            raise NeedsSystemSsh(f"its ssh config sets {key}")
+            raise Unsuitable(f"its ssh config sets {key}")
     if resolved.get("checkhostip") == "yes":  # the default before OpenSSH 8.5
-        raise NeedsSystemSsh("ssh checks its address too (CheckHostIP)")
+        raise Unsuitable("ssh checks its address too (CheckHostIP)")
     if os.path.exists(resolved.get("controlpath")):
-        raise NeedsSystemSsh("it has a live ControlMaster")
+        raise Unsuitable("it has a live ControlMaster")
     files = _identity_files(resolved)
     agent = _agent(resolved, env)
-    return Plan(
+    return LoginSettings(
         resolved, await _host_keys(resolved, env), files, agent, _session_env(resolved, env)
     )
 
@@ -65,7 +59,7 @@ async def plan(resolved: Resolved, env: Mapping[str, str]) -> Plan:
 def _path(text: str) -> str:
     path = account_home() + text[1:] if text.startswith("~/") else text
     if "%" in path or "$" in path or not path.startswith("/"):
-        raise NeedsSystemSsh(f"only ssh can expand {text}")
+        raise Unsuitable(f"only ssh can expand {text}")
     return path
 
 
@@ -73,9 +67,9 @@ def _identity_files(resolved: Resolved) -> list[str]:
     paths = [_path(text) for text in resolved.options.get("identityfile", ())]
     for path in paths:
         if os.path.exists(f"{path}-cert.pub"):
-            raise NeedsSystemSsh("its key has a certificate")
+            raise Unsuitable("its key has a certificate")
         if os.path.exists(path) and not path.endswith(".pub") and os.stat(path).st_mode & 0o077:
-            raise NeedsSystemSsh(f"{path} is readable by others")
+            raise Unsuitable(f"{path} is readable by others")
     return paths
 
 
@@ -103,7 +97,7 @@ async def _host_keys(resolved: Resolved, env: Mapping[str, str]) -> list[str]:
             found = await run_program(["ssh-keygen", "-F", name, "-f", path], env)
             keys += _plain_keys(found.stdout.decode(errors="replace"))
     if not keys:
-        raise NeedsSystemSsh("its host key was not in known_hosts")
+        raise Unsuitable("its host key was not in known_hosts")
     return keys
 
 
@@ -112,7 +106,7 @@ def _plain_keys(known_hosts: str) -> Iterator[str]:
         if len(words) < 3 or words[0].startswith("#"):
             continue
         if words[0].startswith("@"):
-            raise NeedsSystemSsh(f"known_hosts has {words[0]} for it")
+            raise Unsuitable(f"known_hosts has {words[0]} for it")
         if words[1] == "ssh-rsa" and len(words[2]) < _SHORTEST_RSA_KEY_CHARACTERS:
-            raise NeedsSystemSsh("its host key is very short")
+            raise Unsuitable("its host key is very short")
         yield f"{words[1]} {words[2]}"

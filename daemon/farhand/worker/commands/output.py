@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.primitives import File
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from farhand.worker.calls.call import Fields
-    from farhand.worker.system.machine import Machine
-    from farhand.worker.system.primitives import File
+    from farhand.protocol import results
+
 
 _FULL_OUTPUT_BYTES = 64 << 20
 # Over sh the output has crossed the link once, and must cross it again to be kept.
@@ -78,7 +79,7 @@ class Capture:
             self._room = self._saved  # a full disk costs the copy, not the command
 
     def _create(self) -> File:
-        system, directory = self._machine.system, self._machine.private("output")
+        system, directory = self._machine.system, self._machine.private_subdirectory("output")
         paths = [f"{directory}/{name}" for name, _ in system.entries(directory)]
         ages = [
             (found.mtime_ns, path) for path, found in zip(paths, system.stat_each(paths)) if found
@@ -88,7 +89,7 @@ class Capture:
                 system.unlink(path)
         return system.create(f"{directory}/{os.urandom(6).hex()}.log", 0o600)
 
-    def finish(self) -> Fields:
+    def finish(self) -> results.Output:
         (stdout, stdout_cut), (stderr, stderr_cut) = self.stdout.text(), self.stderr.text()
         size = self.stdout.size + self.stderr.size
         if (stdout_cut or stderr_cut) and self._pending:

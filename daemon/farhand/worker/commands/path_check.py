@@ -8,24 +8,19 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from farhand.worker.calls.paths import absolute
+from farhand.worker.calls.call import Call
+from farhand.worker.contract.files import absolute
+from farhand.worker.contract.rules import DENY, PRIVATE_FILES
+from farhand.worker.policy.links import LinkResolver, Resolution
 from farhand.worker.system.primitives import kind_of
-
-from .guard import DENY, PRIVATE_FILES, refuse
-from .links import Tracer, Trail
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from farhand.worker.calls.call import Call
 
 _MAX_WORDS = 2000
 _MAX_PATH_CHARACTERS = 1024
-_MAX_TRACED_DEPTH = 32
+_MAX_RESOLVED_DEPTH = 32
 _MAX_STARS = 3  # before Python 3.9, each one multiplies the time that a match can take
 _READS, _WRITES, _REMOVES = range(3)
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![^\s=:<>(])~(?![^/\s;])")
@@ -39,26 +34,28 @@ _READERS = re.compile(
 _WRITERS = re.compile(r"ch(grp|mod|own)|cp|install|ln|mkdir|mv|rm|rmdir|sed|tee|touch|truncate")
 
 
-def screen_command(call: Call, command: str, cwd: str) -> None:
+def check_command(call: Call, command: str, cwd: str) -> None:
     home = call.machine.home
     text = _HOME.sub(lambda _: home, re.sub(r"""['"\\]""", "", command))
-    denied = call.guard.named_paths(call, DENY)
-    for path, rule in denied:
+    denied = call.guard.named_paths(DENY)
+    for path, _, rule in denied:
         # Splitting into words would miss a name that has a space in it.
-        if rule[1] != PRIVATE_FILES and path in text and _names(text, path):
-            refuse(call, rule, f"the command names {path}, which")
+        if rule.name != PRIVATE_FILES and path in text and _names(text, path):
+            call.guard.refuse(rule, f"the command names {path}, which")
     uses = dict.fromkeys(islice(_uses(text, cwd, home), _MAX_WORDS))
-    tracer = Tracer(call.system)
-    traced = tracer.trace({path for path, _ in uses if path.count("/") <= _MAX_TRACED_DEPTH})
-    trails = {trail.path: trail for trail in traced}
+    resolver = LinkResolver(call.system)
+    followed = resolver.resolve(
+        {path for path, _ in uses if path.count("/") <= _MAX_RESOLVED_DEPTH}
+    )
+    resolutions = {resolved.path: resolved for resolved in followed}
     for path, use in uses:
         call.check()
-        _screen(call, trails.get(path) or Trail(path), use, tracer)
+        _check_use(call, resolutions.get(path) or Resolution(path), use, resolver)
         if re.search(r"[*?[]", path):
             pattern = os.path.normpath(path).split("/")
-            for guarded, rule in denied:
+            for guarded, _, rule in denied:
                 if _may_expand_into(pattern, guarded.split("/")):
-                    refuse(call, rule, f"{path} can name {guarded}, which")
+                    call.guard.refuse(rule, f"{path} can name {guarded}, which")
 
 
 def _names(text: str, path: str) -> bool:
@@ -102,14 +99,14 @@ def _use(program: str, word: str, *, is_last: bool) -> int:
     return _WRITES if "/" in word or _WRITERS.fullmatch(program) else _READS
 
 
-def _screen(call: Call, trail: Trail, use: int, tracer: Tracer) -> None:
-    guard, found = call.guard, tracer.seen.get(trail.real)
+def _check_use(call: Call, resolved: Resolution, use: int, resolver: LinkResolver) -> None:
+    guard, found = call.guard, resolver.seen.get(resolved.real)
     # Most words are not files at all, and no seal lists those.
-    guard.check_trail(call, trail, write=use != _READS, unlisted=found is None)
+    guard.check_resolved(resolved, write=use != _READS, unlisted=found is None)
     if use == _REMOVES:
-        guard.check_tree(call, trail.final_link or trail.real)
+        guard.check_tree(resolved.final_link or resolved.real)
     if found is not None and kind_of(found.mode) == "file":
-        guard.sealed_content(call, trail.path, trail.real)
+        guard.sealed_content(resolved.path, resolved.real)
 
 
 def _may_expand_into(pattern: list[str], names: list[str]) -> bool:

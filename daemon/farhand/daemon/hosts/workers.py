@@ -1,0 +1,52 @@
+"""The workers that run on one host, and keeping their links alive."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+import trio
+
+from farhand.daemon.hosts.link import Link
+from farhand.daemon.hosts.login import Gate
+from farhand.daemon.settings import Config
+from farhand.worker.contract import messages
+
+_log = structlog.get_logger()
+
+
+@dataclass
+class Services:
+    """What all hosts share."""
+
+    tasks: trio.Nursery
+    gate: Gate
+    config: Config  # as last loaded without error
+    on_link: Callable[[str, Link], None] = lambda account, link: None
+
+
+class Workers:
+    def __init__(self, host: str, services: Services) -> None:
+        self.host = host
+        self.services = services
+        self.links: list[Link] = []  # all that are open, retired ones included
+
+    def adopt(
+        self,
+        link: Link,
+        first: Link,
+        *,
+        elevated: bool = False,
+        local: bool = False,
+        login_env: bool = False,
+    ) -> None:
+        """`first` is the link that the login made. Every worker takes its directories from it."""
+        home, directory = first.greeting["home"], first.greeting["login_directory"]
+        link.send(0, messages.Configure(home, directory, elevated, local, login_env))
+        self.links.append(link)
+        self.services.tasks.start_soon(self._keep, link)
+
+    async def _keep(self, link: Link) -> None:
+        services = self.services
+        await link.keep(lambda: (services.config.dead_after, services.config.idle_timeout))
+        self.links.remove(link)
+        _log.info("disconnected", host=self.host, transport=link.transport, why=link.why_closed)

@@ -1,0 +1,174 @@
+"""Commands that run detached, and outlive the worker that started them.
+
+A job is a directory in the private one, kept by a small sh supervisor, so that it works the same on
+a host without Python:
+
+    claim      a link to the command's hash: the name is taken
+    command    the script
+    pid        a link to the supervisor's pid, which leads the job's process group
+    log.N      output from byte N on; what the disk refused is a gap before the next part
+    exit       a link to the exit code
+    closed     all output is in the log
+    killing    what is left of the group is to die with the supervisor
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.versions import version_of_bytes
+
+from .setup import CommandSetup
+
+if TYPE_CHECKING:
+    from farhand.protocol import results
+
+_START_SECONDS = 20
+_COMMAND_BYTES = 1000
+
+# Its arguments are the job's directory, the shell and the user's PATH; a variable here could
+# overwrite one of the user's. Making the pid link is the claim to run, so a start that is repeated
+# runs nothing twice. The log is cut into 8 MiB parts, of which eight are kept. dd and tee pass on
+# what they get at once, and tee goes on when its file fails, so that every byte is counted.
+_SUPERVISOR = """
+set -- "$1" "$2" "$PATH"
+PATH=/usr/bin:/bin:$PATH
+trap : TERM
+ln -s $$ "$1/pid" || exit
+{
+    trap : TERM
+    PATH=$3 "$2" "$1/command" 2>&1
+    ln -s $? "$1/exit"
+} | {
+    trap '' TERM
+    umask 077
+    cd "$1" || exit
+    start=0 total=0
+    set --
+    while got=$(dd bs=65536 count=64 | tee -a log.$start | wc -c); [ $got -gt 0 ]; do
+        total=$((total + got)) size=$(($(wc -c <log.$start) + 0))
+        [ $size -lt 8388608 ] && [ $((start + size)) -eq $total ] && continue
+        true >>log.$total
+        if [ $size -gt 0 ]; then set -- "$@" $start; else rm -f log.$start; fi
+        start=$total
+        [ $# -gt 7 ] && rm -f log.$1 && shift
+    done
+    true >closed
+}
+[ -h "$1/killing" ] && kill -KILL 0
+"""
+_SUPERVISOR_NAME = "farhand-job"
+_DETACH = """
+farhand_setsid=$(PATH=$PATH:/usr/bin:/bin; command -v setsid) || set -m
+${farhand_setsid:+"$farhand_setsid"} /bin/sh -c "$@" </dev/null >/dev/null 2>&1 &
+"""
+
+
+class Job:
+    def __init__(self, machine: Machine, name: str) -> None:
+        self._machine = machine
+        self._system = machine.system
+        self.name = name
+        self.directory = f"{machine.private_directory}/jobs/{name}"
+
+    def link(self, name: str) -> str | None:
+        try:
+            return self._system.readlink(f"{self.directory}/{name}")
+        except FileNotFoundError:
+            return None
+
+    def is_supervised(self) -> bool:
+        """Whether the pid is still the supervisor's, rather than free or a stranger's."""
+        pid = self.link("pid")
+        if pid is None:
+            return False
+        if self._system.boot_id:  # Linux
+            try:
+                command = self._system.read_file(f"/proc/{pid}/cmdline", 1 << 14)
+            except (FileNotFoundError, ProcessLookupError):
+                return False
+        else:
+            command = self._machine.run(("/bin/ps", "-ww", "-o", "args=", "-p", pid), seconds=10)[1]
+        mark = os.fsencode(f" {_SUPERVISOR_NAME} {self.directory} ")
+        return mark in command.replace(b"\0", b" ")
+
+    def signal(self, name: str) -> None:
+        if self.is_supervised():
+            script = f"kill -{name} -{int(self.link('pid') or '')}"
+            self._machine.run(("/bin/sh", "-c", script), seconds=10)
+
+    def describe(self) -> results.JobResult:
+        try:
+            with self._system.open(f"{self.directory}/command") as file:
+                command = file.read(0, _COMMAND_BYTES).decode(errors="replace")
+        except FileNotFoundError:
+            raise FarhandError("not_found", f"there is no job {self.name}") from None
+        supervised = self.is_supervised()  # first: the exit code is written before it ends
+        code = self.link("exit")
+        return {
+            "job": self.name,
+            "command": command,
+            "state": "exited" if code is not None else "running" if supervised else "lost",
+            "exit_code": None if code is None else int(code),
+            "started": file.opened.mtime_ns / 1e9,
+        }
+
+    def log_parts(self) -> list[int]:
+        names = (name for name, _ in self._system.entries(self.directory))
+        return sorted(int(name[4:]) for name in names if name.startswith("log."))
+
+    def log_size(self) -> int:
+        while parts := self.log_parts():
+            if last := self._system.stat_or_none(f"{self.directory}/log.{parts[-1]}"):
+                return parts[-1] + last.size
+        return 0
+
+    def read_log(self, offset: int, size: int) -> tuple[int, bytes]:
+        """The first unbroken bytes that are kept from `offset` on, and where they start."""
+        parts, data = self.log_parts(), b""
+        for part, following in zip(parts, [*parts[1:], math.inf]):
+            if not data:
+                offset = max(offset, part)
+            position = offset + len(data)
+            if part <= position < following and len(data) < size:
+                path = f"{self.directory}/log.{part}"
+                # The part can be rotated away between the listing and the read.
+                with suppress(FileNotFoundError), self._system.open(path) as file:
+                    data += file.read(position - part, size - len(data))
+        return offset, data
+
+
+def start_job(call: Call, job: str, script: bytes, setup: CommandSetup) -> Job:
+    """A second start of the same script under the same name does nothing."""
+    machine, system = call.machine, call.system
+    new = Job(machine, job)
+    system.make_directories(f"{machine.private_subdirectory('jobs')}/{job}", 0o700)
+    with suppress(FileExistsError):
+        system.symlink(version_of_bytes(script), f"{new.directory}/claim")
+    if new.link("claim") != version_of_bytes(script):
+        raise FarhandError("exists", f"the job {job} has another command; remove it first")
+    if new.link("pid") is None:
+        with system.create(f"{new.directory}/{os.urandom(4).hex()}", 0o600) as file:
+            file.write(0, script)
+        system.rename(file.path, f"{new.directory}/command")
+        argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, new.directory)
+        machine.run(
+            (*argv, setup.shell),
+            seconds=_START_SECONDS,
+            cwd=setup.cwd,
+            env=setup.env,
+            umask=call.context.umask,
+        )
+    deadline = time.monotonic() + _START_SECONDS
+    while new.link("pid") is None:
+        if time.monotonic() > deadline:
+            raise FarhandError("io_error", f"the job {job} did not start")
+        call.pause(0.002)
+    return new

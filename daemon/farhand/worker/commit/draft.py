@@ -1,0 +1,69 @@
+"""The new content for a file, before it is committed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from farhand.worker.system.primitives import File
+from farhand.worker.system.versions import HASHED_BYTES, snapshot, version_of_bytes
+
+from .target import Target
+
+if TYPE_CHECKING:
+    from farhand.worker.contract import operations
+
+
+class Draft:
+    """New content: bytes, or a file that an upload has filled."""
+
+    def __init__(
+        self,
+        content: bytes | File,
+        *,
+        in_place: bool = False,
+        mode: int | None = None,
+        mtime_ns: int | None = None,
+        report: Mapping[str, object] | None = None,
+    ) -> None:
+        self.content = content
+        self.size = len(content) if isinstance(content, bytes) else content.opened.size
+        self.in_place = in_place
+        self.mode = mode
+        self.mtime_ns = mtime_ns
+        self.report = report  # the rest of the call's result; None for one file among many
+
+    def pour_into(self, file: File) -> None:
+        if isinstance(self.content, bytes):
+            file.write(0, self.content)
+        else:
+            file.fill_from(self.content)
+
+    def stamp(self, file: File) -> None:
+        """Give the file a copy's mode and time, where the filesystem has such things."""
+        if self.mode is not None:
+            with suppress(PermissionError):
+                file.set_mode(self.mode)
+        if self.mtime_ns is not None:
+            with suppress(PermissionError):
+                file.set_mtime(self.mtime_ns)
+
+    def result(self, commit: operations.Commit) -> Mapping[str, object] | None:
+        """What the intent log keeps, as the answer for a caller whose link is lost."""
+        return None if self.report is None else {**self.report, **commit}
+
+    def describe(self, target: Target, *, in_place: bool) -> operations.Commit:
+        if self.size > HASHED_BYTES:
+            version = "unknown"  # until it is in place
+        elif isinstance(self.content, bytes):
+            version = version_of_bytes(self.content)
+        else:
+            version = snapshot(self.content)[0]
+        return {
+            "version": version,
+            "previous_version": target.version,
+            "size": self.size,
+            "created": target.file is None,
+            "in_place": in_place,
+        }

@@ -1,0 +1,57 @@
+"""How both sides name a machine, a file and its version, so that locks fall on the same file."""
+
+from __future__ import annotations
+
+import os
+
+from farhand.protocol.errors import FarhandError
+
+ABSENT = "absent"  # the version of a file that does not exist
+TEMPORARY_PREFIX = ".farhand-tmp-"
+
+
+def own_boot_id() -> str:
+    """Empty where the system has none."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().strip()
+    except OSError:
+        return ""
+
+
+def own_machine_id() -> str:
+    """What a worker on this machine gives as `machine` in its greeting."""
+    return own_boot_id() or os.uname().nodename
+
+
+def changed_during_copy(path: str) -> FarhandError:
+    return FarhandError("busy", f"{path} changed while it was being copied; copy it again")
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def absolute(path: str, cwd: str | None, home: str, login_directory: str) -> str:
+    """Anchor `path`. `..` is left for the kernel, since it may follow a link."""
+    if path.startswith("file://"):
+        path = _from_url(path)
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    elif not path.startswith("/"):
+        base = login_directory if cwd is None else absolute(cwd, None, home, login_directory)
+        path = f"{base}/{path}"
+    if "//" not in path and "/." not in path:
+        return path
+    kept = "/" + "/".join(name for name in path.split("/") if name not in ("", "."))
+    return kept + "/" if path.endswith("/") and kept != "/" else kept
+
+
+def _from_url(url: str) -> str:
+    from urllib.parse import unquote
+
+    authority, slash, path = url[len("file://") :].partition("/")
+    path = unquote(slash + path, errors="surrogateescape")
+    if authority not in ("", "localhost") or not path or "\0" in path:
+        raise FarhandError("invalid_request", f"{url} is not a file URL; give the host as `host`")
+    return path

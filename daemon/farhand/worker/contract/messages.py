@@ -1,0 +1,157 @@
+"""Every message on a link. Each travels in a frame with a call's id, or 0 for the link itself."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypedDict
+
+from msgspec import Meta, Struct
+
+from .rules import MAX_SEAL_BYTES, PathRule
+
+Short = Annotated[str, Meta(max_length=4096)]
+# What a file is locked and remembered by: its resolved path, and its inode if it has other names.
+FileKey = tuple[Annotated[str, Meta(max_length=8192)], Short | None]
+# Who wants a version: the call's `if_version`, the client's last read, or an agent's lack of one.
+VersionSource = Literal["if_version", "read", "unread"]
+
+
+# From the daemon.
+
+
+class Configure(Struct):
+    """The first message. Under sudo, the two directories are those of the user who logged in."""
+
+    home: str
+    login_directory: str
+    elevated: bool
+    local: bool
+    login_env: bool
+    kind: Literal["configure"] = "configure"
+
+
+class DefineRules(Struct):
+    rules_id: int
+    rules: tuple[PathRule, ...]
+    kind: Literal["rules"] = "rules"
+
+
+class FilesChanged(Struct):
+    """A mutation has landed on this machine, so watches should look now."""
+
+    kind: Literal["changed"] = "changed"
+
+
+class MutationPlan(Struct):
+    name: str  # of its intent log
+    locked: list[FileKey]
+    expected_version: str | None
+    version_source: VersionSource
+
+
+class Context(Struct):
+    """The circumstances of a call. They outrank the fields of the same name in a request."""
+
+    cwd: str | None = None
+    timeout: float | None = None
+    # On `local`, a command gets its caller's environment and umask in place of the worker's.
+    env: dict[str, str] | None = None
+    umask: int | None = None
+    mutation: MutationPlan | None = None
+
+
+class Start(Struct):
+    operation: str
+    request: Struct
+    context: Context
+    rules_id: int  # 0 for no rules
+    credit: int  # how many bytes of parts the call may send before it is granted more
+    kind: Literal["start"] = "start"
+
+
+class Input(Struct):
+    data: bytes  # empty at the end
+    kind: Literal["input"] = "input"
+
+
+class Credit(Struct):
+    size: int
+    kind: Literal["credit"] = "credit"
+
+
+class SealVerdict(Struct):
+    refusal: str | None  # why the seal is not to be trusted, as the end of a sentence
+    kind: Literal["verdict"] = "verdict"
+
+
+class Cancel(Struct):
+    kind: Literal["cancel"] = "cancel"
+
+
+ToCall = Input | Credit | SealVerdict | Cancel
+ToWorker = Configure | DefineRules | FilesChanged | Start | ToCall
+
+
+# From a worker.
+
+
+class Greeting(TypedDict):
+    """The result of call 0, which a worker sends unasked."""
+
+    home: Short
+    login_directory: Short
+    machine: Short
+    epoch: Short | None
+    description: Short
+    native: bool
+
+
+class Alive(TypedDict):
+    kind: Literal["alive"]
+
+
+class Part(TypedDict):
+    kind: Literal["part"]
+    part: Mapping[str, Any]
+
+
+class InputUsed(TypedDict):
+    kind: Literal["used"]
+    size: int
+
+
+class SealFound(TypedDict):
+    """The call waits for a `SealVerdict`, since only the daemon knows whose keys to trust."""
+
+    kind: Literal["seal"]
+    seal: Annotated[bytes, Meta(max_length=MAX_SEAL_BYTES)]
+
+
+class Findings(TypedDict):
+    files: list[FileKey]  # those that the call turned out to concern
+    would_block: list[str]  # the rules that would have refused it, but for shadow mode
+
+
+class Succeeded(Findings):
+    kind: Literal["succeeded"]
+    result: Mapping[str, Any]
+
+
+class Failed(Findings):
+    kind: Literal["failed"]
+    error: dict[str, Any]
+
+
+class WrongLocks(Findings):
+    """A mutation's paths lead to `files`, which the daemon has not locked. Nothing was done."""
+
+    kind: Literal["wrong_locks"]
+
+
+class Unsettled(Findings):
+    """A mutation is neither made nor undone, so its files must be fenced."""
+
+    kind: Literal["unsettled"]
+    reason: str
+
+
+Ending = Succeeded | Failed | WrongLocks | Unsettled
+FromWorker = Alive | Part | InputUsed | SealFound | Ending

@@ -1,0 +1,286 @@
+"""What the daemon asks of a worker, besides the methods that it passes on as they came."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from msgspec import Meta, Struct
+
+from farhand.protocol import results
+from farhand.protocol.methods import Operation
+from farhand.protocol.requests import MAX_PATH_CHARACTERS
+
+PathText = Annotated[str, Meta(max_length=MAX_PATH_CHARACTERS)]
+Outcome = Literal["landed", "undone", "torn", "unknown"]
+
+
+class NoRequest(Struct):
+    pass
+
+
+class NoResult(TypedDict):
+    pass
+
+
+class OnPath(Struct):
+    path: str
+
+
+class Read(OnPath):
+    offset: int = 1
+    limit: int | None = None
+    stream: bool = False
+    skip: int = 0  # the bytes of a stream that arrived before its link was lost
+
+
+class ReadPart(TypedDict):
+    data: bytes
+    version: str
+
+
+class Upload(Struct):
+    """A file that `upload_stage` holds."""
+
+    path: str
+    identity: str
+    size: int
+
+
+class Write(OnPath):
+    content: bytes = b""
+    upload: Upload | None = None  # in place of `content`
+    in_place: bool = False
+    mode: int | None = None
+    mtime_ns: int | None = None
+    within: str | None = None  # a directory that no link may lead the path out of
+
+
+class Commit(results.Result):
+    """What the result of every mutation of content holds."""
+
+    version: str
+    previous_version: str
+    size: int
+    created: bool
+    in_place: bool
+
+
+class Written(results.WriteResult, Commit):
+    pass
+
+
+class Edited(results.EditResult, Commit):
+    pass
+
+
+class StartJob(Struct):
+    job: str
+    command: str
+    env: dict[str, str]
+
+
+class ReadJobLog(Struct):
+    job: str
+    offset: int
+    stream: bool
+    follow: bool
+
+
+class JobLogPart(TypedDict):
+    data: bytes
+    next_offset: int
+
+
+READ = Operation("read", Read, results.ReadResult)
+WRITE = Operation("write", Write, results.WriteResult)
+JOB_START = Operation("job_start", StartJob, results.JobResult)
+JOB_LOGS = Operation("job_logs", ReadJobLog, results.JobLogsResult)
+
+
+# Questions about the host, its policy and its mutations.
+
+
+class HostDescription(TypedDict):
+    shell: str
+    rg: str | None
+    private_directory: str | None
+    profile_problem: str | None
+
+
+class Judge(OnPath):
+    write: bool
+    whole_tree: bool
+    tries_spellings: bool
+
+
+class SealedFile(TypedDict):
+    sha256: str
+    executable: bool
+
+
+class Manifest(TypedDict):
+    path: str
+    files: dict[str, SealedFile]
+    links: dict[str, str]
+
+
+class Settle(Struct):
+    name: str
+    epoch: str | None  # that its worker had; None if its intent log may have expired since
+
+
+class Verdict(TypedDict):
+    outcome: Outcome
+    result: NotRequired[Mapping[str, Any] | None]
+    reason: NotRequired[str]
+
+
+class Forget(Struct):
+    names: list[str]
+
+
+HOST_PING = Operation("host_ping", NoRequest, NoResult)
+HOST_DESCRIBE = Operation("host_describe", NoRequest, HostDescription)
+POLICY_JUDGE = Operation("policy_judge", Judge, results.PathResult)
+SEAL_MANIFEST = Operation("seal_manifest", OnPath, Manifest)
+MUTATION_SETTLE = Operation("mutation_settle", Settle, Verdict)
+MUTATION_FORGET = Operation("mutation_forget", Forget, NoResult)
+
+
+# Uploads.
+
+
+class Stage(OnPath):
+    name: str  # of the intent log that tells a later worker which file to remove
+    mode: int | None
+    resumable: bool
+    within: str | None
+
+
+class Staged(TypedDict):
+    path: str
+    identity: str
+    size: int
+
+
+class Put(Struct):
+    upload: Upload  # whose `size` says where the data goes
+    data: bytes
+    crc: int | None  # None cuts the upload off there instead
+
+
+UPLOAD_STAGE = Operation("upload_stage", Stage, NoResult)
+UPLOAD_PUT = Operation("upload_put", Put, NoResult)
+
+
+# Copies.
+
+
+class Problem(TypedDict, total=False):
+    """The answer for one file of many. With a `problem`, it has nothing else."""
+
+    problem: str
+
+
+class Outcomes(TypedDict):
+    files: list[Problem]
+
+
+class Scan(OnPath):
+    recursive: bool
+
+
+class Entry(Problem, total=False):
+    """Names are relative to the top of the copy, which is itself ""."""
+
+    name: PathText
+    type: results.Kind
+    size: Annotated[int, Meta(ge=0)]
+    mode: Annotated[int, Meta(ge=0, le=0o7777)]
+    mtime_ns: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+    target: PathText
+
+
+class ScanPart(TypedDict):
+    real: str
+    identity: str
+    entries: list[Entry]
+
+
+class Scanned(TypedDict):
+    hidden: int
+
+
+class Fetch(Struct):
+    paths: list[str]
+    limit: int
+
+
+class Piece(Problem, total=False):
+    data: bytes
+    crc: int
+
+
+class Pieces(TypedDict):
+    files: list[Piece]
+
+
+class Stream(OnPath):
+    start: int
+
+
+class Streamed(TypedDict):
+    size: int
+    version: str
+
+
+class Hash(Struct):
+    paths: list[str]
+    size: int | None
+
+
+class Digest(Problem, total=False):
+    blocks: bytes
+    version: str
+
+
+class Digests(TypedDict):
+    files: list[Digest]
+
+
+class Survey(OnPath):
+    root: str | None  # as an earlier survey of this copy found it
+    source_name: str
+    source_real: str
+    source_identity: str | None  # None if the source is on another machine
+    entries: list[tuple[str, results.Kind]]
+
+
+class Surveyed(TypedDict):
+    root: str
+    found: list[Entry]
+
+
+class Copied(OnPath):
+    """A file with its `data`, a link with its `target`, or a directory."""
+
+    mode: int
+    mtime_ns: int
+    data: bytes = b""
+    crc: int = 0
+    target: str | None = None
+
+
+class Batch(Struct):
+    files: list[Copied]
+    within: str
+
+
+SOURCE_SCAN = Operation("source_scan", Scan, Scanned)
+SOURCE_FETCH = Operation("source_fetch", Fetch, Pieces)
+SOURCE_STREAM = Operation("source_stream", Stream, Streamed)
+DIGESTS = Operation("digests", Hash, Digests)
+DESTINATION_SURVEY = Operation("destination_survey", Survey, Surveyed)
+DESTINATION_WRITE = Operation("destination_write", Batch, Outcomes)
+DESTINATION_STAMP = Operation("destination_stamp", Batch, Outcomes)
+
+AnyPart = results.Part | ReadPart | JobLogPart | Staged | ScanPart | Piece

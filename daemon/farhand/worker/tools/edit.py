@@ -1,0 +1,41 @@
+"""The edit tool."""
+
+from __future__ import annotations
+
+import errno
+import os
+from typing import TYPE_CHECKING
+
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.calls.failures import too_large
+from farhand.worker.calls.paths import look_up
+from farhand.worker.commit.content import replace_content
+from farhand.worker.commit.draft import Draft
+from farhand.worker.commit.target import Target
+from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
+from farhand.worker.text.edit import apply_edits
+
+if TYPE_CHECKING:
+    from farhand.protocol import methods, requests, results
+    from farhand.worker.contract import operations
+
+
+@implements(lambda: methods.EDIT)
+def edit(call: Call, request: requests.Edit) -> operations.Edited:
+    path, real = look_up(call, request.path, write=True)
+    reports: list[results.EditReport] = []  # one for each attempt
+
+    def draft_for(target: Target) -> Draft:
+        if target.file is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+        if target.stat.size > MAX_WHOLE_FILE_BYTES:
+            raise too_large(path, target.stat.size, MAX_WHOLE_FILE_BYTES, "for an edit")
+        original = target.content
+        if original is None:
+            original = target.file.read(0, MAX_WHOLE_FILE_BYTES + 1)
+        content, report = apply_edits(original, request.edits, request.path, call.check)
+        reports.append(report)
+        return Draft(content, in_place=request.in_place, report={**report, "path": path})
+
+    done = replace_content(call, real, draft_for)
+    return {**done, **reports[-1], "path": path}

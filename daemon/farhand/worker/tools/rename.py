@@ -1,0 +1,45 @@
+"""The rename tool."""
+
+from __future__ import annotations
+
+import errno
+from typing import TYPE_CHECKING
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.calls.paths import locate_whole_tree
+from farhand.worker.commit.mutation import begin_mutation
+from farhand.worker.commit.target import files_locked
+from farhand.worker.system.primitives import identity_of, kind_of
+
+if TYPE_CHECKING:
+    from farhand.protocol import methods, requests, results
+
+
+@implements(lambda: methods.RENAME)
+def rename(call: Call, request: requests.Rename) -> results.PathResult:
+    path, to = request.path, request.to
+    source, destination = locate_whole_tree(call, path), locate_whole_tree(call, to)
+    result: results.PathResult = {"path": destination.path}
+    reals = source.real, destination.real
+    with begin_mutation(call, *reals) as mutation, files_locked(call, *reals):
+        found = call.system.stat(source.real, follow=False)
+        if destination.path.endswith("/") and kind_of(found.mode) != "directory":
+            raise FarhandError(
+                "wrong_type", f"{path} is not a directory; give its whole new name, not {to}"
+            )
+        identity = identity_of(found)
+        mutation.record(intent="unlink", path=source.real, identity=identity, result=result)
+        with mutation.creating(destination.real):
+            existing = call.system.stat_or_none(destination.real, follow=False)
+            if existing is not None and not request.overwrite:
+                raise FileExistsError(errno.EEXIST, "File exists", destination.path)
+            if existing is not None and identity_of(existing) == identity:
+                # The kernel would report success and leave both names.
+                raise FarhandError("exists", f"{path} and {to} are the same file")
+            call.check()
+            call.system.rename(source.real, destination.real)
+        mutation.result = result
+        mutation.changed_directory(source.real)
+        mutation.changed_directory(destination.real)
+    return result

@@ -1,0 +1,113 @@
+"""Receiving content of any size, ahead of its commit."""
+
+from __future__ import annotations
+
+import errno
+import os
+import time
+from contextlib import ExitStack, suppress
+from hashlib import sha256
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.calls.paths import Location, confined, locate
+from farhand.worker.commit.draft import Draft
+from farhand.worker.commit.intent_log import discard
+from farhand.worker.commit.mutation import Mutation, make_parents, temporary_name
+from farhand.worker.commit.replace import staging_mode
+from farhand.worker.commit.target import Changed, open_target
+from farhand.worker.system.primitives import File, identity_of
+
+if TYPE_CHECKING:
+    from farhand.worker.contract import operations
+
+
+@implements(lambda: operations.UPLOAD_STAGE)
+def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
+    """Hold a file beside the path for `upload_put` to fill and `write` to commit, until input ends.
+
+    It is removed when this call ends, unless it is `resumable` and the call is cut short.
+    """
+    location = confined(locate(call, request.path, write=True), request.within)
+    found = call.system.stat_or_none(location.real)
+    if found is not None:
+        with suppress(Changed), open_target(call, location.real):
+            pass  # a target that cannot be written should fail now, not after the upload
+    make_parents(call, location.real)
+    with Mutation(call, request.name) as holder, ExitStack() as stack:
+        file = partial = _open_partial(call, location, stack) if request.resumable else None
+        if file is None or not file.try_lock():
+            mode = staging_mode(
+                call, os.path.dirname(location.real), exists=bool(found), mode=request.mode
+            )
+            file = stack.enter_context(_create(holder, location, mode))
+            if partial is not None:
+                # Its holder is another copy, or a worker that has yet to learn of its link's death.
+                file.fill_from(partial)
+        call.emit(
+            {"path": file.path, "identity": identity_of(file.opened), "size": file.stat().size}
+        )
+        try:
+            while not call.input:
+                call.pause(60)
+        finally:
+            if call.input:
+                discard(call.machine, file.path)
+    return {}
+
+
+def _create(holder: Mutation, location: Location, mode: int) -> File:
+    try:
+        return holder.system.create(holder.scratch(temporary_name(location.real)), mode)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        if holder.system.stat_or_none(location.real) is None:
+            raise OSError(error.errno, error.strerror, location.path) from error
+        elsewhere = temporary_name(f"{holder.call.machine.private_subdirectory('undo')}/")
+        return holder.system.create(holder.scratch(elsewhere), 0o600)
+
+
+def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | None:
+    """The file that an earlier copy to this path left, or a new one of that name."""
+    system = call.system
+    token = sha256(os.fsencode(location.real)).hexdigest()[:16]
+    path = temporary_name(location.real, token)
+    try:
+        with suppress(FileExistsError):  # the pointer lets it expire if nobody returns
+            system.symlink(path, f"{call.machine.private_subdirectory('partial')}/{token}")
+        with suppress(FileExistsError):
+            system.create(path, 0o600).close()
+        found = system.stat(path, follow=False)
+        # Its name can be guessed, so somebody else may have put it there.
+        if (found.uid, found.links, found.mode & 0o077) != (system.uid, 1, 0):
+            return None
+        file = stack.enter_context(system.open(path, write=True))
+    except PermissionError:
+        return None
+    if identity_of(file.opened) != identity_of(found):
+        return None
+    Draft(b"", mtime_ns=time.time_ns()).stamp(file)  # or it could expire while it is in use
+    return file
+
+
+@implements(lambda: operations.UPLOAD_PUT)
+def upload_put(call: Call, request: operations.Put) -> operations.NoResult:
+    upload = request.upload
+    with call.system.open(upload.path, write=True) as file:
+        if identity_of(file.opened) != upload.identity:
+            raise FarhandError("io_error", f"{file.path} was replaced during the upload")
+        if request.crc is None:
+            file.truncate(upload.size)
+        else:
+            file.write(upload.size, intact(request.data, request.crc))
+            file.start_sync(upload.size, len(request.data))
+    return {}
+
+
+def intact(data: bytes, crc: int) -> bytes:
+    if crc32(data) != crc:
+        raise FarhandError("io_error", "data was damaged on its way; nothing was written")
+    return data
