@@ -286,6 +286,7 @@ class Simulation:
         self.host = self.new_host(self.server)
         self._caller = Caller(core, 0o022)
         core.pool.host = self._only_host
+        core.pool.ssh_settings = lambda host: None
 
     async def _only_host(self, name, context):
         return self.host

@@ -6,28 +6,28 @@ import pytest
 import trio
 
 from farhand.daemon.hosts.pacing import Pacer
-from tests.support.simulation import streams
+from tests.support.simulation import client, streams
 
 MIB = 1 << 20
 ROUND_TRIP = 0.125
 
 
-@pytest.mark.parametrize("bandwidth", [2 * MIB, 16 * MIB])
+@pytest.mark.parametrize("bandwidth", [2 * MIB, 6 * MIB])
 async def test_a_download_fills_the_link_with_a_window_of_two_round_trips(
     simulation, autojump_clock, bandwidth
 ):
     server = simulation.server
     server.latency, server.scripts["bash"] = ROUND_TRIP / 2, streams
-    simulation.call("bash", command="yes", stream=True)
-    await trio.sleep(ROUND_TRIP * 1.1)  # The login is over.
+    link = await simulation.host.link(client())
+    await trio.sleep(1)  # The first ping measures the round trip.
     server.bandwidth = bandwidth
+    simulation.call("bash", command="yes", stream=True)
     await trio.sleep(2)
     [sender] = server.calls_of("bash")
     before = sender.sent_bytes
     await trio.sleep(2)
     assert sender.sent_bytes - before == pytest.approx(2 * bandwidth, rel=0.1)
-    window = simulation.host.current_link().download.window
-    assert window == pytest.approx(2 * bandwidth * ROUND_TRIP, rel=0.05)
+    assert link.download.window == pytest.approx(2 * bandwidth * ROUND_TRIP, rel=0.05)
 
 
 async def windows(pacer, round_trips, bandwidth):

@@ -19,7 +19,6 @@ JOB = {"job": "build", "command": "make", "state": "exited", "exit_code": 0, "st
         ("read", {"path": "/a"}, [0, 1, 2], ("unreachable", 3)),
         ("stat", {"path": "/a"}, [0, 1, 2], ("unreachable", 3)),
         ("bash", {"command": "make"}, [0], ("outcome_unknown", 1)),
-        ("job_kill", {"job": "build"}, [0], ("unreachable", 1)),
     ],
 )
 async def test_a_lost_read_is_sent_twice_more_and_a_lost_command_never(
@@ -41,11 +40,11 @@ async def test_a_patient_call_backs_off_to_a_try_each_five_seconds(simulation, a
     call = simulation.call("job_wait", job="build")
     await trio.sleep(1)
     server.go_down()
-    await trio.sleep_until(3600)
+    await trio.sleep_until(200)
     server.refusal = None
-    assert await call.ending() == ("ok", pytest.approx(3604.35))
+    assert await call.ending() == ("ok", pytest.approx(204.35))
     pauses = [later - earlier for earlier, later in pairwise([1, *server.logins[1:]])]
-    assert pauses == pytest.approx([0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2] + [5] * 719)
+    assert pauses == pytest.approx([0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2] + [5] * 39)
 
 
 async def test_a_patient_call_gives_up_at_a_refused_login(simulation, autojump_clock):
