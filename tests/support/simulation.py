@@ -267,7 +267,7 @@ class Pending:
         self._ended.set()
 
     async def outcome(self):
-        with trio.fail_after(86_400):  # Keepalives would keep a stuck test running for ever.
+        with trio.fail_after(2000):  # Keepalives would keep a stuck test running for ever.
             await self._ended.wait()
         return self._outcome
 
