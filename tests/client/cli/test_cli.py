@@ -206,3 +206,23 @@ def test_a_closed_stdin_is_an_error_and_not_an_empty_file(shared_sandbox, line):
     assert done.returncode != 0
     assert done.stderr.startswith(b"farhand: ")
     assert (shared_sandbox.home / "kept").read_text() == "text"
+
+
+def test_help_lists_every_command_once_and_the_seven_tools_first(sandbox):
+    table = sandbox.run("--help", check=True).stdout.decode().split("Commands:\n")[1]
+    listed = [row.split()[0] for row in table.split("\n\n")[0].splitlines()]
+    assert listed[:7] == ["bash", "read", "write", "edit", "find", "grep", "ls"]
+    assert sorted(listed) == NAMES
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        "edit [OPTIONS] --old TEXT --new TEXT [HOST:]PATH",
+        "daemon [--start | --stop | --detach]",
+        "setup nvim [--undo]",
+    ],
+)
+def test_a_usage_line_shows_which_options_are_needed_or_allowed(sandbox, usage):
+    shown = sandbox.run(usage.split()[0], "--help", check=True).stdout.decode()
+    assert f" farhand {usage}\n" in shown

@@ -58,10 +58,17 @@ class Usage:
     """One way to call a command. `run` gets the `Arguments`, then each operand that was given.
 
     `action` is the first word, for a command with several usages, such as `job start`.
+    `options` is how the usage line shows them.
     """
 
-    def __init__(self, run: Callable[..., int], *operands: Operand, action: str = "") -> None:
-        self.run, self.operands, self.action = run, operands, action
+    def __init__(
+        self,
+        run: Callable[..., int],
+        *operands: Operand,
+        action: str = "",
+        options: str = "[OPTIONS]",
+    ) -> None:
+        self.run, self.operands, self.action, self.options = run, operands, action, options
 
     def operand_at(self, position: int) -> Operand | None:
         for index, operand in enumerate(self.operands):

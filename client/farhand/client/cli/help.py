@@ -7,6 +7,12 @@ from collections.abc import Sequence
 from farhand.client.cli import output, registry
 from farhand.client.cli.command import Command, Kind, Operand, Usage
 
+# Commands are listed in this order, and any others after them.
+_ORDER = (
+    *("bash", "read", "write", "edit", "find", "grep", "ls", "stat", "mkdir", "remove", "rename"),
+    *("cp", "open", "job", "login", "disconnect", "status", "hosts", "fences", "doctor", "log"),
+    *("policy", "seal", "mcp", "setup", "completion", "daemon"),
+)
 _EXAMPLES = (
     "farhand grep -C 2 worker_processes web1:/etc/nginx",
     "farhand edit web1:app/config.py --old 'DEBUG = True' --new 'DEBUG = False'",
@@ -30,7 +36,7 @@ def _operand(operand: Operand) -> str:
 
 
 def _usage_line(name: str, usage: Usage) -> str:
-    words = ("farhand", name, usage.action, "[OPTIONS]", *map(_operand, usage.operands))
+    words = ("farhand", name, usage.action, usage.options, *map(_operand, usage.operands))
     return " ".join(filter(None, words))
 
 
@@ -59,11 +65,12 @@ def overview(argv: list[str]) -> int:
         hint = f"Did you mean `farhand {near[0]}`?" if near else "Try `farhand --help`."
         output.complain(f"{argv[0]!r} is not a command; options go after the command. {hint}")
         return 2
+    names = dict.fromkeys([*_ORDER, *registry.NAMES])
     sections = (
         "Usage: farhand COMMAND [OPTIONS] [ARGUMENTS]",
         "Files and commands on any host that ssh reaches, through one daemon.\n"
         "Name a host as in scp, HOST:PATH, or with -H HOST. The default host is `local`.",
-        f"Commands:\n{_table([(name, registry.load(name).summary) for name in registry.NAMES])}",
+        f"Commands:\n{_table([(name, registry.load(name).summary) for name in names])}",
         _examples(_EXAMPLES),
         "`farhand COMMAND --help` says more. `farhand --version` gives the version.",
     )

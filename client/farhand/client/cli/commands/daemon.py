@@ -59,7 +59,7 @@ def _run(arguments: Arguments) -> int:
 
 
 COMMAND = Command(
-    Usage(_run),
+    Usage(_run, options="[--start | --stop | --detach]"),
     summary="Run the daemon in the foreground",
     details="There is seldom a need to: any other command starts it.",
     options=(

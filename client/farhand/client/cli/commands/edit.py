@@ -35,7 +35,7 @@ def _run(arguments: Arguments, target: str) -> int:
 
 
 COMMAND = Command(
-    Usage(_run, PATH),
+    Usage(_run, PATH, options="[OPTIONS] --old TEXT --new TEXT"),
     summary="Replace text in a file, and print the diff",
     details="Give --old and --new in pairs. Each old text must occur exactly once. "
     "All pairs are applied, or none.",

@@ -40,10 +40,10 @@ def _mcp_entry(arguments: Arguments) -> Fields:
 
 
 COMMAND = Command(
-    Usage(partial(_set_up, "systemd", systemd.set_up), action="systemd"),
+    Usage(partial(_set_up, "systemd", systemd.set_up), action="systemd", options="[--undo]"),
     Usage(_set_up_mcp, Operand("AGENT", choices=agents.AGENTS, optional=True), action="mcp"),
-    Usage(partial(_set_up, "pi", plugins.set_up_pi), action="pi"),
-    Usage(partial(_set_up, "nvim", plugins.set_up_nvim), action="nvim"),
+    Usage(partial(_set_up, "pi", plugins.set_up_pi), action="pi", options="[--undo]"),
+    Usage(partial(_set_up, "nvim", plugins.set_up_nvim), action="nvim", options="[--undo]"),
     summary="Install the service, or connect an agent or editor",
     details="With no agent named, `setup mcp` prints the entry and changes nothing.",
     options=(Option("--undo", "remove what was installed"), *mcp.OPTIONS),
