@@ -2,6 +2,7 @@
 
 import _socket
 import os
+import select
 from collections.abc import Callable, Mapping
 
 from farhand.client.daemon_socket import connect
@@ -153,8 +154,6 @@ class Connection:
                     in_flight.discard(message[1])
 
     def _input_is_first(self, input_fd: int) -> bool:
-        import select
-
         assert self._socket is not None
         daemon = self._socket.fileno()
         return daemon not in select.select([daemon, input_fd], [], [])[0]

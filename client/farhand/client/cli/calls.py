@@ -1,36 +1,23 @@
 """Making a command's call, on one host or many, and handing the answer to its printer."""
 
-import os
 from collections.abc import Callable
 
 from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
+from farhand.client.cli.many_hosts import call_each
 from farhand.client.cli.printers import JsonPrinter, Printer
+from farhand.client.cli.prompts import ask, has_terminal
 from farhand.client.connection import Connection, Fields, hello_params
 from farhand.protocol.errors import FarhandError
-
-
-def _ask(prompt: Fields) -> str | None:
-    from farhand.client.cli.prompts import ask
-
-    return ask(prompt)
-
-
-def _has_terminal() -> bool:
-    try:
-        os.close(os.open("/dev/tty", os.O_RDWR))
-    except OSError:
-        return False
-    return True
 
 
 def open_connection(
     arguments: Arguments, *, prompts: bool = True, client: str | None = None
 ) -> Connection:
     settings = {"connect_timeout": arguments.text("connect-timeout")}
-    prompts = prompts and _has_terminal()
+    prompts = prompts and has_terminal()
     hello = hello_params("cli", client=client, prompts=prompts, settings=settings)
-    return Connection(hello, on_prompt=_ask)
+    return Connection(hello, on_prompt=ask)
 
 
 def common_params(arguments: Arguments) -> Fields:
@@ -54,13 +41,10 @@ def call(
     host = chosen_host(arguments, host)
     params = common_params(arguments) | params
     connection = open_connection(arguments)
+    new_printer = (lambda: JsonPrinter(make_printer())) if arguments.flag("json") else make_printer
     if names_many_hosts(host):
-        from farhand.client.cli.many_hosts import call_each
-
-        return call_each(
-            connection, str(host), method, params, make_printer, arguments.flag("json")
-        )
-    printer = JsonPrinter(make_printer()) if arguments.flag("json") else make_printer()
+        return call_each(connection, str(host), method, params, new_printer)
+    printer = new_printer()
     params["to_host" if method == "copy" else "host"] = host
     try:
         result = connection.call(method, params, printer.data, input_fd)

@@ -9,6 +9,7 @@ from farhand.client.cli.arguments import Arguments, chosen_host, names_many_host
 from farhand.client.cli.command import Command, Kind, UsageError
 from farhand.client.connection import Connection, hello_params
 from farhand.protocol.errors import FarhandError
+from farhand.protocol.rows import listed_name
 
 Candidates = dict[str, str]  # whole words, each with a description or ""
 _HOST_SECONDS = 2.5
@@ -93,11 +94,10 @@ class _Names:
         cwd = None if cwd == _CURSOR else cwd
         paths = []
         for entry in self._on_host(host, "ls", "entries", path=parent or ".", cwd=cwd, stream=True):
-            name = entry["name"]
-            is_directory = "directory" in (entry["type"], entry.get("target_type"))
+            name = listed_name(entry)
             shown = name.startswith(start) and (start or not name.startswith("."))
-            if shown and (is_directory or not directories):
-                paths.append(parent + name + "/" * is_directory)
+            if shown and (name.endswith("/") or not directories):
+                paths.append(parent + name)
         return paths
 
     def _on_host(self, host: str | None, method: str, field: str, **params: object) -> list[Any]:

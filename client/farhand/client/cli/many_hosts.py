@@ -30,11 +30,10 @@ class _Labelled:
 
 
 class _Hosts:
-    def __init__(self, make_printer: Callable[[], Printer], as_json: bool) -> None:
+    def __init__(self, make_printer: Callable[[], Printer]) -> None:
         self.statuses: list[int] = []
         self.reasons: dict[str, str] = {}
         self._make_printer = make_printer
-        self._as_json = as_json
         self._printers: dict[str, Printer] = {}
         self._writers: dict[str, tuple[_Labelled, _Labelled]] = {}
 
@@ -50,13 +49,9 @@ class _Hosts:
 
     def _add(self, host: str, width: int) -> None:
         label = f"{host}:".ljust(width + 2)
-        printer = self._printers[host] = (
-            JsonPrinter(self._make_printer()) if self._as_json else self._make_printer()
-        )
-        out, err = (
-            _Labelled(output.paint(label, output.CYAN), output.STDOUT),
-            _Labelled(label, output.STDERR),
-        )
+        printer = self._printers[host] = self._make_printer()
+        out = _Labelled(output.paint(label, output.CYAN), output.STDOUT)
+        err = _Labelled(label, output.STDERR)
         printer.out, printer.err, self._writers[host] = out.write, err.write, (out, err)
 
     def _finish(self, host: str, result: Fields | None, error: Fields | None) -> None:
@@ -81,10 +76,9 @@ def call_each(
     method: str,
     params: Fields,
     make_printer: Callable[[], Printer],
-    as_json: bool,
 ) -> int:
     """255 if a host gave an error; 1 if a command failed on one, or grep found nothing on any."""
-    shown = _Hosts(make_printer, as_json)
+    shown = _Hosts(make_printer)
     result = connection.call(
         "each", {"hosts": hosts, "method": method, "params": params}, shown.receive
     )

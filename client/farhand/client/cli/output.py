@@ -1,6 +1,7 @@
 """Writing to the terminal, where text from a host must never act as an escape sequence."""
 
 import os
+import select
 import time
 from collections.abc import Sequence
 
@@ -25,8 +26,6 @@ def write(data: bytes | str, fd: int = STDOUT) -> None:
         try:
             rest = rest[os.write(fd, rest) :]
         except BlockingIOError:  # the parent shares a non-blocking pipe with us
-            import select
-
             select.select([], [fd], [])
 
 

@@ -2,12 +2,17 @@
 
 import os
 import termios
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import BinaryIO
 
 from farhand.client.cli import output
 from farhand.client.connection import Fields
+
+
+def has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return False
+    return True
 
 
 def ask(prompt: Fields) -> str | None:
@@ -18,20 +23,16 @@ def ask(prompt: Fields) -> str | None:
         if prompt["prompt"] is None:
             terminal.write(text + b"\n")
             return None
-        with _echo_off(terminal) if prompt["secret"] else nullcontext():
+        # getpass would hide a secret too, but it fails on one that is not in the locale's encoding.
+        usual = termios.tcgetattr(terminal)
+        if prompt["secret"]:
+            quiet = [*usual[:3], usual[3] & ~termios.ECHO, *usual[4:]]
+            termios.tcsetattr(terminal, termios.TCSAFLUSH, quiet)
+        try:
             terminal.write(text)
             answer = terminal.readline()
+        finally:
+            if prompt["secret"]:
+                termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
+                terminal.write(b"\n")
     return answer.decode(errors="surrogateescape").rstrip("\r\n") if answer else None
-
-
-@contextmanager
-def _echo_off(terminal: BinaryIO) -> Iterator[None]:
-    """getpass would do this, but it fails on a secret that is not in the locale's encoding."""
-    usual = termios.tcgetattr(terminal)
-    quiet = [*usual[:3], usual[3] & ~termios.ECHO, *usual[4:]]
-    termios.tcsetattr(terminal, termios.TCSAFLUSH, quiet)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
-        terminal.write(b"\n")

@@ -5,7 +5,8 @@ import json
 import os
 import stat
 import sys
-from typing import Any, Self
+from collections.abc import AsyncIterator
+from typing import Any
 
 from mcp import types
 
@@ -24,20 +25,14 @@ class _Pipes:
         self._reader = reader
         self._writer = writer
 
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> str:
-        while True:
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while not self._reader.at_eof():
             try:
-                line = await self._reader.readline()
+                if line := await self._reader.readline():
+                    yield line.decode(errors="replace")
             except ValueError:
                 await self.write(json.dumps({"jsonrpc": "2.0", "id": None, "error": _TOO_LONG}))
                 await self.write("\n")
-                continue
-            if not line:
-                raise StopAsyncIteration
-            return line.decode(errors="replace")
 
     async def write(self, text: str) -> None:
         self._writer.write(text.encode())

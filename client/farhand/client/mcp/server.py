@@ -132,9 +132,7 @@ def _invalid(problem: str, choices: Fields) -> FarhandError:
 
 def _json_safe(text: str) -> str:
     """JSON cannot carry the stray bytes of a file name."""
-    return (
-        text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="replace")
-    )
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _text(text: str, *, failed: bool = False) -> types.CallToolResult:

@@ -10,7 +10,6 @@ import { Decoder, encode, MAX_MESSAGE_BYTES } from "./msgpack.js";
 
 const [REQUEST, REPLY] = [0, 1];
 const HELLO_ID = 0;
-const START_MILLISECONDS = 60_000;
 
 export class FarhandError extends Error {
   constructor(code, message) {
@@ -80,8 +79,7 @@ export class Daemon {
   async #run(...words) {
     if (this.#closed) throw new Error("the session has ended");
     const [program, ...leading] = this.#command;
-    const options = { timeout: START_MILLISECONDS };
-    const { stdout } = await promisify(execFile)(program, [...leading, ...words], options);
+    const { stdout } = await promisify(execFile)(program, [...leading, ...words]);
     return stdout.replace(/\n$/, "");
   }
 }

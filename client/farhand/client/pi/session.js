@@ -22,7 +22,6 @@ export class Session {
   #pi;
   #command;
   #daemon;
-  #refreshing;
 
   constructor(pi, command) {
     this.#pi = pi;
@@ -54,13 +53,10 @@ export class Session {
 
   /** Ask the daemon for the defaults. Never throws. */
   refresh() {
-    this.#refreshing ??= this.call("status", {})
-      .then(
-        ({ defaults }) => Object.assign(this, { defaults, problem: undefined }),
-        (problem) => Object.assign(this, { defaults: undefined, problem }),
-      )
-      .finally(() => (this.#refreshing = undefined));
-    return this.#refreshing;
+    return this.call("status", {}).then(
+      ({ defaults }) => Object.assign(this, { defaults, problem: undefined }),
+      (problem) => Object.assign(this, { defaults: undefined, problem }),
+    );
   }
 
   /** Calls always name their host, so that it is the one that the user and the model were told. */

@@ -3,9 +3,7 @@ import os
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Operand, Option, Usage, UsageError
-from farhand.client.cli.common import (
-    ON_HOST,
-)
+from farhand.client.cli.common import ON_HOST
 from farhand.client.cli.printers import Printer
 from farhand.client.connection import Fields
 

@@ -5,11 +5,7 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Kind, Operand, Option, Usage, UsageError
-from farhand.client.cli.common import (
-    CONNECT_TIMEOUT,
-    JSON,
-    TIMEOUT,
-)
+from farhand.client.cli.common import CONNECT_TIMEOUT, JSON, TIMEOUT
 from farhand.client.cli.printers import Printer
 from farhand.client.connection import Fields
 from farhand.protocol.errors import FarhandError

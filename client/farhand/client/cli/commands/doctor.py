@@ -9,10 +9,7 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts
 from farhand.client.cli.calls import common_params, open_connection
 from farhand.client.cli.command import Command, Kind, Option, Usage, UsageError
-from farhand.client.cli.common import (
-    ON_HOST,
-    OPTIONAL_HOST,
-)
+from farhand.client.cli.common import ON_HOST, OPTIONAL_HOST
 from farhand.client.connection import Fields
 from farhand.client.setup.systemd import JOURNAL, SERVICE, SOCKET, listens_at, unit_state
 from farhand.protocol import VERSION

@@ -1,10 +1,7 @@
 from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.command import Command, Operand, Usage
-from farhand.client.cli.common import (
-    DIRECTORY,
-    ON_HOST,
-)
+from farhand.client.cli.common import DIRECTORY, ON_HOST
 from farhand.client.cli.listings import LIMIT, NULL, ListingPrinter, call_listing
 from farhand.client.connection import Fields
 

@@ -8,29 +8,18 @@ from farhand.protocol.rows import grep_rows
 
 
 class _Matches(ListingPrinter):
-    _last = ("", 0)
+    _last: tuple[str, int] | None = None
 
     def data(self, part: Fields) -> None:
         lines, separate = [], self.arguments.flag("context")
-        last_path, last_number = self._last
-        label = None
         for path, number, mark, text in grep_rows(part["matches"]):
-            if separate and last_path and (path, number) != (last_path, last_number + 1):
+            if separate and self._last not in (None, (path, number - 1)):
                 lines.append(output.paint("--", output.CYAN) + "\n")
-            if label is None or path != last_path:
-                shown = self.path if part.get("single_file") else self.prefix + path
-                label = output.paint(output.name(shown), output.MAGENTA)
-            if output.ON_TERMINAL:
-                text = output.paint(
-                    output.sanitized(text), output.BOLD * (separate and mark == ":")
-                )
-                lines.append(
-                    f"{label}{mark}{output.paint(str(number), output.GREEN)}{mark}{text}\n"
-                )
-            else:
-                lines.append(f"{label}{mark}{number}{mark}{text}\n")
-            last_path, last_number = path, number
-        self._last = last_path, last_number
+            self._last = path, number
+            shown = self.path if part.get("single_file") else self.prefix + path
+            label = output.paint(output.name(shown), output.MAGENTA)
+            text = output.paint(output.content(text), output.BOLD * (separate and mark == ":"))
+            lines.append(f"{label}{mark}{output.paint(str(number), output.GREEN)}{mark}{text}\n")
         self.out("".join(lines))
 
     def status(self, result: Fields) -> int:

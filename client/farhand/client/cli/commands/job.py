@@ -6,10 +6,7 @@ from farhand.client.cli.arguments import Arguments, chosen_host, names_many_host
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Kind, Operand, Option, Usage
 from farhand.client.cli.commands import bash
-from farhand.client.cli.common import (
-    ON_HOST,
-    OPTIONAL_HOST,
-)
+from farhand.client.cli.common import ON_HOST, OPTIONAL_HOST
 from farhand.client.cli.printers import BytesPrinter, Printer
 from farhand.client.connection import DaemonLost, Fields
 from farhand.protocol.errors import FarhandError

@@ -5,9 +5,7 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.calls import open_connection
 from farhand.client.cli.command import Command, Kind, Option, Usage, UsageError
-from farhand.client.cli.common import (
-    JSON,
-)
+from farhand.client.cli.common import JSON
 from farhand.client.connection import Fields
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}

@@ -3,10 +3,7 @@ import stat
 from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.command import Command, Option, Usage
-from farhand.client.cli.common import (
-    DIRECTORY,
-    ON_HOST,
-)
+from farhand.client.cli.common import DIRECTORY, ON_HOST
 from farhand.client.cli.listings import LIMIT, NULL, ListingPrinter, call_listing
 from farhand.client.connection import Fields
 from farhand.protocol.rows import listed_name

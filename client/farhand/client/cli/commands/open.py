@@ -9,11 +9,7 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
 from farhand.client.cli.calls import common_params, open_connection
 from farhand.client.cli.command import Command, Usage, UsageError
-from farhand.client.cli.common import (
-    JSON,
-    ON_HOST,
-    PATH,
-)
+from farhand.client.cli.common import JSON, ON_HOST, PATH
 from farhand.client.cli.local_copy import LocalCopy
 from farhand.client.connection import Connection
 from farhand.protocol.errors import FarhandError
@@ -72,10 +68,6 @@ def _advice(copy: LocalCopy) -> str:
     )
 
 
-def _interrupt(*_: object) -> None:
-    raise KeyboardInterrupt
-
-
 def _run_editor(copy: LocalCopy, background: Connection) -> int:
     """The editor owns the terminal meanwhile, so Ctrl-C is ignored and nothing may prompt."""
     # An empty handler is used because the editor would inherit SIG_IGN.
@@ -112,7 +104,7 @@ def _run(arguments: Arguments, target: str) -> int:
     background = open_connection(arguments, client=client, prompts=False)
     copy = LocalCopy(connection, common_params(arguments) | {"host": host, "path": path})
     for ending in signal.SIGTERM, signal.SIGHUP:
-        signal.signal(ending, _interrupt)
+        signal.signal(ending, signal.default_int_handler)
     try:
         status = _edit(copy, connection, background)
     except FarhandError as error:

@@ -4,9 +4,7 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.calls import call_on_path
 from farhand.client.cli.command import Command, Kind, Operand, Option, Usage
-from farhand.client.cli.common import (
-    ON_HOST,
-)
+from farhand.client.cli.common import ON_HOST
 from farhand.client.cli.printers import Printer
 from farhand.client.connection import Fields
 

@@ -1,10 +1,7 @@
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Usage
-from farhand.client.cli.common import (
-    ON_HOST,
-    PATH,
-)
+from farhand.client.cli.common import ON_HOST, PATH
 from farhand.client.cli.writes import WRITE_OPTIONS, content_params, write_params
 
 

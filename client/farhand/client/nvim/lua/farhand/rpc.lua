@@ -3,7 +3,6 @@ local ui = require("farhand.ui")
 local uv = vim.uv or vim.loop
 
 local REQUEST, REPLY = 0, 1
-local START_MS = 20000
 local CLIENT = ("nvim-%d-%.0f"):format(uv.os_getpid(), uv.hrtime())
 
 local Connection = {}
@@ -32,7 +31,6 @@ local function run(command, done)
     on_stdout = keep,
     on_stderr = keep,
     on_exit = function(_, status)
-      output.ended = true
       if status == 0 then
         return done(nil, output.stdout or "")
       end
@@ -40,17 +38,13 @@ local function run(command, done)
     end,
   })
   if not started or job <= 0 then
-    return done(failure("config", ("cannot run %s; run `farhand setup nvim`"):format(command[1])))
+    done(failure("config", ("cannot run %s; run `farhand setup nvim`"):format(command[1])))
   end
-  vim.defer_fn(function()
-    if not output.ended then
-      vim.fn.jobstop(job)
-    end
-  end, START_MS)
 end
 
--- The command starts the daemon if need be, and knows the rules for where its socket is. The plugin
--- is part of the same installation, so it has that version. Calls `done(problem, path, version)`.
+-- The command starts the daemon if need be, gives up on one that is stuck, and knows the rules for
+-- where its socket is. The plugin is part of the same installation, so it has that version.
+-- Calls `done(problem, path, version)`.
 local function find_socket(done)
   run(M.command("--version"), function(failed, banner)
     if failed then
