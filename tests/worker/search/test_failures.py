@@ -114,6 +114,17 @@ def test_a_search_that_reaches_its_limit_leaves_no_process(native_host, tmp_path
     assert (result["count"], children()) == (1, before)
 
 
+def test_files_beyond_the_limit_are_not_matched(hosts, tmp_path):
+    plant(tmp_path, {"early": "a\na\n", "endless": "a" * 99 + "b"})
+    assert hosts["python"].files(tmp_path, "^(a+)+$", limit=1, timeout=20) == ["early"]
+
+
+def test_no_file_is_lost_between_requests_to_the_child(hosts, tmp_path):
+    hits = [f"{n:03}" for n in (0, 1, 65, 127, 128, 193, 399)]
+    plant(tmp_path, {f"{n:03}": "hat" for n in range(400)} | dict.fromkeys(hits, "hit"))
+    assert hosts["python"].files(tmp_path, "h[i-k]t") == hits
+
+
 def test_a_killed_child_is_reported(hosts, tmp_path):
     plant(tmp_path, {"f": "a" * 99 + "b"})
     call, before = make_call(tmp_path, machine=hosts["python"].machine, timeout=20), children()

@@ -49,15 +49,15 @@ class Call:
         self.context = context
         self.guard = Guard(machine, rules, self._ask_about_seal)
         self.input: deque[bytes] = deque()  # an empty item marks the end
-        self.on_news: Callable[[], None] | None = None  # run on input and on cancellation
+        self.on_wake: Callable[[], None] = lambda: None  # for a tool that waits outside `pause`
         self.files: list[messages.FileKey] = []  # those that the call turned out to concern
         self._send = send
         self._deadline = None if context.timeout is None else time.monotonic() + context.timeout
-        self._credit = credit
+        # Each counter has one thread that writes it, so neither needs a lock.
+        self._granted_bytes, self._sent_bytes = credit, 0
         self._seal_refusals: list[str | None] = []
         self._cancelled = False
-        self._news = threading.Lock()  # used as a semaphore: locked means nothing new
-        self._news.acquire()
+        self._woken = threading.Event()
 
     def check(self) -> None:
         if self._cancelled:
@@ -72,17 +72,18 @@ class Call:
         return max(0.0, min(at_most, self._deadline - time.monotonic()))
 
     def pause(self, seconds: float) -> None:
-        """Sleep until there is news, for `seconds` at most."""
+        """Sleep for `seconds`, or until `wake`. The caller then checks what it was waiting for."""
         self.check()
-        self._news.acquire(timeout=self.remaining(seconds))
+        self._woken.wait(self.remaining(seconds))
+        self._woken.clear()
         self.check()
 
     def emit(self, part: AnyPart) -> None:
         """Send part of a streamed result, of a megabyte or so at most. Waits for a slow reader."""
-        while self._credit <= 0:
+        while self._sent_bytes >= self._granted_bytes:
             self.pause(60)
         self.check()
-        self._add_credit(-self._send({"kind": "part", "part": part}))
+        self._sent_bytes += self._send({"kind": "part", "part": part})
 
     def acknowledge_input(self, size: int) -> None:
         self._send({"kind": "used", "size": size})
@@ -93,29 +94,21 @@ class Call:
             self.pause(60)
         return self._seal_refusals.pop()
 
-    def _add_credit(self, size: int) -> None:
-        with self.machine.lock:
-            self._credit += size
-
     def receive(self, message: messages.ToCall) -> None:
         if message.kind == "input":
             self.input.append(message.data)
         elif message.kind == "credit":
-            self._add_credit(message.size)
+            self._granted_bytes += message.size
         elif message.kind == "verdict":
             self._seal_refusals.append(message.refusal)
         else:
             self._cancelled = True
-        self.notify()
+        self.wake()
 
     def cancel(self) -> None:
         self._cancelled = True
-        self.notify()
+        self.wake()
 
-    def notify(self) -> None:
-        with self.machine.lock:
-            if self._news.locked():
-                self._news.release()
-        listener = self.on_news
-        if listener is not None:
-            listener()
+    def wake(self) -> None:
+        self._woken.set()
+        self.on_wake()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterator
+import re
 from typing import NamedTuple
+from unicodedata import normalize
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.files import absolute, is_within
@@ -90,37 +91,25 @@ def confined(location: Location, directory: str | None) -> Location:
 def look_up(call: Call, path: str, *, write: bool = False) -> Location:
     """Like `locate`, but a name that does not exist is also tried as it may have been meant."""
     location = locate(call, path, write=write)
-    plain = path.isascii() and "'" not in path and "M." not in path.upper()
-    if (plain and not path.startswith("@")) or call.system.stat_or_none(
-        location.path, follow=False
-    ):
+    spellings = _other_spellings(path)
+    if not spellings or call.system.stat_or_none(location.path, follow=False):
         return location
-    for spelling in _spellings(path):
+    for spelling in spellings:
         other = locate(call, spelling, write=write)
         if call.system.stat_or_none(other.path, follow=False):
             return other
     return location
 
 
-def _spellings(path: str) -> Iterator[str]:
-    """What macOS calls a screenshot, what a chat box does to spaces, and `@file` mentions."""
-    import re
-    from unicodedata import normalize
-
-    seen = {path, ""}
+def _other_spellings(path: str) -> list[str]:
+    """Allow for `@file` mentions, typographic spaces, and the characters in macOS's file names."""
+    spellings = []
     for base in (path, path[1:] if path.startswith("@") else path):
         for text in (base, base.translate(_PLAIN_SPACES)):
             decomposed = normalize("NFD", text)
-            for spelling in (
-                text,
-                re.sub(r"(?i) (?=[AP]M\.)", "\u202f", text),
-                decomposed,
-                text.replace("'", "\u2019"),
-                decomposed.replace("'", "\u2019"),
-            ):
-                if spelling not in seen:
-                    seen.add(spelling)
-                    yield spelling
+            spellings += [text, re.sub(r"(?i) (?=[AP]M\.)", "\u202f", text), decomposed]
+            spellings += [form.replace("'", "\u2019") for form in (text, decomposed)]
+    return [spelling for spelling in dict.fromkeys(spellings) if spelling not in (path, "")]
 
 
 def working_directory(call: Call) -> str:

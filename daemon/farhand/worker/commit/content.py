@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import too_large
+from farhand.worker.system.versions import snapshot
 
 from .draft import Draft
 from .mutation import Mutation, begin_mutation
@@ -63,6 +64,6 @@ def _set_kernel_file(
         code = "permission_denied" if "denied" in reason or "Read-only" in reason else "io_error"
         raise FarhandError(code, f"{real}: {reason}")
     with suppress(OSError), call.system.open(real) as again:  # the kernel spells values its own way
-        done["version"] = Target(call, real, again).version
+        done["version"] = snapshot(again)[0]
     mutation.result = draft.result(done)
     return done

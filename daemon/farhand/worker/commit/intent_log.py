@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.system.machine import Machine
+from farhand.worker.system.machine import INTENT_LOGS, Machine
 from farhand.worker.system.primitives import File
 
 _MAX_LOG_BYTES = 8 << 20
@@ -24,7 +24,7 @@ _LOCK_SECONDS = 30
 class IntentLog:
     def __init__(self, machine: Machine, name: str, *, create: bool = True) -> None:
         self.name = name
-        self.path = f"{machine.private_directory}/notes/{name}"
+        self.path = log_path(machine, name)
         try:
             if not create:
                 raise FileExistsError
@@ -58,9 +58,13 @@ class IntentLog:
         self._end += len(line)
 
 
+def log_path(machine: Machine, name: str) -> str:
+    return f"{machine.private_directory}/{INTENT_LOGS}/{name}"
+
+
 def inode_marker(machine: Machine, identity: str) -> str:
     """A link to the log of an unfinished in-place write, found by the file's inode."""
-    return f"{machine.private_directory}/notes/inode-{identity}"
+    return log_path(machine, f"inode-{identity}")
 
 
 def discard(machine: Machine, *paths: str) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from typing import ContextManager
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.paths import file_key
 from farhand.worker.contract.files import TEMPORARY_PREFIX
+from farhand.worker.system.machine import INTENT_LOGS
 from farhand.worker.system.primitives import File, HostLost
 
 from .intent_log import IntentLog, discard, wait_for_lock
@@ -42,9 +44,7 @@ class Mutation:
             try:
                 log = IntentLog(machine, self.name)
             except FileNotFoundError:
-                machine.private_subdirectory(
-                    "notes"
-                )  # somebody has cleared out the private directory
+                machine.private_subdirectory(INTENT_LOGS)  # somebody has removed it
                 log = IntentLog(machine, self.name)
             try:
                 wait_for_lock([log.file], self.call.check)
@@ -80,19 +80,15 @@ class Mutation:
     @contextmanager
     def creating(self, real: str) -> Iterator[None]:
         """Exclude other workers from a name that has no file to lock, by locking its directory."""
-        directory = self.open_directory(os.path.dirname(real))
-        try:
+        with self._open_directory(os.path.dirname(real)) as directory:
             wait_for_lock([directory] if directory else [], self.call.check)
             yield
-        finally:
-            if directory is not None:
-                directory.close()
 
-    def open_directory(self, path: str) -> File | None:
+    def _open_directory(self, path: str) -> ContextManager[File | None]:
         try:
             return self.system.open_directory(path)
         except PermissionError:
-            return None  # a drop box, which can be written to but not opened
+            return nullcontext()  # a drop box, which can be written to but not opened
 
     def __enter__(self) -> Mutation:
         return self
@@ -119,9 +115,8 @@ class Mutation:
         discard(self.call.machine, *self._scratch)
         try:
             for path in self._changed_directories:
-                directory = self.open_directory(path)
-                if directory is not None:
-                    with directory:
+                with self._open_directory(path) as directory:
+                    if directory is not None:
                         directory.sync()
         except OSError as failure:
             if failure.errno != errno.ENOENT:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import ABSENT
-from farhand.worker.system.machine import Machine
+from farhand.worker.system.machine import INTENT_LOGS, Machine
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.versions import snapshot
 
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 def conclude_abandoned(machine: Machine) -> None:
     """Conclude every log that a dead worker left open."""
-    system = machine.system
-    for name, kind in system.entries(f"{machine.private_directory}/notes"):
+    if machine.private_directory is None:
+        return
+    for name, kind in machine.system.entries(f"{machine.private_directory}/{INTENT_LOGS}"):
         if kind == "file":
             with suppress(OSError, FarhandError):
                 log = IntentLog(machine, name, create=False)
@@ -52,12 +53,10 @@ def repair(call: Call, marker: str, file: File) -> None:
 def conclude(
     machine: Machine, log: IntentLog, *, intact: bool, locked: File | None = None
 ) -> operations.Verdict:
+    """Decide and log the outcome. `intact` says that the host cannot have lost the log."""
     records = log.records()
     if records is None:
-        return {
-            "outcome": "unknown",
-            "reason": "the host had no room for the mutation's intent log",
-        }
+        return {"outcome": "unknown", "reason": "the host had no room for the intent log"}
     verdicts = [record for record in records if "outcome" in record]
     if verdicts and verdicts[-1]["outcome"] != "torn":
         verdict = cast("operations.Verdict", verdicts[-1])
@@ -86,10 +85,7 @@ def _judge(
     if not intents:
         if intact:
             return {"outcome": "undone"}
-        return {
-            "outcome": "unknown",
-            "reason": "the host has restarted, or its intent logs were removed",
-        }
+        return {"outcome": "unknown", "reason": "the host has restarted, or lost its intent logs"}
     intent, later = records[intents[-1]], records[intents[-1] + 1 :]
     steps = [record["step"] for record in later if "step" in record]
     if steps:
@@ -117,7 +113,7 @@ def _judge(
 
 
 def _judge_rename(machine: Machine, intent: dict[str, Any]) -> operations.Outcome:
-    """Only the rename takes the staged file away, unless a stranger tidied up."""
+    """A missing staged file was renamed into place, unless the target is still the old one."""
     if machine.system.stat_or_none(intent["staged"], follow=False) is not None:
         return "undone"
     try:

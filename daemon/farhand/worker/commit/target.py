@@ -14,6 +14,7 @@ from farhand.worker.system.primitives import File, identity_of, kind_of
 from farhand.worker.system.versions import snapshot
 
 from .intent_log import inode_marker, wait_for_lock
+from .recovery import repair
 
 if TYPE_CHECKING:
     from farhand.worker.contract import messages
@@ -87,13 +88,11 @@ def lock_current(call: Call, file: File) -> bool:
     found, opened = call.system.stat_or_none(file.path, follow=False), file.opened
     if found is None or (identity_of(found), found.links) != (identity_of(opened), opened.links):
         return False
-    file.opened = found  # a log that keeps growing would be different at each opening
+    file.opened = found  # updated, not reopened: a file that keeps growing would never settle
     machine = call.machine
     marker = inode_marker(machine, identity_of(file.opened))
     if machine.private_directory is None or call.system.stat_or_none(marker, follow=False) is None:
         return True
-    from .recovery import repair
-
     repair(call, marker, file)
     return False
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
-from farhand.worker.commit.intent_log import discard
+from farhand.worker.commit.intent_log import discard, log_path
 from farhand.worker.contract.limits import INTENT_LOG_SECONDS
-from farhand.worker.system.machine import Machine
+from farhand.worker.system.machine import INTENT_LOGS, Machine
 
 _DAY_SECONDS = 86400
 _JOB_SECONDS = 7 * _DAY_SECONDS
@@ -48,14 +48,11 @@ def _expire_job(machine: Machine, directory: str) -> None:
 
 def _expired_intent_logs(machine: Machine) -> list[str]:
     """All but the epoch, and the logs that keep a torn file fenced."""
-    old = [
-        p for p in _older_than(machine, "notes", INTENT_LOG_SECONDS) if not p.endswith("/.epoch")
-    ]
+    old = _older_than(machine, INTENT_LOGS, INTENT_LOG_SECONDS)
     markers = [path for path in old if "/inode-" in path]
-    needed = {
-        f"{machine.private_directory}/notes/{machine.system.readlink(marker)}" for marker in markers
-    }
-    return [path for path in old if path not in needed and path not in markers]
+    torn = [log_path(machine, machine.system.readlink(marker)) for marker in markers]
+    kept = {log_path(machine, ".epoch"), *markers, *torn}
+    return [path for path in old if path not in kept]
 
 
 def _age(mtime_ns: int) -> float:

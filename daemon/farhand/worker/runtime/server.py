@@ -5,32 +5,34 @@ from __future__ import annotations
 import os
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from threading import Lock, Thread
 from typing import TYPE_CHECKING, NoReturn, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import translate
 from farhand.worker.commit.mutation import Unsettled, WrongLocks
+from farhand.worker.commit.recovery import conclude_abandoned
 from farhand.worker.contract import framing
 from farhand.worker.policy.guard import RuleSet
 from farhand.worker.system.environment import learn_environment
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import HostLost, System
-from farhand.worker.system.threads import POOL
+
+from .expiry import remove_expired
 
 if TYPE_CHECKING:
     from farhand.worker.contract import messages
 
 _READ_BYTES = 1 << 20
-_SETTLE_SECONDS = 60
+_SHUTDOWN_SECONDS = 60
 _ALIVE_SECONDS = 2
 # The daemon pings often. This much silence means that it has gone without a word.
-_LEASE_SECONDS = 1800
+_ABANDONED_SECONDS = 1800
 _EXPIRY_SECONDS = 600
 
 
@@ -38,10 +40,10 @@ class _Server:
     def __init__(self, machine: Machine, output: int) -> None:
         self._machine = machine
         self._output = output
-        self._output_lock = threading.Lock()
+        self._output_lock = Lock()
         self._calls: dict[int, Call] = {}
         self._rule_sets = {0: RuleSet()}
-        self._heard = time.monotonic()
+        self._heard_at = time.monotonic()
 
     def send(self, call_id: int, message: messages.FromWorker) -> int:
         frame = memoryview(framing.encode(call_id, message))
@@ -54,18 +56,18 @@ class _Server:
 
     def listen(self, source: int) -> None:
         """Returns when the link ends."""
-        decoder, spoke = framing.Decoder(by_attribute=True), time.monotonic()
+        decoder, answered_at = framing.Decoder(by_attribute=True), time.monotonic()
         buffer = memoryview(bytearray(_READ_BYTES))  # a new one each time would fragment memory
         while size := os.readv(source, [buffer]):
-            frames, self._heard = decoder.feed(bytes(buffer[:size])), time.monotonic()
+            frames, self._heard_at = decoder.feed(bytes(buffer[:size])), time.monotonic()
             for call_id, fields, _ in frames:
                 self._receive(call_id, cast("messages.ToWorker", fields))
             if frames:
-                spoke = self._heard
-            elif self._heard - spoke > _ALIVE_SECONDS:
+                answered_at = self._heard_at
+            elif self._heard_at - answered_at > _ALIVE_SECONDS:
                 # The daemon's pings are stuck behind one long frame on a slow link.
-                spoke = self._heard
-                POOL.run(partial(self.send, 0, {"kind": "alive"}))
+                answered_at = self._heard_at
+                Thread(target=self.send, args=(0, {"kind": "alive"}), daemon=True).start()
 
     def _receive(self, call_id: int, message: messages.ToWorker) -> None:
         if message.kind == "start":
@@ -76,7 +78,7 @@ class _Server:
             self._rule_sets[message.rules_id] = RuleSet(message.rules)
         elif message.kind == "changed":
             for running in list(self._calls.values()):
-                running.notify()
+                running.wake()
         elif (call := self._calls.get(call_id)) is not None:
             call.receive(message)
 
@@ -84,7 +86,7 @@ class _Server:
         rules, send = self._rule_sets[start.rules_id], partial(self.send, call_id)
         call = self._calls[call_id] = Call(self._machine, rules, start.context, start.credit, send)
         try:
-            POOL.run(partial(self._run, call_id, call, start))
+            Thread(target=self._run, args=(call_id, call, start), daemon=True).start()
         except RuntimeError:
             del self._calls[call_id]
             error = FarhandError("busy", "the host allows no more threads; try again later")
@@ -108,15 +110,13 @@ class _Server:
         self._machine.elevated = settings.elevated
         if settings.local:
             os.umask(0)  # each call brings its caller's
-        POOL.run(partial(self._do_chores, login_env=settings.login_env))
+        Thread(target=self._do_chores, args=(settings.login_env,), daemon=True).start()
 
-    def _do_chores(self, *, login_env: bool) -> None:
+    def _do_chores(self, login_env: bool) -> None:
         with suppress(HostLost):
             learn_environment(self._machine, login=login_env)
             time.sleep(1)  # so that the first calls are not kept waiting
-            from .expiry import remove_expired
-
-            while time.monotonic() - self._heard < _LEASE_SECONDS:
+            while time.monotonic() - self._heard_at < _ABANDONED_SECONDS:
                 with suppress(OSError):
                     remove_expired(self._machine)
                 time.sleep(_EXPIRY_SECONDS)
@@ -124,7 +124,7 @@ class _Server:
 
     def stop(self) -> NoReturn:
         """Cancel every call, which kills commands, and let mutations reach their end."""
-        deadline = time.monotonic() + _SETTLE_SECONDS
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
         while self._calls and time.monotonic() < deadline:
             for call in list(self._calls.values()):
                 call.cancel()
@@ -156,10 +156,7 @@ def serve(system: System, *, token: str) -> NoReturn:
 
     machine = Machine(system)
     machine.open_private_directory()
-    if machine.private_directory and len(system.entries(f"{machine.private_directory}/notes")) > 1:
-        from farhand.worker.commit.recovery import conclude_abandoned
-
-        conclude_abandoned(machine)
+    conclude_abandoned(machine)
 
     server = _Server(machine, output)
     os.write(output, f"{token}-ready\n".encode())

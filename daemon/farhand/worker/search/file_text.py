@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 import os
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, takewhile
 
 from farhand.worker.calls.call import Call
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 MAX_LINE_BYTES = 64 << 20
 _READ_BYTES = 1 << 20
+codecs.lookup("utf-16")  # this imports the codec, which a forked process could not safely do
 
 
 def read_text(call: Call, path: str) -> Iterator[bytes]:
@@ -21,10 +22,14 @@ def read_text(call: Call, path: str) -> Iterator[bytes]:
 
 
 def _chunks(call: Call, path: str) -> Iterator[bytes]:
-    if not call.system.native:
+    if call.system.native:
+        yield from local_chunks(path)
+    else:
         with call.system.open(path) as file:
             yield from file.chunks()
-        return
+
+
+def local_chunks(path: str) -> Iterator[bytes]:
     # The path was seen to be a regular file. A link that has replaced it must not be followed.
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW)
     try:
@@ -46,17 +51,23 @@ def as_utf8(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield from rest
 
 
-def with_lines_ended(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Adds a newline if the last line has none. Raises OSError at a line that is too long."""
-    unended = 0
+def until_binary(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    return takewhile(lambda chunk: 0 not in chunk, chunks)
+
+
+def line_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Runs of whole lines, without the last newline. Raises OSError at a line that is too long."""
+    unended = bytearray()
     for chunk in chunks:
-        end = chunk.rfind(b"\n") + 1
-        unended = len(chunk) - end if end else unended + len(chunk)
-        if unended > MAX_LINE_BYTES:
+        ended, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            yield b"".join((unended, ended))
+            unended.clear()
+        unended += rest
+        if len(unended) > MAX_LINE_BYTES:
             raise OSError(0, f"A line is longer than {MAX_LINE_BYTES >> 20} MiB")
-        yield chunk
     if unended:
-        yield b"\n"
+        yield bytes(unended)
 
 
 def line_text(raw: bytes) -> str:

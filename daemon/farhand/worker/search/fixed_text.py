@@ -20,15 +20,10 @@ class FixedText:
         self.lowered = _shortest(lowered) > _shortest(exact)
         self.texts = [text.encode() for text in (lowered if self.lowered else exact)]
 
-    def may_match(self, data: bytes) -> bool:
-        if self.lowered:
-            data = data.lower()
-        return not self.texts or any(map(data.__contains__, self.texts))
-
-    def lines_that_may_match(self, block: bytes) -> list[bytes]:
-        """In no particular order."""
+    def lines_that_may_match(self, block: bytes) -> bytes | None:
+        """A block of them, in no particular order, or None if there are none."""
         if not self.texts:
-            return block.split(b"\n")
+            return block
         data = (block.lower() if self.lowered else block) + b"\n"
         lines = []
         for text in self.texts:
@@ -36,7 +31,7 @@ class FixedText:
             while (found := data.find(text, end)) >= 0:
                 end = data.find(b"\n", found)
                 lines.append(block[data.rfind(b"\n", 0, found) + 1 : end])
-        return lines
+        return b"\n".join(lines) if lines else None
 
 
 def _shortest(texts: list[str]) -> int:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, suppress
-from itertools import chain, groupby, islice, takewhile
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
+from itertools import chain, groupby, islice
 
 from farhand.worker.calls.call import Call
 
-from .file_text import UTF16_MARKS, as_utf8, read_text, with_lines_ended
+from .file_text import UTF16_MARKS, as_utf8, read_text, until_binary
 from .policy_filter import PolicyFilter
 from .programs import ProgramFailed, RunningProgram, batches
+from .regex_process import RegexProcess
 from .ripgrep import ripgrep_for
-from .scan_process import ScanProcess
-from .scanner import Line, Query
+from .scanner import Line, Query, scan
 from .skipped import Skipped
 
 _FIXED_TEXT_BYTES = 200
@@ -31,7 +32,6 @@ class LineSearch(ExitStack):
         self._query = query
         self._policy = policy
         self._skipped = skipped
-        self._process: ScanProcess | None = None
         self.rg = ripgrep_for(call, query, policy.root)
 
     def lines(self, paths: Iterable[str]) -> Iterator[Line]:
@@ -61,33 +61,35 @@ class LineSearch(ExitStack):
             yield from islice(self._by_python(paths, False), given, None)
 
     def _by_python(self, paths: list[str], sealed: bool) -> Iterator[Line]:
-        if not (sealed or self._call.system.native):
+        native = self._call.system.native
+        if not (sealed or native):
             paths = self._worth_fetching(paths)
-        for path in filter(self._policy.allows, paths):
+        allowed: Iterable[str] = filter(self._policy.allows, paths)
+        if native and self._query.skip_binary and not sealed:
+            # Most files have no match, and this spares sending their lines to the child.
+            allowed = self._process.matching_files(self._policy.root, list(allowed))
+        for path in allowed:
             try:
                 yield from self._scan(path, sealed)
             except OSError as error:
                 self._skipped.add(path, error.strerror or str(error))
+
+    @cached_property
+    def _process(self) -> RegexProcess:
+        return self.enter_context(closing(RegexProcess(self._call, self._query)))
 
     def _scan(self, path: str, sealed: bool) -> Iterator[Line]:
         query = self._query
         text = self._text(path, sealed)
         start = list(islice(text, 2))
         is_whole = len(start) < 2
-        if is_whole and not any(map(query.fixed_text.may_match, start)):
-            return
-        chunks: Iterable[bytes] = chain(start, text)
-        if query.skip_binary:
-            chunks = takewhile(lambda chunk: 0 not in chunk, chunks)
-        if self._process is None:
-            self._process = ScanProcess(self._call, query)
-            self.callback(self._process.close)
-        for index, line in enumerate(self._process.lines(with_lines_ended(chunks))):
+        chunks = until_binary(chain(start, text)) if query.skip_binary else chain(start, text)
+        for index, line in enumerate(scan(query, path, chunks, self._process.matching_lines)):
             # Only a file that matches is read ahead to its end, where a NUL may yet be.
             look_ahead = index == 0 and query.skip_binary and not is_whole
             if look_ahead and any(0 in chunk for chunk in self._text(path, sealed)):
                 return
-            yield (path, *line)
+            yield line
 
     def _text(self, path: str, sealed: bool) -> Iterator[bytes]:
         content = self._policy.sealed_content(path) if sealed else None

@@ -12,10 +12,10 @@ from contextlib import suppress
 
 from .primitives import System
 
+INTENT_LOGS = "notes"  # their subdirectory of the private directory
 _USUAL_DIRECTORIES = ("/usr/local/bin", "/opt/homebrew/bin")
 _HOME_DIRECTORIES = (".local/bin", ".cargo/bin", ".pi/agent/bin")
 _RUN_OUTPUT_BYTES = 4 << 20
-_EPOCH_CHARACTERS = 32
 
 
 class Machine:
@@ -25,7 +25,6 @@ class Machine:
         self.home = system.home
         self.login_directory = system.login_directory
         self.elevated = False
-        self.lock = threading.Lock()  # guards small counters; never held during I/O
         self.environment: Mapping[str, str] = system.environ  # what commands start with
         self.environment_ready = threading.Event()
         self.environment_problem: str | None = None
@@ -46,7 +45,7 @@ class Machine:
                 candidates.insert(0, f"{parent}/farhand/worker-{system.hostname.replace('/', '_')}")
         for path in candidates:
             with suppress(OSError):
-                self._claim(path)
+                self._prepare_private_directory(path)
                 self.private_directory = path
                 return
 
@@ -54,23 +53,23 @@ class Machine:
         """A token that changes whenever intent logs may have been lost, as at a restart."""
         if self.private_directory is not None:
             with suppress(FileNotFoundError):
-                token = self.system.readlink(f"{self.private_directory}/notes/.epoch")
+                token = self.system.readlink(f"{self.private_directory}/{INTENT_LOGS}/.epoch")
                 return f"{token}:{self.system.boot_id}"
         return None
 
-    def _claim(self, path: str) -> None:
+    def _prepare_private_directory(self, path: str) -> None:
         system = self.system
         system.make_directories(path, 0o700)
         found = system.stat(path, follow=False)
         if found.uid != system.uid or not stat.S_ISDIR(found.mode) or found.mode & 0o077:
             raise PermissionError(path)
-        system.make_directories(f"{path}/notes", 0o700)
-        token = os.urandom(_EPOCH_CHARACTERS // 2).hex()
-        # Tried every time, since it also shows whether the directory can still be written.
+        system.make_directories(f"{path}/{INTENT_LOGS}", 0o700)
+        token = os.urandom(16).hex()
+        # A link is made and removed to test that the directory can still be written.
         system.symlink(token, f"{path}/{token}")
         system.unlink(f"{path}/{token}")
         with suppress(FileExistsError):
-            system.symlink(token, f"{path}/notes/.epoch")
+            system.symlink(token, f"{path}/{INTENT_LOGS}/.epoch")
 
     def private_subdirectory(self, name: str) -> str:
         if self.private_directory is None:

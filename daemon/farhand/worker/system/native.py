@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from farhand.worker.contract.files import own_boot_id
 
+from .native_process import NativeProcess
 from .primitives import CHUNK_BYTES, MAX_LINKS, File, NotRegular, Process, Stat, System, kind_of
 
 if TYPE_CHECKING:
@@ -184,10 +185,7 @@ class NativeSystem(System):
 
     def entries(self, directory: str) -> list[tuple[str, results.Kind]]:
         with os.scandir(directory) as found:
-            return [
-                (entry.name, "file" if entry.is_file(follow_symlinks=False) else _kind(entry))
-                for entry in found
-            ]
+            return [(entry.name, _kind(entry)) for entry in found]
 
     def open(self, path: str, *, write: bool = False) -> File:
         # Look before opening: for some devices the open is itself an action.
@@ -238,8 +236,6 @@ class NativeSystem(System):
         merge: bool = False,
         umask: int | None = None,
     ) -> Process:
-        from .native_process import NativeProcess
-
         return NativeProcess(argv, cwd=cwd, env=env, merge=merge, umask=umask)
 
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
@@ -252,6 +248,8 @@ class NativeSystem(System):
 
 
 def _kind(entry: os.DirEntry[str]) -> results.Kind:
+    if entry.is_file(follow_symlinks=False):
+        return "file"
     if entry.is_dir(follow_symlinks=False):
         return "directory"
     return "symlink" if entry.is_symlink() else "other"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import array
 import errno
 import fcntl
 import os
 import select
 import signal
+import struct
 import subprocess
 import termios
 import threading
@@ -17,7 +17,6 @@ from contextlib import suppress
 from typing import Any
 
 from .primitives import Process
-from .threads import POOL
 
 _READ_BYTES = 1 << 18
 # How long after the command's exit its output may still arrive, as from `exec > >(tee log)`.
@@ -59,7 +58,7 @@ class NativeProcess(Process):
         self._woken, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         try:
-            POOL.run(self._await_exit)
+            threading.Thread(target=self._await_exit, daemon=True).start()
         except RuntimeError:
             self.kill()
             self._child.wait()
@@ -98,9 +97,8 @@ class NativeProcess(Process):
         """Take what the pipes hold now, and no more: a background child may never stop printing."""
         output = [b"", b""]
         for fd, (index, _) in self._open.items():
-            waiting = array.array("i", [0])
-            fcntl.ioctl(fd, termios.FIONREAD, waiting)
-            output[index] = os.read(fd, waiting[0]) if waiting[0] else b""
+            (waiting,) = struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))
+            output[index] = os.read(fd, waiting) if waiting else b""
         self._drained = True
         return output[0], output[1]
 

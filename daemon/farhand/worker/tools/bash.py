@@ -41,7 +41,7 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
     )
     output = Capture(call.machine)
     try:
-        call.on_news = process.wake
+        call.on_wake = process.wake
         feeder = _Feeder(call, process, request.stdin, more=request.input)
         status = _drive(call, process, feeder, output if request.capture else None, request)
     except BaseException as error:

@@ -1,7 +1,7 @@
-"""Runs a `Scanner` in a forked process, since a match in Python's `re` can take for ever.
+"""Runs the regex in a forked process, since a match in Python's `re` can take for ever.
 
-The two processes take turns: the parent sends a piece of a file, and the child answers with the
-lines that it found. Both are this program, so `marshal` is safe.
+The two processes take turns: the parent sends lines or paths, and the child says what matches.
+Both are this program, so `marshal` is safe.
 """
 
 from __future__ import annotations
@@ -11,19 +11,19 @@ import marshal
 import os
 import select
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from typing import BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 
-from .scanner import NumberedLine, Query, Scanner
+from .scanner import Query
 
-_PIECE_BYTES = 1 << 16  # bounds the number of lines in one answer
+_PATHS_PER_REQUEST = 64
 
 
-class ScanProcess:
+class RegexProcess:
     def __init__(self, call: Call, query: Query) -> None:
         self._call = call
         with ExitStack() as parents_ends, ExitStack() as childs_ends:
@@ -36,26 +36,29 @@ class ScanProcess:
         self._poller = select.poll()
         self._poller.register(self._answers, select.POLLIN)
 
-    def lines(self, text: Iterable[bytes]) -> Iterator[NumberedLine]:
-        """The matching lines of one file and their context. `text` must end in a newline."""
-        starts_file = True
-        for chunk in text:
-            for at in range(0, len(chunk), _PIECE_BYTES):
-                yield from self._ask(starts_file, chunk[at : at + _PIECE_BYTES])
-                starts_file = False
+    def matching_lines(self, block: bytes) -> set[bytes]:
+        return set(self._ask(block))
 
-    def _ask(self, starts_file: bool, piece: bytes) -> list[NumberedLine]:
+    def matching_files(self, root: str, paths: list[str]) -> Iterator[str]:
+        """The child reads these itself, and stops at each match since the search may end there."""
+        at = 0
+        while some := paths[at : at + _PATHS_PER_REQUEST]:
+            first = self._ask((root, some))
+            at += len(some) if first is None else some.index(first) + 1
+            if first is not None:
+                yield first
+
+    def _ask(self, request: bytes | tuple[str, list[str]]) -> Any:
         try:
-            marshal.dump((starts_file, piece), self._requests)
+            marshal.dump(request, self._requests)
             self._requests.flush()
             self._call.check()
             while not self._poller.poll(self._call.remaining(0.05) * 1000):
                 self._call.check()
-            lines: list[NumberedLine] = marshal.load(self._answers)
+            return marshal.load(self._answers)
         except (BrokenPipeError, EOFError):
             message = "the search process died, perhaps for lack of memory"
             raise FarhandError("io_error", message) from None
-        return lines
 
     def close(self) -> None:
         with suppress(BrokenPipeError), self._pipes:
@@ -75,10 +78,12 @@ def _serve(requests: BinaryIO, answers: BinaryIO, query: Query) -> NoReturn:
         _close_all_but(requests.fileno(), answers.fileno())
         _die_with_parent(answers)
         while True:
-            starts_file, piece = marshal.load(requests)
-            if starts_file:
-                scanner = Scanner(query)
-            marshal.dump(scanner.feed(piece), answers)
+            request = marshal.load(requests)
+            if isinstance(request, bytes):
+                marshal.dump(query.matching_lines(request), answers)
+            else:
+                root, paths = request
+                marshal.dump(next((p for p in paths if query.may_match(root + p)), None), answers)
             answers.flush()
     finally:
         os._exit(1)
