@@ -43,8 +43,8 @@ def translate(error: Exception) -> FarhandError:
     frame = error.__traceback__
     while frame is not None and frame.tb_next is not None:
         frame = frame.tb_next
-    location = f"{frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}" if frame else "?"
-    return FarhandError("internal", f"{type(error).__name__} in the worker at {location}")
+    where = f"{frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}" if frame else "?"
+    return FarhandError("internal", f"{type(error).__name__} in the worker at {where}")
 
 
 def attempt(action: Callable[[], T]) -> T | str:

@@ -13,7 +13,6 @@ from farhand.worker.system.primitives import File
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-
 _FULL_OUTPUT_BYTES = 64 << 20
 # Over sh the output has crossed the link once, and must cross it again to be kept.
 _FULL_OUTPUT_BYTES_OVER_SH = 4 << 20

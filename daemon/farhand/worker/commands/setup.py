@@ -15,9 +15,9 @@ class CommandSetup:
             from .path_check import check_command
 
             check_command(call, command, self.cwd)
-        machine, callers = call.machine, call.context.env
-        while callers is None and not machine.environment_ready.wait(0.05):
+        machine, callers_env = call.machine, call.context.env
+        while callers_env is None and not machine.environment_ready.wait(0.05):
             call.check()
-        inherited = machine.environment if callers is None else callers
+        inherited = machine.environment if callers_env is None else callers_env
         self.env = {**inherited, "PWD": self.cwd, **env}
         self.shell = machine.shell()

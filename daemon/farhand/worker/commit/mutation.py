@@ -23,7 +23,7 @@ class WrongLocks(Exception):
 
 
 class Unsettled(Exception):
-    """The change is neither made nor undone. The text says why."""
+    """The change is half made, and could not be undone. The text says why."""
 
 
 class Mutation:

@@ -25,7 +25,6 @@ from .target import Changed, Target, open_target
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
-
 _ATTEMPTS = 8
 # The directory takes no new file, or the target is a mount point or in a sticky directory.
 _NEEDS_IN_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)

@@ -36,7 +36,7 @@ class Target:
             self.version, self.content = _snapshot(file)
 
     def verify(self) -> None:
-        """The last look before the commit, for programs that take no lock."""
+        """Raise `Changed` if a program that takes no lock has changed the file meanwhile."""
         if self.file is not None and _snapshot(self.file)[0] != self.version:
             raise Changed
         if self._system.stat_or_none(self.real, follow=False) != (self.stat if self.file else None):

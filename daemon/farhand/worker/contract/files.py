@@ -20,7 +20,7 @@ def own_boot_id() -> str:
 
 
 def own_machine_id() -> str:
-    """What a worker on this machine gives as `machine` in its greeting."""
+    """The greeting's `machine`: the same for every account, and perhaps for containers too."""
     return own_boot_id() or os.uname().nodename
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -71,11 +72,11 @@ class Guard:
         self.refresh()
 
     def refresh(self) -> None:
-        """Look at the host anew. Until then, a path is checked and read by the same facts."""
+        """Forget what was cached. The cache lets a path's check and its read see the same seals."""
         self._fixed_index: RuleIndex | None = None
         self._seals = Seals(self._system, self._rules.seals, self._ask_about_seal)
         self._examined = LinkResolver(self._system)
-        self._looks: dict[str, int] = {}  # by directory
+        self._lookups: Counter[str] = Counter()  # by directory
 
     @property
     def _index(self) -> RuleIndex:
@@ -108,7 +109,7 @@ class Guard:
             self.check_resolved(resolved, write=write)
 
     def check_resolved(self, resolved: Resolution, *, write: bool, unlisted: bool = False) -> None:
-        """`unlisted` lets a name be read that no seal lists."""
+        """With `unlisted`, a name in a sealed directory may be read although no seal lists it."""
         # A path that enters a denied directory and leaves by `..` would reveal what is in it.
         for guarded in (each for left in resolved.left for each in self._index.over(left)):
             if guarded.rule.access == DENY:
@@ -132,13 +133,13 @@ class Guard:
         return sorted(covering, key=lambda guarded: (guarded.rule.access, guarded.rule.name))
 
     def _examine(self, real: str) -> Stat | None:
-        """Its own status. Over sh, the second look in a directory fetches all of its entries."""
+        """Like `lstat`. Over sh, the second lookup in a directory fetches all of its entries."""
         if self._system.native:
             return self._system.stat_each([real])[0]
         directory, paths = os.path.dirname(real), [real]
         if real not in self._examined.seen:
-            self._looks[directory] = self._looks.get(directory, 0) + 1
-            if self._looks[directory] == 2:
+            self._lookups[directory] += 1
+            if self._lookups[directory] == 2:
                 with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                     paths += [
                         os.path.join(directory, n) for n, _ in self._system.entries(directory)

@@ -71,7 +71,7 @@ class RuleIndex:
         ]
 
     def _same(self, one: str, other: str) -> bool:
-        """If neither exists there is no telling, and they count as one."""
+        """Whether two spellings name one file. If neither exists, they are taken to."""
         if one == other:
             return True
         first, second = self._system.stat_each([one, other])

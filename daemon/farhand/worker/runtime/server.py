@@ -163,7 +163,7 @@ def serve(system: System, *, token: str) -> NoReturn:
     greeting: messages.Greeting = {
         "home": system.home,
         "login_directory": system.login_directory,
-        "machine": system.machine_id,
+        "machine": system.boot_id or system.hostname,
         "epoch": machine.current_epoch(),
         "description": system.description,
         "native": system.native,

@@ -14,7 +14,6 @@ from .ranges import POSIX_CLASSES, Ranges, class_body, spelled
 
 Segment = List[str]
 
-
 MAX_CHARACTERS = 4096
 MAX_ALTERNATIVES = 1024
 _MAX_EXPANDED_TOKENS = 65_536

@@ -15,7 +15,6 @@ from .globs import STAR, Glob, is_literal
 
 Layer = Tuple[int, "IgnoreFile"]  # with the length of the path of its directory
 
-
 _LONGEST_USUAL_LINE = 500
 _MAX_LINES_WITH_BRACES = 16  # each can multiply into a large regex
 # Syntax that some versions of rg refuse, or read otherwise than git does.

@@ -13,7 +13,6 @@ from farhand.worker.contract.limits import MAX_BYTES
 if TYPE_CHECKING:
     from farhand.protocol import requests, results
 
-
 Row = TypeVar("Row")
 _BATCH_BYTES = 1 << 17
 _BATCH_ROWS = 2000

@@ -31,9 +31,9 @@ class PolicyFilter:
         self.sealed: tuple[str, ...] = ()  # the beginnings of sealed paths
         if self.active:
             named = call.guard.named_paths(DENY) + call.guard.named_paths(SEALED)
-            self._note_named_paths(named)
+            self._apply_named_paths(named)
 
-    def _note_named_paths(self, named: list[Guarded]) -> None:
+    def _apply_named_paths(self, named: list[Guarded]) -> None:
         beneath = set()
         for path, _, rule in named:
             relative = path[len(self.root) :] if path.startswith(self.root) else ""

@@ -7,7 +7,6 @@ from typing import List, Tuple
 
 Ranges = List[Tuple[int, int]]
 
-
 LAST = 0x10FFFF
 
 

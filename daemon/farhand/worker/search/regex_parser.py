@@ -17,7 +17,6 @@ from .ranges import LAST, POSIX_CLASSES, Ranges, complement, merged, pairs, with
 
 Node = Union["Chars", "Anchor", "Repeat", "Choice"]
 
-
 MAX_CHARACTERS = 32_768
 MAX_REPEAT = 1000
 MAX_NESTING = 50

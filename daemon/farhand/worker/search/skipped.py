@@ -10,7 +10,6 @@ from .policy_filter import PolicyFilter
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-
 MAX_SKIPPED = 20
 
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 Listing = Tuple[List[str], List[str], List[str]]  # regular files, directories, all else
 
-
 MAX_IGNORE_FILE_BYTES = 1 << 20
 _KIND_INDEX = {"file": 0, "directory": 1}
 _READ_EACH = """mark=$1 most=$2; shift 2

@@ -8,7 +8,7 @@ from .machine import Machine
 
 _PROFILE_SECONDS = 3
 # These describe the shell that was asked, not the user's set-up.
-_OF_THAT_SHELL = ("_", "PWD", "OLDPWD", "SHLVL", "PS1", "PS2", "AWKPATH", "AWKLIBPATH")
+_SHELL_VARIABLES = ("_", "PWD", "OLDPWD", "SHLVL", "PS1", "PS2", "AWKPATH", "AWKLIBPATH")
 
 
 def learn_environment(machine: Machine, *, login: bool) -> None:
@@ -44,7 +44,7 @@ def _ask_login_shell(machine: Machine) -> None:
             continue
         pairs = [item.partition("=") for item in os.fsdecode(stdout).split(mark)[1:-1]]
         if pairs:
-            machine.environment = {k: v for k, _, v in pairs if k and k not in _OF_THAT_SHELL}
+            machine.environment = {k: v for k, _, v in pairs if k and k not in _SHELL_VARIABLES}
             return
     machine.environment_problem = (
         machine.environment_problem or f"{shell} exited before its start-up files were through"

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 if TYPE_CHECKING:
     from farhand.protocol.results import Kind
 
-
 AnyFile = TypeVar("AnyFile", bound="File")
 
 CHUNK_BYTES = 1 << 20
@@ -229,11 +228,6 @@ class System(ABC):
     @abstractmethod
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         """The first executable, trying each name in all directories before the next name."""
-
-    @property
-    def machine_id(self) -> str:
-        """The same under every name and account; clones and containers may share it too."""
-        return self.boot_id or self.hostname
 
     def ping(self) -> None:  # noqa: B027 (optional)
         """Return once the machine has answered."""

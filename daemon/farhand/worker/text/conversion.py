@@ -15,7 +15,6 @@ from .endings import to_lf
 
 Change = Tuple[int, int, int, int]  # start and end in `text`, then in the source
 
-
 CHUNK_BYTES = 4096
 
 

@@ -19,7 +19,6 @@ from .lines import (
 # and its line numbers in the old and new file if it opens a hunk.
 Row = Tuple[str, bytes, int, int, int, Optional[Tuple[int, int]]]
 
-
 MAX_DIFF_BYTES = 48_000
 CONTEXT_LINES = 4
 _EXCERPT_BYTES = 400  # of each line, in a diff that is over the cap

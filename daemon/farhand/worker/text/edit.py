@@ -15,9 +15,9 @@ from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
 
 from .diff import unified_diff
 from .endings import BOM, to_lf, without_bom
-from .inputs import Edit, File
+from .inputs import Edit, EditedFile
 from .lines import common_prefix, line_number
-from .matching import locate
+from .matching import find_matches
 
 if TYPE_CHECKING:
     from farhand.protocol import requests, results
@@ -37,8 +37,8 @@ def apply_edits(
     `label` names the file in messages and in the diff. Raises `FarhandError` if any edit fails.
     """
     parsed = _parse(edits)
-    file = File(original, label, check)
-    locate(file, parsed)
+    file = EditedFile(original, label, check)
+    find_matches(file, parsed)
     edited, count = _replace_at_once(file, parsed) or _replace_each(file, parsed)
     if edited == original:
         raise FarhandError(
@@ -77,7 +77,7 @@ def _parse(edits: list[requests.Replacement]) -> list[Edit]:
     return parsed
 
 
-def _replace_at_once(file: File, edits: list[Edit]) -> tuple[bytes, int] | None:
+def _replace_at_once(file: EditedFile, edits: list[Edit]) -> tuple[bytes, int] | None:
     """Do a lone replace_all with `bytes.replace`, which handles millions of matches quickly."""
     edit, ending = edits[0], file.endings.uniform
     if len(edits) > 1 or edit.only_match or len(edit.old) > _MAX_REPLACE_NEEDLE_BYTES:
@@ -94,7 +94,7 @@ def _replace_at_once(file: File, edits: list[Edit]) -> tuple[bytes, int] | None:
     return file.original.replace(old, new), count
 
 
-def _replace_each(file: File, edits: list[Edit]) -> tuple[bytes, int]:
+def _replace_each(file: EditedFile, edits: list[Edit]) -> tuple[bytes, int]:
     """The edited file, and the number of replacements."""
     _require_size(file, sum(len(new) - (end - start) for start, end, new in _in_order(file, edits)))
     original, edited = memoryview(file.original), BytesIO()
@@ -107,7 +107,7 @@ def _replace_each(file: File, edits: list[Edit]) -> tuple[bytes, int]:
     return edited.getvalue(), count
 
 
-def _require_size(file: File, growth: int) -> None:
+def _require_size(file: EditedFile, growth: int) -> None:
     size = len(file.original) + growth
     if size > MAX_WHOLE_FILE_BYTES:
         raise FarhandError(
@@ -117,7 +117,7 @@ def _require_size(file: File, growth: int) -> None:
         )
 
 
-def _in_order(file: File, edits: list[Edit]) -> Iterator[Replacement]:
+def _in_order(file: EditedFile, edits: list[Edit]) -> Iterator[Replacement]:
     """The replacements of all the edits. Raises on reaching two that overlap."""
     reached = previous = 0
     for start, end, index, new in merge(*[_replacements(file, edit) for edit in edits]):
@@ -134,7 +134,7 @@ def _in_order(file: File, edits: list[Edit]) -> Iterator[Replacement]:
         yield max(start, file.bom_size), end, new
 
 
-def _replacements(file: File, edit: Edit) -> Iterator[tuple[int, int, int, bytes]]:
+def _replacements(file: EditedFile, edit: Edit) -> Iterator[tuple[int, int, int, bytes]]:
     matches = [edit.only_match] if edit.only_match else file.exact(edit.old, overlapping=False)
     # Usually the new text is the same at every match, and is worked out only once.
     varies = not file.endings.uniform or edit.new.startswith(BOM)

@@ -30,7 +30,7 @@ class Edit:
         return FarhandError(code, f"{self.name} {problem}", edit=self.index)
 
 
-class File:
+class EditedFile:
     """The bytes that a call edits. `label` names them in messages."""
 
     def __init__(self, original: bytes, label: str, check: Callable[[], None]) -> None:

@@ -7,7 +7,7 @@ from typing import Iterator
 
 from .endings import BOM, to_lf, without_bom
 from .folding import Folded
-from .inputs import Edit, File
+from .inputs import Edit, EditedFile
 from .lines import line_number
 from .no_match import explain_no_match
 
@@ -15,7 +15,7 @@ _MAX_COUNTED = 10_000  # occurrences, in the message about an ambiguous match
 _MAX_LISTED = 10  # line numbers in that message
 
 
-def locate(file: File, edits: list[Edit]) -> None:
+def find_matches(file: EditedFile, edits: list[Edit]) -> None:
     """Settle what each edit matches, or raise for the first that fails."""
     file.haystack.expect({to_lf(edit.old) for edit in edits})
     missed: list[Edit] = []
@@ -26,13 +26,13 @@ def locate(file: File, edits: list[Edit]) -> None:
         elif len(found) == 1:
             edit.only_match = found[0]
         elif not edit.replace_all:
-            _locate_folded(file, missed, edits)  # An earlier edit's failure is reported first.
+            _find_folded(file, missed, edits)  # An earlier edit's failure is reported first.
             problem = _ambiguity(file, file.exact(edit.old))
             raise edit.error("ambiguous_match", f"{problem}, or set replace_all.")
-    _locate_folded(file, missed, edits)
+    _find_folded(file, missed, edits)
 
 
-def _first_two_exact(file: File, edit: Edit) -> list[tuple[int, int]]:
+def _first_two_exact(file: EditedFile, edit: Edit) -> list[tuple[int, int]]:
     """If old_text starts with a BOM and is not found, the BOM is taken off the edit."""
     found = list(islice(file.exact(edit.old, overlapping=not edit.replace_all), 2))
     if not found and edit.old.startswith(BOM) and edit.old != BOM:
@@ -41,7 +41,7 @@ def _first_two_exact(file: File, edit: Edit) -> list[tuple[int, int]]:
     return found
 
 
-def _locate_folded(file: File, missed: list[Edit], edits: list[Edit]) -> None:
+def _find_folded(file: EditedFile, missed: list[Edit], edits: list[Edit]) -> None:
     if not missed:
         return
     folded = Folded(file.with_lf.text, file.check)
@@ -66,7 +66,7 @@ def _locate_folded(file: File, missed: list[Edit], edits: list[Edit]) -> None:
         edit.only_match, edit.folded = found[0], True
 
 
-def _ambiguity(file: File, ranges: Iterator[tuple[int, int]]) -> str:
+def _ambiguity(file: EditedFile, ranges: Iterator[tuple[int, int]]) -> str:
     starts = [start for start, _ in islice(ranges, _MAX_COUNTED + 1)]
     count = f"over {_MAX_COUNTED:,}" if len(starts) > _MAX_COUNTED else f"{len(starts):,}"
     lines = sorted({line_number(file.original, start) for start in starts[:_MAX_LISTED]})

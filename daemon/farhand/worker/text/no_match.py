@@ -6,7 +6,7 @@ from typing import Iterator
 
 from .endings import to_lf
 from .folding import Folded
-from .inputs import Edit, File
+from .inputs import Edit, EditedFile
 from .line_differences import describe_differences, plural
 from .lines import count_lines, line_number
 from .search import Haystack
@@ -15,7 +15,7 @@ from .similar_place import most_similar_place
 _DISTINCTIVE_BYTES = 12  # a shorter new_text could be in the file by chance
 
 
-def explain_no_match(file: File, folded: Folded, edit: Edit, edits: list[Edit]) -> str:
+def explain_no_match(file: EditedFile, folded: Folded, edit: Edit, edits: list[Edit]) -> str:
     original, check = file.original, file.check
     if not original:
         return "The file is empty."
@@ -46,7 +46,7 @@ def _is_utf16(text: bytes) -> bool:
     return more > 0.4 * len(head) and fewer < 0.05 * len(head)
 
 
-def _causes(file: File, edit: Edit, edits: list[Edit]) -> Iterator[str]:
+def _causes(file: EditedFile, edit: Edit, edits: list[Edit]) -> Iterator[str]:
     def line_of(text: bytes) -> int | None:
         return next((line_number(file.original, start) for start, _ in file.exact(text)), None)
 

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 ReadAt = Callable[[int, int], bytes]  # (offset, size); short only at the end of the file
 
-
 STREAM_PIECE_BYTES = 256_000
 MAX_COUNTED_BYTES = 64 << 20  # beyond the page, to give `total_lines`
 _FIRST_READ_BYTES = 256_000

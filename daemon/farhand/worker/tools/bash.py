@@ -14,7 +14,6 @@ from farhand.worker.system.primitives import Process
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
-
 _PROGRESS_SECONDS = 0.1
 # Linux takes at most 128 KiB in one argument, so a longer command is passed in pieces.
 _PIECE_CHARACTERS = 30_000
@@ -67,7 +66,7 @@ class _Feeder:
         self._call = call
         self._process = process
         self._pending = memoryview(stdin)
-        self._owed = 0
+        self._unacknowledged = 0
         self._open = True
         if not more:
             call.input.append(b"")
@@ -79,13 +78,13 @@ class _Feeder:
                 if not taken:
                     return
                 self._pending = self._pending[taken:]
-            if self._owed:
-                self._call.acknowledge_input(self._owed)
-                self._owed = 0
+            if self._unacknowledged:
+                self._call.acknowledge_input(self._unacknowledged)
+                self._unacknowledged = 0
             if not self._call.input:
                 return
             self._pending = memoryview(self._call.input.popleft())
-            self._owed = len(self._pending)
+            self._unacknowledged = len(self._pending)
             if not self._pending:
                 self._open = False
                 self._process.end_input()

@@ -36,7 +36,7 @@ def digests(call: Call, request: operations.Hash) -> operations.Digests:
 def _hash_block(call: Call, content: Content, offset: int) -> bytes:
     call.check()
     if not call.system.native and content.size > BLOCK_BYTES:
-        # A read would bring the block over the link, which is what its hash is there to spare.
+        # The host hashes the block, since a read would bring it over the link.
         argv = ("/bin/sh", "-c", _HASH_BLOCK, content.file.path, str(offset // BLOCK_BYTES))
         status, answer, _ = call.machine.run(argv, seconds=120, check=call.check)
         with suppress(ValueError):

@@ -20,7 +20,6 @@ from farhand.worker.search.walker import Selection, Walker
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
-
 DEFAULT_LIMIT = 1000
 
 

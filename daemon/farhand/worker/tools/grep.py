@@ -25,7 +25,6 @@ from farhand.worker.search.walker import Selection, Walker
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
-
 DEFAULT_LIMIT = 100
 MAX_LINE_CHARACTERS = 500
 CUT_MARK = "... [truncated]"

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
     from farhand.worker.contract import operations
 
-
 _POLL_SECONDS = 0.1
 _TERM_SECONDS = 2
 _LINGER_SECONDS = 0.5  # for the last output, where a background child keeps the log open

@@ -18,7 +18,6 @@ from farhand.worker.system.primitives import Stat, kind_of
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
-
 DEFAULT_LIMIT = 500
 _BATCH = 1000
 # The order of Unicode's default collation, which puts all of these before digits and letters.

@@ -35,7 +35,8 @@ def read(call: Call, request: operations.Read) -> results.ReadResult:
             raise
         except OSError as error:
             attempts -= 1
-            if error.errno != errno.ESTALE or not attempts:  # over sh or NFS: replaced meanwhile
+            # Over sh or NFS, a file that is replaced during the read gives ESTALE.
+            if error.errno != errno.ESTALE or not attempts:
                 raise
         else:
             call.files = [file_key(location.real, content.file.opened)]

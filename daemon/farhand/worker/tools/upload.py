@@ -44,7 +44,7 @@ def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
             )
             file = stack.enter_context(_create(holder, location, mode))
             if partial is not None:
-                # Its holder is another copy, or a worker that has yet to learn of its link's death.
+                # Another copy, or a worker whose link has died, has the partial file locked.
                 file.fill_from(partial)
         call.emit(
             {"path": file.path, "identity": identity_of(file.opened), "size": file.stat().size}

@@ -1,4 +1,4 @@
-"""The watch tool. It polls, which works on any filesystem, and also looks after each mutation."""
+"""The watch tool. It polls, which works on any filesystem, and is woken after each mutation."""
 
 from __future__ import annotations
 
@@ -17,10 +17,9 @@ from farhand.worker.system.versions import version_of_bytes
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
-
 _POLL_SECONDS = 0.25
 # Timestamps are coarse, so for this long after a change another can leave them as they are.
-_UNSETTLED_SECONDS = 2.5
+_TIMESTAMP_GRAIN_SECONDS = 2.5
 _MAX_EXAMINED_ENTRIES = 2000
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -33,9 +32,9 @@ def watch(call: Call, request: requests.OnPath) -> NoReturn:
         try:
             kind, version = state = observer.look()
         except (OSError, FarhandError) as error:
-            # It changed during the look, or is unreadable: an error only if it always was.
-            passing = isinstance(error, OSError) or error.code == "wrong_type"
-            if not passing or (failed and reported is None):
+            # The path may just have been changing, so only two failures at the start end the watch.
+            transient = isinstance(error, OSError) or error.code == "wrong_type"
+            if not transient or (failed and reported is None):
                 raise
             failed = True
         else:
@@ -77,7 +76,7 @@ class _Observer:
             self._seen, self._seen_at, self._settled = found, now, False
         if not self._settled:
             self._read(location, found)
-            self._settled = now - self._seen_at > _UNSETTLED_SECONDS
+            self._settled = now - self._seen_at > _TIMESTAMP_GRAIN_SECONDS
         return kind, self._of_entries(location) if kind == "directory" else self._version
 
     def _read(self, location: Location, found: Stat) -> None:
