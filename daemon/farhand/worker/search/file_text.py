@@ -55,19 +55,17 @@ def until_binary(chunks: Iterable[bytes]) -> Iterator[bytes]:
     return takewhile(lambda chunk: 0 not in chunk, chunks)
 
 
-def line_blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Runs of whole lines, without the last newline. Raises OSError at a line that is too long."""
-    unended = bytearray()
+def with_lines_ended(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Adds a newline if the last line has none. Raises OSError at a line that is too long."""
+    unended = 0
     for chunk in chunks:
-        ended, newline, rest = chunk.rpartition(b"\n")
-        if newline:
-            yield b"".join((unended, ended))
-            unended.clear()
-        unended += rest
-        if len(unended) > MAX_LINE_BYTES:
+        end = chunk.rfind(b"\n") + 1
+        unended = len(chunk) - end if end else unended + len(chunk)
+        if unended > MAX_LINE_BYTES:
             raise OSError(0, f"A line is longer than {MAX_LINE_BYTES >> 20} MiB")
+        yield chunk
     if unended:
-        yield bytes(unended)
+        yield b"\n"
 
 
 def line_text(raw: bytes) -> str:

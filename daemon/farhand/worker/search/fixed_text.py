@@ -20,10 +20,10 @@ class FixedText:
         self.lowered = _shortest(lowered) > _shortest(exact)
         self.texts = [text.encode() for text in (lowered if self.lowered else exact)]
 
-    def lines_that_may_match(self, block: bytes) -> bytes | None:
-        """A block of them, in no particular order, or None if there are none."""
+    def lines_that_may_match(self, block: bytes) -> list[bytes]:
+        """In no particular order."""
         if not self.texts:
-            return block
+            return block.split(b"\n")
         data = (block.lower() if self.lowered else block) + b"\n"
         lines = []
         for text in self.texts:
@@ -31,7 +31,7 @@ class FixedText:
             while (found := data.find(text, end)) >= 0:
                 end = data.find(b"\n", found)
                 lines.append(block[data.rfind(b"\n", 0, found) + 1 : end])
-        return b"\n".join(lines) if lines else None
+        return lines
 
 
 def _shortest(texts: list[str]) -> int:

@@ -14,9 +14,9 @@ from farhand.worker.calls.call import Call
 from .file_text import UTF16_MARKS, as_utf8, read_text, until_binary
 from .policy_filter import PolicyFilter
 from .programs import ProgramFailed, RunningProgram, batches
-from .regex_process import RegexProcess
 from .ripgrep import ripgrep_for
-from .scanner import Line, Query, scan
+from .scan_process import ScanProcess
+from .scanner import Line, Query
 from .skipped import Skipped
 
 _FIXED_TEXT_BYTES = 200
@@ -75,8 +75,8 @@ class LineSearch(ExitStack):
                 self._skipped.add(path, error.strerror or str(error))
 
     @cached_property
-    def _process(self) -> RegexProcess:
-        return self.enter_context(closing(RegexProcess(self._call, self._query)))
+    def _process(self) -> ScanProcess:
+        return self.enter_context(closing(ScanProcess(self._call, self._query)))
 
     def _scan(self, path: str, sealed: bool) -> Iterator[Line]:
         query = self._query
@@ -84,12 +84,12 @@ class LineSearch(ExitStack):
         start = list(islice(text, 2))
         is_whole = len(start) < 2
         chunks = until_binary(chain(start, text)) if query.skip_binary else chain(start, text)
-        for index, line in enumerate(scan(query, path, chunks, self._process.matching_lines)):
+        for index, line in enumerate(self._process.lines(chunks)):
             # Only a file that matches is read ahead to its end, where a NUL may yet be.
             look_ahead = index == 0 and query.skip_binary and not is_whole
             if look_ahead and any(0 in chunk for chunk in self._text(path, sealed)):
                 return
-            yield line
+            yield (path, *line)
 
     def _text(self, path: str, sealed: bool) -> Iterator[bytes]:
         content = self._policy.sealed_content(path) if sealed else None

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress
 from typing import Tuple
 
 from . import regex_writer
 from .characters import python_misclassifies
-from .file_text import as_utf8, line_blocks, line_text, local_chunks, until_binary
+from .file_text import line_text
 from .fixed_text import FixedText
 from .regex_parser import Choice
 
-Line = Tuple[str, int, bool, str]  # its file, its number, whether it matches, and its text
+NumberedLine = Tuple[int, bool, str]  # its number, whether it matches, and its text
+Line = Tuple[str, int, bool, str]  # the same after the path of its file
 
 
 class Query:
@@ -29,52 +30,70 @@ class Query:
         self._concerns_words = regex_writer.concerns_words(pattern)
         self._regexes: dict[bool, re.Pattern[str]] = {}
 
-    def matching_lines(self, block: bytes) -> list[bytes]:
-        """This and `may_match` run the regex, so only a `RegexProcess` may call them."""
-        text = block.decode(errors="replace")
+    def matching_lines(self, block: bytes) -> set[bytes]:
+        lines = self.fixed_text.lines_that_may_match(block)
+        if not lines:
+            return set()
+        text = (b"\n".join(lines) if self.fixed_text.texts else block).decode(errors="replace")
         exact = self._concerns_words and python_misclassifies(text)
         if exact not in self._regexes:
             source = regex_writer.for_python(self.pattern, exact_words=exact)
             self._regexes[exact] = re.compile(source)
-        return list(
-            compress(block.split(b"\n"), map(self._regexes[exact].search, text.split("\n")))
-        )
-
-    def may_match(self, path: str) -> bool:
-        """True too for a file that cannot be read, so that its scan reports why."""
-        blocks = line_blocks(until_binary(as_utf8(local_chunks(path))))
-        candidates = map(self.fixed_text.lines_that_may_match, blocks)
-        try:
-            return any(self.matching_lines(lines) for lines in candidates if lines is not None)
-        except OSError:
-            return True
+        return set(compress(lines, map(self._regexes[exact].search, text.split("\n"))))
 
 
-def scan(
-    query: Query, path: str, text: Iterable[bytes], matching_in: Callable[[bytes], set[bytes]]
-) -> Iterator[Line]:
-    """Each matching line and line of context, once. `matching_in` applies the regex to a block."""
+class Scanner:
+    """Takes one file piece by piece, and gives each matching line and line of context once."""
 
-    def shown(number: int, raw: bytes, *, matches: bool = False) -> Line:
-        return path, number, matches, line_text(raw[: query.width])
+    def __init__(self, query: Query) -> None:
+        self._query = query
+        self._unended = bytearray()
+        self._number = 0  # of the last line that was ended
+        self._before: deque[tuple[int, bytes]] = deque(maxlen=query.context)
+        self._after_until = 0  # the number of the last line in the latest match's context
 
-    before: deque[tuple[int, bytes]] = deque(maxlen=query.context)
-    first = 1  # the number of the block's first line
-    after_until = 0  # the number of the last line in the latest match's context
-    for block in line_blocks(text):
-        candidates = query.fixed_text.lines_that_may_match(block)
-        matching = set() if candidates is None else matching_in(candidates)
-        following = first + block.count(b"\n") + 1
-        # With nothing to show, only the last lines are needed, as context for the next block.
-        lines = block.rsplit(b"\n", -1 if matching or first <= after_until else query.context)
-        for number, line in enumerate(lines, following - len(lines)):
+    def has_match(self, text: Iterable[bytes]) -> bool:
+        blocks = map(self._whole_lines, text)
+        return any(self._query.matching_lines(block) for block in blocks if block is not None)
+
+    def _whole_lines(self, piece: bytes) -> bytes | None:
+        """The lines that the piece ends, if any, without the last newline."""
+        ended, newline, rest = piece.rpartition(b"\n")
+        if not newline:
+            self._unended += piece
+            return None
+        block = b"".join((self._unended, ended))
+        self._unended = bytearray(rest)
+        return block
+
+    def feed(self, piece: bytes) -> list[NumberedLine]:
+        if (block := self._whole_lines(piece)) is None:
+            return []
+        first = self._number + 1
+        self._number += block.count(b"\n") + 1
+        query = self._query
+        matching = query.matching_lines(block)
+        if matching or first <= self._after_until:
+            return self._with_context(enumerate(block.split(b"\n"), first), matching)
+        last_lines = block.rsplit(b"\n", query.context)
+        self._before.extend(enumerate(last_lines, self._number + 1 - len(last_lines)))
+        return []
+
+    def _with_context(
+        self, lines: Iterable[tuple[int, bytes]], matching: set[bytes]
+    ) -> list[NumberedLine]:
+        shown = []
+        for number, line in lines:
             if line in matching:
-                yield from (shown(*earlier) for earlier in before)
-                yield shown(number, line, matches=True)
-                before.clear()
-                after_until = number + query.context
-            elif number <= after_until:
-                yield shown(number, line)
+                shown += [self._shown(earlier, False, raw) for earlier, raw in self._before]
+                shown.append(self._shown(number, True, line))
+                self._before.clear()
+                self._after_until = number + self._query.context
+            elif number <= self._after_until:
+                shown.append(self._shown(number, False, line))
             else:
-                before.append((number, line))
-        first = following
+                self._before.append((number, line))
+        return shown
+
+    def _shown(self, number: int, matches: bool, raw: bytes) -> NumberedLine:
+        return number, matches, line_text(raw[: self._query.width])

@@ -1,7 +1,7 @@
-"""Runs the regex in a forked process, since a match in Python's `re` can take for ever.
+"""Runs a `Scanner` in a forked process, since a match in Python's `re` can take for ever.
 
-The two processes take turns: the parent sends lines or paths, and the child says what matches.
-Both are this program, so `marshal` is safe.
+The two processes take turns. The parent sends paths and learns which is the first to match, or
+sends a piece of a file and gets the lines found in it. Both are this program, so `marshal` is safe.
 """
 
 from __future__ import annotations
@@ -11,19 +11,21 @@ import marshal
 import os
 import select
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO, NoReturn
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 
-from .scanner import Query
+from .file_text import as_utf8, local_chunks, until_binary, with_lines_ended
+from .scanner import NumberedLine, Query, Scanner
 
 _PATHS_PER_REQUEST = 64
+_PIECE_BYTES = 1 << 16  # bounds the number of lines in one answer
 
 
-class RegexProcess:
+class ScanProcess:
     def __init__(self, call: Call, query: Query) -> None:
         self._call = call
         with ExitStack() as parents_ends, ExitStack() as childs_ends:
@@ -36,21 +38,26 @@ class RegexProcess:
         self._poller = select.poll()
         self._poller.register(self._answers, select.POLLIN)
 
-    def matching_lines(self, block: bytes) -> set[bytes]:
-        return set(self._ask(block))
+    def lines(self, text: Iterable[bytes]) -> Iterator[NumberedLine]:
+        """The matching lines of one file and their context."""
+        kind = "first piece"
+        for chunk in with_lines_ended(text):
+            for at in range(0, len(chunk), _PIECE_BYTES):
+                yield from self._ask(kind, chunk[at : at + _PIECE_BYTES])
+                kind = "next piece"
 
     def matching_files(self, root: str, paths: list[str]) -> Iterator[str]:
         """The child reads these itself, and stops at each match since the search may end there."""
         at = 0
         while some := paths[at : at + _PATHS_PER_REQUEST]:
-            first = self._ask((root, some))
+            first = self._ask("paths", (root, some))
             at += len(some) if first is None else some.index(first) + 1
             if first is not None:
                 yield first
 
-    def _ask(self, request: bytes | tuple[str, list[str]]) -> Any:
+    def _ask(self, kind: str, body: bytes | tuple[str, list[str]]) -> Any:
         try:
-            marshal.dump(request, self._requests)
+            marshal.dump((kind, body), self._requests)
             self._requests.flush()
             self._call.check()
             while not self._poller.poll(self._call.remaining(0.05) * 1000):
@@ -78,15 +85,25 @@ def _serve(requests: BinaryIO, answers: BinaryIO, query: Query) -> NoReturn:
         _close_all_but(requests.fileno(), answers.fileno())
         _die_with_parent(answers)
         while True:
-            request = marshal.load(requests)
-            if isinstance(request, bytes):
-                marshal.dump(query.matching_lines(request), answers)
-            else:
-                root, paths = request
-                marshal.dump(next((p for p in paths if query.may_match(root + p)), None), answers)
+            kind, body = marshal.load(requests)
+            if kind == "first piece":
+                scanner = Scanner(query)
+            answer = _first_match(query, *body) if kind == "paths" else scanner.feed(body)
+            marshal.dump(answer, answers)
             answers.flush()
     finally:
         os._exit(1)
+
+
+def _first_match(query: Query, root: str, paths: list[str]) -> str | None:
+    for path in paths:
+        text = with_lines_ended(until_binary(as_utf8(local_chunks(root + path))))
+        try:
+            if Scanner(query).has_match(text):
+                return path
+        except OSError:
+            return path  # the parent then meets the same error, and reports it
+    return None
 
 
 def _close_all_but(*kept: int) -> None:
