@@ -85,7 +85,7 @@ def _judge(
     if not intents:
         if intact:
             return {"outcome": "undone"}
-        return {"outcome": "unknown", "reason": "the host has restarted, or lost its intent logs"}
+        return {"outcome": "unknown", "reason": "the host has restarted, or its notes were removed"}
     intent, later = records[intents[-1]], records[intents[-1] + 1 :]
     steps = [record["step"] for record in later if "step" in record]
     if steps:
