@@ -5,8 +5,9 @@ import re
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import NoReturn
 
 import structlog
 from structlog.typing import EventDict
@@ -16,17 +17,6 @@ from farhand.daemon.rotating import RotatingFile
 _JOURNAL_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 _MAX_VALUE_CHARACTERS = 1000  # the journal would split a line of over 48 KiB into two entries
 _is_plain = re.compile(r"[!#-&(-<>-~]+").fullmatch  # printable ASCII but space, quotes and =
-
-
-class _Sink:
-    def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write = write
-
-    def info(self, line: str) -> None:
-        with suppress(OSError):  # a full disk must not stop the work
-            self._write(line.encode())
-
-    warning = error = info
 
 
 def _line(event: EventDict) -> str:
@@ -43,16 +33,16 @@ def configure(path: str | None) -> None:
     """Log to the file, or else to stderr, in the journal's manner if that is where it leads."""
     stderr = os.fstat(sys.stderr.fileno())
     journal = not path and os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+    write = RotatingFile(path).append if path else partial(os.write, 2)
 
-    def render(_: object, level: str, event: EventDict) -> str:
-        if journal:
-            return f"<{_JOURNAL_PRIORITIES[level]}>{_line(event)}"
-        return f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {level} {_line(event)}"
+    def emit(_: object, level: str, event: EventDict) -> NoReturn:
+        now = time.strftime("%Y-%m-%dT%H:%M:%S%z")
+        prefix = f"<{_JOURNAL_PRIORITIES[level]}>" if journal else f"{now} {level} "
+        with suppress(OSError):  # a full disk must not stop the work
+            write(f"{prefix}{_line(event)}".encode())
+        raise structlog.DropEvent
 
-    sink = _Sink(RotatingFile(path).append if path else lambda line: os.write(2, line))
-    structlog.configure(
-        processors=[render], logger_factory=lambda *_: sink, cache_logger_on_first_use=True
-    )
+    structlog.configure(processors=[emit], cache_logger_on_first_use=True)
 
 
 def where(error: BaseException) -> str:

@@ -9,7 +9,6 @@ import signal
 import socket
 import subprocess
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
@@ -21,7 +20,8 @@ _RECEIVE_BYTES = 1 << 20
 _KEPT_ERROR_BYTES = 4096
 _MAX_ERROR_BYTES = 8 << 20
 _EXIT_SECONDS = 70  # a worker may take a minute to let its mutations settle
-# One for all sockets: a large buffer for each small message would fragment the heap without end.
+_LAST_ERRORS_SECONDS = 0.2  # how long stderr is still read after stdout has ended
+# All sockets share this buffer, as a large one for each message would fragment the heap.
 _arrivals = memoryview(bytearray(_RECEIVE_BYTES))
 
 
@@ -33,36 +33,33 @@ class Wakeup:
         self.wait = self._lot.park
 
     def ring(self) -> None:
-        if self._lot:
-            self._lot.unpark_all()
+        self._lot.unpark_all()
 
 
 class Duplex:
-    """A connected socket. What it cannot send at once goes out from a task in `tasks`."""
+    """A connected Unix socket. What it cannot send at once goes out from a task in `tasks`."""
 
     def __init__(self, connection: socket.socket, tasks: trio.Nursery) -> None:
         connection.setblocking(False)
-        if connection.family == socket.AF_UNIX:  # TCP sizes its own buffers, and better
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _RECEIVE_BYTES)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _RECEIVE_BYTES)
         self.socket = connection
-        self.backlog = 0  # bytes not yet sent
         self._tasks = tasks
-        self._unsent: deque[memoryview] = deque()
+        self._unsent = bytearray()
         self._progress = Wakeup()
+
+    @property
+    def backlog(self) -> int:
+        return len(self._unsent)
 
     def send(self, data: bytes) -> None:
         """Bytes for a peer that has gone are dropped; `receive` reports its going."""
-        if not self._unsent:
-            sent = self._send_some(data)
-            if sent == len(data):
-                return
+        if self._unsent:
+            self._unsent += data
+        elif (sent := self._send_some(data)) < len(data):
+            self._unsent += memoryview(data)[sent:]
             self._tasks.start_soon(self._flush)
-        else:
-            sent = 0
-        self._unsent.append(memoryview(data)[sent:])
-        self.backlog += len(data) - sent
 
-    def _send_some(self, data: bytes | memoryview) -> int:
+    def _send_some(self, data: bytes | bytearray) -> int:
         try:
             return self.socket.send(data)
         except BlockingIOError:
@@ -75,11 +72,7 @@ class Duplex:
             with suppress(trio.ClosedResourceError):
                 if self.socket.fileno() >= 0:
                     await trio.lowlevel.wait_writable(self.socket)
-            while self._unsent and (sent := self._send_some(self._unsent[0])):
-                self.backlog -= sent
-                self._unsent[0] = self._unsent[0][sent:]
-                if not self._unsent[0]:
-                    self._unsent.popleft()
+            del self._unsent[: self._send_some(self._unsent)]
             self._progress.ring()
 
     async def drained(self, backlog: int = 0) -> None:
@@ -211,9 +204,7 @@ class ProcessPipe(Pipe):
                 readers.start_soon(self._read_errors)
                 while data := await self._stream.receive():
                     self.receiver(data)
-                readers.cancel_scope.deadline = (
-                    trio.current_time() + 0.2
-                )  # for the rest of its stderr
+                readers.cancel_scope.relative_deadline = _LAST_ERRORS_SECONDS
         finally:
             self.close()
         with trio.move_on_after(_EXIT_SECONDS):

@@ -26,12 +26,12 @@ def _stamp(path: str) -> object:
     if not os.access(path, os.F_OK, follow_symlinks=False):  # most are missing; raising is slow
         return None
     try:
-        found = os.stat(path)
+        status = os.stat(path)
     except OSError as error:
         return error.errno
     # A second change within one tick of the clock would leave the times as they are.
-    recent = 0 <= (now := time.time_ns()) - found.st_ctime_ns < _CLOCK_TICK_NS
-    return found.st_ino, found.st_size, now if recent else found.st_ctime_ns
+    recent = 0 <= (now := time.time_ns()) - status.st_ctime_ns < _CLOCK_TICK_NS
+    return status.st_ino, status.st_size, now if recent else status.st_ctime_ns
 
 
 class TomlFile(Generic[T]):

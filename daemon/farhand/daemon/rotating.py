@@ -19,8 +19,8 @@ class RotatingFile:
 
     def append(self, line: bytes) -> None:
         if self._fd is not None:
-            found = os.fstat(self._fd)
-            if found.st_size >= _PART_BYTES or not found.st_nlink:
+            status = os.fstat(self._fd)
+            if status.st_size >= _PART_BYTES or not status.st_nlink:
                 self._rotate()
         if self._fd is None:
             os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)

@@ -47,10 +47,10 @@ def make_private_directory(path: str) -> None:
     """Create `path` with mode 0700, or make sure that nobody else can write to it."""
     try:
         os.makedirs(path, 0o700, exist_ok=True)
-        found = os.stat(path)
+        status = os.stat(path)
     except OSError as error:
         raise FarhandError("config", f"cannot create {path}: {error.strerror}") from error
-    if found.st_uid != os.getuid() or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+    if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise FarhandError(
             "config",
             f"{path} must belong to you and be writable by you alone; "

@@ -32,6 +32,8 @@ _FIRST_STAGE = (
     "print(sys.argv[1],flush=True);"
     "exec(zlib.decompress(binascii.a2b_base64(sys.stdin.buffer.readline())))"
 )
+# A worker needs these only for type checks, and they import msgspec, which a host lacks.
+_NOT_SENT = ("contract.messages", "contract.operations")
 _MAX_NOISE_BYTES = 1 << 20
 _MAX_SHELL_BACKLOG_BYTES = 128 << 20
 
@@ -39,16 +41,13 @@ _MAX_SHELL_BACKLOG_BYTES = 128 << 20
 def sources() -> dict[str, str]:
     """The worker's modules by name."""
     root = Path(worker.__file__).parent
-    found = {f"farhand{package}.__init__": "" for package in ("", ".protocol")}
-    found[errors.__name__] = Path(errors.__file__).read_text("utf-8")
+    modules = {f"farhand{package}.__init__": "" for package in ("", ".protocol")}
+    modules[errors.__name__] = Path(errors.__file__).read_text("utf-8")
     for path in sorted(root.rglob("*.py")):
         name = ".".join(path.relative_to(root).with_suffix("").parts)
-        if name not in (
-            "contract.messages",
-            "contract.operations",
-        ):  # these are only for mypy there
-            found[f"{worker.__name__}.{name}"] = path.read_text("utf-8")
-    return found
+        if name not in _NOT_SENT:
+            modules[f"{worker.__name__}.{name}"] = path.read_text("utf-8")
+    return modules
 
 
 @functools.cache
@@ -97,7 +96,7 @@ class Boot:
             return link
         except BaseException as error:
             pipe.close()
-            if isinstance(error, (LinkLost, EOFError)):
+            if isinstance(error, LinkLost):
                 raise pipe.failure() from error
             raise
 
@@ -129,7 +128,7 @@ class Boot:
             await done.wait()
         if stage is None or pipe.ended:
             pipe.errors = bytes(seen[-500:]) + b"\n" + pipe.errors
-            raise EOFError
+            raise pipe.failure()
         return stage, bytes(seen)
 
     def _drive_shell(self, shell: Pipe, early: bytes, tasks: trio.Nursery) -> Pipe:

@@ -41,7 +41,7 @@ class Lanes:
     async def _open_one(self, first: Link) -> None:
         if first.pipe.open_sibling is not None:
             boot = Boot(self._python)
-            with suppress(FarhandError, Unsuitable):  # sshd's MaxSessions, most likely
+            with suppress(FarhandError, Unsuitable):  # sshd's MaxSessions may be reached
                 pipe = await first.pipe.open_sibling(boot.argv())
                 lane = await boot.finish(pipe, self._workers.services.tasks)
                 lane.transport, lane.reason = LANE, "an extra channel for uploads"

@@ -124,7 +124,8 @@ class Login:
             if not self._contexts and self._outcome is None:
                 self._scope.cancel()
         if isinstance(self._outcome, FarhandError):
-            raise self._outcome.from_wire(self._outcome.to_wire())  # each caller adds to its own
+            # Each caller gets a copy, since it will add details to it.
+            raise self._outcome.from_wire(self._outcome.to_wire())
         return self._outcome
 
     def _cannot_ask(self, question: str) -> FarhandError:
@@ -159,7 +160,7 @@ class Login:
     async def _ask_in_turn(self, text: str, *, secret: bool) -> str | None:
         """One person's Ctrl-C passes the question to the next, if another is waiting."""
         asked: set[LoginContext] = set()
-        while context := next((v for v in self._contexts if v not in asked), None):
+        while context := next((each for each in self._contexts if each not in asked), None):
             asked.add(context)
             if context.ask and (answer := await context.ask(self.host, text, secret)) is not None:
                 return answer

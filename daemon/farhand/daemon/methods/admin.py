@@ -63,7 +63,7 @@ async def login(exchange: Exchange, request: requests.Login) -> Fields:
     route = await open_route(exchange, request)
     link = await route.link()
     if request.share:
-        route.host.privileges.share(route.context.identity)
+        route.host.privileges.share(route.login_context.identity)
     return {"transport": link.transport}
 
 

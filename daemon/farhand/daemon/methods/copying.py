@@ -9,6 +9,7 @@ import trio
 
 from farhand.daemon.hosts.link import Link, checked
 from farhand.daemon.methods.transfer import Item, Transfer, one_each
+from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.route import chosen_host, open_route
 from farhand.daemon.requests.upload import FAR_SECONDS
@@ -26,11 +27,8 @@ _NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # what no file name dec
 
 
 def _item(entry: operations.Entry) -> Item:
-    name, kind, mtime_ns = (
-        entry.get("name", ""),
-        entry.get("type", "file"),
-        entry.get("mtime_ns", 0),
-    )
+    name, kind = entry.get("name", ""), entry.get("type", "file")
+    mtime_ns = entry.get("mtime_ns", 0)
     if kind == "symlink":
         return Item(name, kind, 0, 0, mtime_ns, entry.get("target", ""))
     # The copy belongs to whoever makes it, so it must not run with their identity.
@@ -58,17 +56,12 @@ async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult
         exchange, side(target, request.cwd if origin == target else None)
     )
     transfer = Transfer(source, destination, progress=request.progress)
-    try:
-        async with trio.open_nursery() as nursery:
-            tree = _Tree(transfer, request, nursery)
-            scanned = await tree.scan()
-    except ExceptionGroup as group:  # before Python 3.11.4, `except*` would wrap it again
-        if not all(isinstance(error, FarhandError) for error in group.exceptions):
-            raise
-        raise group.exceptions[0] from None
+    async with open_nursery_with_one_error() as nursery:
+        tree = _Tree(transfer, request, nursery)
+        scanned = await tree.scan()
     await transfer.stamp(tree.directories)
     exchange.host = origin
-    return transfer.result(scanned["hidden"])
+    return {**transfer.result, "path": transfer.root, "hidden": scanned["hidden"]}
 
 
 class _Tree:
@@ -118,7 +111,7 @@ class _Tree:
             elif item.kind == "directory":
                 self.directories.append(item)
             elif item.kind == "symlink" and there.get("target") == item.target:
-                transfer.unchanged += 1
+                transfer.result["unchanged"] += 1
             elif item.kind == "file" and _resembles(there, item):
                 alike.append(item)
             else:
@@ -190,7 +183,7 @@ class _Tree:
                 await self._start(partial(self._transfer.send_small, batch), size)
 
     async def _start(self, job: Callable[[], Awaitable[None]], size: int) -> None:
-        """A stream fills the link by itself, and holds a window's memory, so two are enough."""
+        """At most two streams run at once, as one can fill the link and each holds a window."""
         if self._slots is None:
             far = any(link.round_trip > FAR_SECONDS for link in self._links)
             self._slots = trio.Semaphore(_FAR_SLOTS if far else _NEAR_SLOTS)

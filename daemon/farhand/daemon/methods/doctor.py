@@ -57,7 +57,7 @@ class _Examination:
         self._exchange = exchange
         self._request = request
 
-    def _note(
+    def _add_check(
         self, name: str, detail: str, *, fix: str | None = None, ms: float | None = None
     ) -> None:
         detail = detail[:_MAX_DETAIL_CHARACTERS]  # much of it comes from the host
@@ -83,10 +83,10 @@ class _Examination:
                 break
         if count := len(self._exchange.core.fences.active):
             fix = "see `farhand fences`; they lift when their hosts can be reached"
-            self._note("fences", f"writes with an unknown outcome: {count}", fix=fix)
+            self._add_check("fences", f"writes with an unknown outcome: {count}", fix=fix)
 
     async def _take(self, name: str, step: _Step) -> bool:
-        """Note how a step went, and return whether it passed."""
+        """Add a check for a step, and return whether it passed."""
         started, position = trio.current_time(), len(self.checks)
         detail, code = "the time ran out", "timeout"
         # Just ahead of the call's own deadline, which would throw all the checks away.
@@ -97,17 +97,17 @@ class _Examination:
                 detail, code = error.message, error.code
         advice = _STEP_FIXES.get(name) or _FIXES.get(code, _LAST_RESORT)
         fix = advice.format(host=self._exchange.host, code=code) if code else None
-        self._note(name, detail, fix=fix, ms=1000 * (trio.current_time() - started))
-        self.checks.insert(position, self.checks.pop())  # ahead of the step's own notes
+        self._add_check(name, detail, fix=fix, ms=1000 * (trio.current_time() - started))
+        self.checks.insert(position, self.checks.pop())  # ahead of the checks that the step added
         return fix is None
 
     async def _config(self) -> str:
         path = self._exchange.core.config_file.path
         host = self._exchange.caller.defaults().host
-        self._note_unread_files(os.path.dirname(path))
+        self._check_unread_files(os.path.dirname(path))
         return f"default host {host}; {path if os.path.exists(path) else 'no config file'}"
 
-    def _note_unread_files(self, used: str) -> None:
+    def _check_unread_files(self, used: str) -> None:
         """The daemon keeps the XDG_CONFIG_HOME that it started with."""
         env = self._exchange.caller.env
         base = env.get("XDG_CONFIG_HOME", "")
@@ -118,7 +118,7 @@ class _Examination:
                 f"{used}/{name}"
             ):
                 fix = "run `farhand daemon --stop`, or for the service `farhand setup systemd`"
-                self._note(name, f"{path} is not in force: the daemon reads {used}", fix=fix)
+                self._add_check(name, f"{path} is not in force: the daemon reads {used}", fix=fix)
 
     async def _policy(self) -> str:
         policy = self._exchange.core.policy.file.current()
@@ -137,9 +137,9 @@ class _Examination:
 
     async def _connect(self) -> str:
         fresh = self.route.host.current_link() is None
-        link = await self.route.host.link(self.route.context)
+        link = await self.route.host.link(self.route.login_context)
         for phase, seconds in self.route.host.phases:
-            self._note(f"  {phase}", "" if fresh else "when it was opened", ms=1000 * seconds)
+            self._add_check(f"  {phase}", "" if fresh else "when it was opened", ms=1000 * seconds)
         why = f": {link.reason}" if link.reason else ""
         return f"{'opened' if fresh else 'already open'}, transport {link.transport}{why}"
 
@@ -150,25 +150,25 @@ class _Examination:
         offers = await self.route.call(operations.HOST_DESCRIBE, operations.NoRequest())
         if offers["profile_problem"]:
             fix = "repair the shell's start-up files, or set login_env = false in config.toml"
-            self._note("login profile", offers["profile_problem"], fix=fix)
+            self._add_check("login profile", offers["profile_problem"], fix=fix)
         if offers["private_directory"] is None:
             fix = (
                 "make the home directory, /var/tmp or /tmp writable, so that writes can be settled"
             )
-            self._note("private directory", "there is none", fix=fix)
+            self._add_check("private directory", "there is none", fix=fix)
         worker = (await self.route.link()).greeting["description"]
         return f"{worker}; {offers['shell']}; rg {offers['rg'] or 'missing'}"
 
     async def _directory(self) -> str:
         try:
-            found = await self.route.call(methods.STAT, requests.OnPath(path="."))
+            stat = await self.route.call(methods.STAT, requests.OnPath(path="."))
         except FarhandError as error:
             if error.code != "denied":
                 raise
             return f"closed by the policy: {error.message}"
-        if "directory" not in (found["type"], found.get("target_type")):
-            raise FarhandError("wrong_type", f"{found['path']} is not a directory")
-        return found["path"]
+        if "directory" not in (stat["type"], stat.get("target_type")):
+            raise FarhandError("wrong_type", f"{stat['path']} is not a directory")
+        return stat["path"]
 
     async def _reuse(self) -> str:
         first = await self.route.link()

@@ -23,10 +23,10 @@ def expand(exchange: Exchange, text: str) -> list[str]:
             hosts[chosen_host(exchange, word)] = None
             continue
         user, at, pattern = word.rpartition("@")
-        found = [name for name in exchange.caller.configured_hosts() if matches(name, pattern)]
-        if not found:
+        names = [name for name in exchange.caller.configured_hosts() if matches(name, pattern)]
+        if not names:
             raise FarhandError("not_found", f"no host in the ssh config matches {word!r}")
-        hosts.update(dict.fromkeys(user + at + name for name in found))
+        hosts.update(dict.fromkeys(user + at + name for name in names))
     if not 0 < len(hosts) <= _MAX_HOSTS:
         raise FarhandError("invalid_request", f"give from 1 to {_MAX_HOSTS:,} hosts")
     return list(hosts)
@@ -45,8 +45,8 @@ async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> 
     hosts, failed = expand(exchange, request.hosts), set()
     method = methods.named(request.method)
     field = "to_host" if method.name == "copy" else "host"
-    shape = requests.parse(method.name, method.request, [request.params])
-    if not isinstance(shape, requests.OnHost) or getattr(shape, "input", False):
+    sample = requests.parse(method.name, method.request, [request.params])
+    if not isinstance(sample, requests.OnHost) or getattr(sample, "input", False):
         raise FarhandError("invalid_request", f"this {request.method} cannot run on many hosts")
     limiter = trio.CapacityLimiter(_PARALLEL)
 
@@ -61,11 +61,10 @@ async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> 
             )
         if _has_failed(request.method, outcome):
             failed.add(host)
-        await emit(
-            {"error": outcome.to_wire()}
-            if isinstance(outcome, FarhandError)
-            else {"result": outcome}
-        )
+        if isinstance(outcome, FarhandError):
+            await emit({"error": outcome.to_wire()})
+        else:
+            await emit({"result": outcome})
 
     await exchange.emit({"hosts": hosts})
     async with trio.open_nursery() as nursery:

@@ -11,6 +11,7 @@ import trio
 
 from farhand.daemon.hosts.host import UNANSWERED
 from farhand.daemon.hosts.link import LinkLost, checked
+from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route
@@ -23,6 +24,7 @@ from farhand.worker.contract.files import changed_during_copy
 from farhand.worker.contract.limits import BLOCK_BYTES, DIGEST_BYTES
 
 T = TypeVar("T")
+Answer = TypeVar("Answer", bound=operations.Problem)
 _RESUMABLE_BYTES = 2 * BLOCK_BYTES
 _RESUMES = 3
 _GROWTH_BYTES = 1 << 20  # beyond its listed size, which is zero for a file under /proc
@@ -61,35 +63,34 @@ class Transfer:
     def __init__(self, source: Route, destination: Route, *, progress: bool) -> None:
         self.source, self.destination = source, destination
         self.source_root = self.root = ""
-        self.total = 0
-        self.unchanged = 0
-        self._files = self._bytes = self._done = self._resumed = 0
-        self._failed: list[results.Skipped] = []
+        self.total = self._done = 0  # the bytes to move, and those moved so far
         self._progress_due = 0.0 if progress else float("inf")
-
-    def result(self, hidden: int) -> results.CopyResult:
-        return {
-            "path": self.root,
-            "to_host": self.destination.host.name,
-            "files": self._files,
-            "bytes": self._bytes,
-            "unchanged": self.unchanged,
-            "resumed_bytes": self._resumed,
-            "hidden": hidden,
-            "failed": self._failed,
+        self.result: results.CopyResult = {
+            "path": "",
+            "to_host": destination.host.name,
+            "files": 0,
+            "bytes": 0,
+            "unchanged": 0,
+            "resumed_bytes": 0,
+            "hidden": 0,
+            "failed": [],
         }
 
     def fail(self, name: str, reason: str) -> None:
-        if len(self._failed) >= _MAX_FAILURES:
+        if len(self.result["failed"]) >= _MAX_FAILURES:
             raise FarhandError(
                 "io_error", f"gave up after {_MAX_FAILURES:,} failures: {reason[:500]}"
             )
-        self._failed.append(
-            {
-                "path": (name or posixpath.basename(self.source_root) or ".")[:4096],
-                "reason": reason[:4096],
-            }
-        )
+        path = name or posixpath.basename(self.source_root) or "."
+        self.result["failed"].append({"path": path[:4096], "reason": reason[:4096]})
+
+    def _drop_failures(self, items: list[Item], answers: list[Answer]) -> list[tuple[Item, Answer]]:
+        """Fail the items whose answer is a problem, and return the others with their answers."""
+        pairs = list(zip(items, one_each(answers, items), strict=True))
+        for item, answer in pairs:
+            if "problem" in answer:
+                self.fail(item.name, answer["problem"])
+        return [(item, answer) for item, answer in pairs if "problem" not in answer]
 
     async def _advance(self, size: int) -> None:
         self._done += size
@@ -102,22 +103,14 @@ class Transfer:
     ) -> list[list[operations.Digest]]:
         """For the source and the destination, which work at the same time."""
         both: list[list[operations.Digest]] = [[], []]
-        errors: list[FarhandError] = []
 
         async def ask(side: int, route: Route) -> None:
             request = operations.Hash([pair[side] for pair in pairs], size)
-            try:
-                both[side] = one_each(
-                    (await route.call(operations.DIGESTS, request))["files"], pairs
-                )
-            except FarhandError as error:
-                errors.append(error)
+            both[side] = one_each((await route.call(operations.DIGESTS, request))["files"], pairs)
 
-        async with trio.open_nursery() as nursery:
+        async with open_nursery_with_one_error() as nursery:
             nursery.start_soon(ask, 0, self.source)
             nursery.start_soon(ask, 1, self.destination)
-        if errors:
-            raise errors[0]
         return both
 
     async def changed_among(self, items: list[Item]) -> list[Item]:
@@ -131,7 +124,7 @@ class Transfer:
             for item, one, other in zip(items, ours, theirs, strict=True)
             if "blocks" not in one or one["blocks"] != other.get("blocks")
         ]
-        self.unchanged += len(items) - len(changed)
+        self.result["unchanged"] += len(items) - len(changed)
         return changed
 
     async def send_small(self, items: list[Item]) -> None:
@@ -145,15 +138,10 @@ class Transfer:
         paths = [_join(self.source_root, item.name) for item in items]
         request = operations.Fetch(paths, max(item.size for item in items) + _GROWTH_BYTES)
         result = await self.source.call(operations.SOURCE_FETCH, request)
-        fetched = []
-        for item, piece in zip(items, one_each(result["files"], items), strict=True):
-            if "problem" in piece:
-                self.fail(item.name, piece["problem"])
-            else:
-                fetched.append(
-                    (item, self._copied(item, piece.get("data", b""), piece.get("crc", 0)))
-                )
-        return fetched
+        return [
+            (item, self._copied(item, piece.get("data", b""), piece.get("crc", 0)))
+            for item, piece in self._drop_failures(items, result["files"])
+        ]
 
     async def _commit_small(self, batch: list[tuple[Item, operations.Copied]]) -> None:
         items, files = [item for item, _ in batch], [file for _, file in batch]
@@ -171,12 +159,9 @@ class Transfer:
             for one in batch:  # to find the one that is fenced
                 await self._commit_small([one])
             return None
-        for item, outcome in zip(items, outcomes, strict=True):
-            if "problem" in outcome:
-                self.fail(item.name, outcome["problem"])
-            else:
-                self._files += 1
-                self._bytes += item.size
+        for item, _ in self._drop_failures(items, outcomes):
+            self.result["files"] += 1
+            self.result["bytes"] += item.size
         await self._advance(sum(item.size for item in items))
 
     def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> operations.Copied:
@@ -214,8 +199,8 @@ class Transfer:
                 self._done -= upload.size
                 upload.worth_keeping = error.code in _FATAL
                 raise
-        self._files += 1
-        self._bytes += upload.size
+        self.result["files"] += 1
+        self.result["bytes"] += upload.size
 
     async def _fill(self, item: Item, upload: Upload) -> None:
         path = _join(self.source_root, item.name)
@@ -249,7 +234,7 @@ class Transfer:
         same = len(commonprefix(hashes))  # noqa: RUF071 (not paths)
         agreed = min(same // DIGEST_BYTES * BLOCK_BYTES, whole_blocks)
         await upload.restart_at(agreed)
-        self._resumed += agreed
+        self.result["resumed_bytes"] += agreed
         await self._advance(agreed)
         return ours.get("version", "") if agreed else None
 
@@ -260,6 +245,4 @@ class Transfer:
             items = directories[start : start + _STAMPS_PER_CALL]
             request = operations.Batch([self._copied(item) for item in items], self.root)
             result = await self.destination.call(operations.DESTINATION_STAMP, request)
-            for item, outcome in zip(items, one_each(result["files"], items), strict=True):
-                if "problem" in outcome:
-                    self.fail(item.name, outcome["problem"])
+            self._drop_failures(items, result["files"])

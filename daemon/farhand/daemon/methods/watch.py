@@ -29,7 +29,7 @@ async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
         except HostMoved:
             await trio.sleep(_RECONNECT_SECONDS)  # by when the pool resolves the name afresh
         except FarhandError as error:
-            # The route waits for a host whose link it saw break, but knows of no earlier link.
+            # A new route gives up at once on a host that is down, but a watch that has begun waits.
             if error.code != "unreachable" or not reported:
                 raise
             await trio.sleep(_RECONNECT_SECONDS)

@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import structlog
 import trio
@@ -57,7 +57,7 @@ class Fence:
         self.entry = entry
         self.reason = reason
         env = {**os.environ, **entry.env}
-        self.context = context or LoginContext(entry.name, env, entry.ssh_config, None)
+        self.login_context = context or LoginContext(entry.name, env, entry.ssh_config, None)
         self.verdict: operations.Verdict | None = None  # once the outcome is known
         self.lifted = False
         self.attempts = 0
@@ -200,10 +200,10 @@ class Fences:
         entry = fence.entry
         if fence.offered is not None and fence.offered.usable:
             return fence.offered
-        host = await self._pool.host(entry.host, fence.context)
+        host = await self._pool.host(entry.host, fence.login_context)
         if host.account(sudo=entry.sudo) != entry.account:
             raise FarhandError("config", f"{entry.host} no longer leads to {entry.account}")
-        return await host.link(fence.context, sudo=entry.sudo)
+        return await host.link(fence.login_context, sudo=entry.sudo)
 
     async def _ask(self, link: Link, entry: Entry) -> operations.Verdict:
         recent = time.time() - entry.since < INTENT_LOG_SECONDS / 2
@@ -213,6 +213,6 @@ class Fences:
     def listing(self) -> list[Report]:
         shown = ("host", "method", "paths", "since")
         return [
-            {"fence": name, "reason": fence.reason, **{k: asdict(fence.entry)[k] for k in shown}}
+            {"fence": name, "reason": fence.reason, **{k: vars(fence.entry)[k] for k in shown}}
             for name, fence in self.active.items()
         ]

@@ -10,21 +10,22 @@ from typing import Any
 from farhand.protocol.errors import FarhandError
 
 FORMAT = 1
-_MEMORY_DAYS = 30
-_MAX_MEMORY_ROWS = 200_000
-_MEMORY_TABLE = """(
+_SEEN_DAYS = 30
+_MAX_SEEN_ROWS = 200_000
+_SEEN_TABLE = """(
     client BLOB, endpoint BLOB, file BLOB, version BLOB, was_read INTEGER, written REAL, at REAL,
     PRIMARY KEY (client, endpoint, file)
 ) WITHOUT ROWID"""
+# The table `memory` has the seen versions of named clients. Those of the others are not stored.
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS pending (
         name TEXT PRIMARY KEY, owner BLOB, entry TEXT
     ) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS memory {_MEMORY_TABLE};
+    CREATE TABLE IF NOT EXISTS memory {_SEEN_TABLE};
     PRAGMA user_version = {FORMAT};
     COMMIT;
-    CREATE TEMP TABLE passing_memory {_MEMORY_TABLE};
+    CREATE TEMP TABLE seen_by_unnamed {_SEEN_TABLE};
 """
 
 
@@ -36,9 +37,9 @@ class Journal:
         try:
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
             self._database = database = sqlite3.connect(path, isolation_level=None)
-            if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            if (stored := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                 raise FarhandError(
-                    "config", f"{path} has format {found}, from a newer farhand; upgrade this one"
+                    "config", f"{path} has format {stored}, from a newer farhand; upgrade this one"
                 )
             database.executescript(
                 "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
@@ -61,11 +62,11 @@ class Journal:
 
     def prune(self) -> None:
         with suppress(FarhandError):
-            self.execute("DELETE FROM memory WHERE at < ?", (time.time() - _MEMORY_DAYS * 86400,))
-            for table in ("memory", "passing_memory"):
+            self.execute("DELETE FROM memory WHERE at < ?", (time.time() - _SEEN_DAYS * 86400,))
+            for table in ("memory", "seen_by_unnamed"):
                 self.execute(
                     f"DELETE FROM {table} WHERE at < "
-                    f"(SELECT at FROM {table} ORDER BY at DESC LIMIT 1 OFFSET {_MAX_MEMORY_ROWS})"
+                    f"(SELECT at FROM {table} ORDER BY at DESC LIMIT 1 OFFSET {_MAX_SEEN_ROWS})"
                 )
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ class SeenVersions:
         self._journal = journal
         self._client = _blob(client)
         self._lasting = lasting
-        self._table = "memory" if lasting else "passing_memory"
+        self._table = "memory" if lasting else "seen_by_unnamed"
 
     def _get(self, endpoint: str, key: FileKey) -> _Seen | None:
         for file in reversed(_files(key)):  # the inode knows of changes through other names
@@ -80,7 +80,7 @@ class SeenVersions:
 
     def close(self) -> None:
         if not self._lasting:
-            self._journal.execute("DELETE FROM passing_memory WHERE client = ?", (self._client,))
+            self._journal.execute("DELETE FROM seen_by_unnamed WHERE client = ?", (self._client,))
 
 
 def _files(key: FileKey) -> list[bytes]:

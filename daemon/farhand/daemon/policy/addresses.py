@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 import trio
@@ -9,6 +10,7 @@ import trio
 from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
 from farhand.daemon.hosts.pool import Pool, resolve_in_time
+from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, host_name
 from farhand.daemon.transports.ssh.config import Resolved
@@ -32,12 +34,12 @@ async def _addresses(resolved: Resolved) -> Addresses:
     flags = socket.AI_NUMERICHOST if resolved.proxy else 0
     try:
         with trio.fail_after(CONNECT_SECONDS):
-            found = await trio.socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM, flags=flags)
+            answers = await trio.socket.getaddrinfo(name, 0, type=socket.SOCK_STREAM, flags=flags)
     except (trio.TooSlowError, OSError, UnicodeError) as error:
-        found = []
+        answers = []
         if isinstance(error, trio.TooSlowError) or error.args[0] == socket.EAI_AGAIN:
             names.add(_UNKNOWN)
-    for *_, (text, *_) in found:
+    for *_, (text, *_) in answers:
         address = ipaddress.ip_address(text)
         plain = str(getattr(address, "ipv4_mapped", None) or address)
         names.add(_OWN_ADDRESS.get(plain, plain))
@@ -68,19 +70,19 @@ class AddressBook:
             return {pattern for pattern in patterns if matches(LOCAL, pattern)}
         bare, user = host.name.rpartition("@")[2], resolved.get("user")
         names = (bare, f"{user}@{bare}", resolved.get("hostname"))
-        found = {p for p in patterns if p != LOCAL and any(matches(name, p) for name in names)}
-        if others := patterns - found - {LOCAL}:
+        matched = {p for p in patterns if p != LOCAL and any(matches(name, p) for name in names)}
+        if others := patterns - matched - {LOCAL}:
             own = await _addresses(resolved)
-            found |= {p for p in others if any(matches(address, p) for address, _ in own)}
-            for pattern in others - found:
+            matched |= {p for p in others if any(matches(address, p) for address, _ in own)}
+            for pattern in others - matched:
                 wanted_user, _, wanted = pattern.rpartition("@")
                 if matches(user, wanted_user or "*") and _overlap(
-                    own, await self._of(wanted, context), pattern
+                    own, await self._addresses_of(wanted, context), pattern
                 ):
-                    found.add(pattern)
-        return found
+                    matched.add(pattern)
+        return matched
 
-    async def _of(self, pattern: str, context: LoginContext) -> Addresses:
+    async def _addresses_of(self, pattern: str, context: LoginContext) -> Addresses:
         files = self._pool.config_files(context.ssh_config)
         async with self._lock:
             key, signature = (pattern, context.ssh_config), files.signature()
@@ -99,21 +101,15 @@ class AddressBook:
         for candidate in (pattern, *(p for p in host_patterns if matches(p, pattern))):
             if candidate in host_patterns or not set(candidate) & set("*?["):
                 names.add(candidate.replace("*", "0").replace("?", "0"))
-        found: set[tuple[str, str]] = set()
-        failures: list[FarhandError] = []
+        addresses: set[tuple[str, str]] = set()
 
         async def add(name: str) -> None:
-            try:
+            with suppress(ValueError):  # such a name could not be given as a host either
                 async with self._limiter:
-                    found.update(await _addresses(await resolve_in_time(host_name(name), context)))
-            except ValueError:
-                pass  # it could not be given as a host either
-            except FarhandError as error:
-                failures.append(error)
+                    resolved = await resolve_in_time(host_name(name), context)
+                    addresses.update(await _addresses(resolved))
 
-        async with trio.open_nursery() as nursery:
+        async with open_nursery_with_one_error() as nursery:
             for name in names:
                 nursery.start_soon(add, name)
-        if failures:
-            raise failures[0]
-        return frozenset(found)
+        return frozenset(addresses)

@@ -87,29 +87,29 @@ class Policy:
         ]
         patterns = {pattern for _, rule in rules for pattern in rule.hosts or ()}
         named = await self._addresses.matching(patterns, host, context)
-        found = ClientRules(policy.mode == "shadow", policy.seals)
+        client_rules = ClientRules(policy.mode == "shadow", policy.seals)
         path_rules: list[PathRule] = []
         for name, rule in rules:
             if rule.hosts is None or named.intersection(rule.hosts):
                 if rule.covers_everything or not (rule.bash and rule.sudo):
-                    found.whole_host.append((name, rule))
+                    client_rules.whole_host.append((name, rule))
                 for path in rule.paths or ():
-                    path_rules.append(PathRule(path, str(rule.access), name, found.shadow))
+                    path_rules.append(PathRule(path, str(rule.access), name, client_rules.shadow))
         own = [
             self.file.path,
             locations.record_directory(),
             *(policy.seals.files if policy.seals else ()),
         ]
         own_rules = [PathRule(path, READ_ONLY, _OWN_FILES, False) for path in own]
-        if not found.shadow and any(rule.access == DENY for _, rule in rules):
+        if not client_rules.shadow and any(rule.access == DENY for _, rule in rules):
             # It has the names and hashes of what other clients have read, on any host.
             journal = f"{locations.state_directory()}/journal.sqlite"
             own_rules += [
                 PathRule(journal + end, DENY, PRIVATE_FILES, False) for end in ("", "-wal")
             ]
-        found.paths = self.path_rules(path_rules)
-        found.paths_here = self.path_rules(path_rules + own_rules)
-        return found
+        client_rules.paths = self.path_rules(path_rules)
+        client_rules.paths_here = self.path_rules(path_rules + own_rules)
+        return client_rules
 
     def path_rules(self, rules: list[PathRule]) -> PathRules | None:
         """Equal rules give the same object, with which a worker keeps the verdicts on seals."""

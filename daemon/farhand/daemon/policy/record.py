@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import msgspec
 import structlog
@@ -61,17 +61,14 @@ class Record:
     def __init__(self) -> None:
         self.followers: list[list[Report]] = []  # each gets every new entry
         self._file = RotatingFile(f"{locations.record_directory()}/record.jsonl")
-        self._may_be_torn = True
 
     def add(self, **fields: object) -> None:
         entry = {"time": round(time.time(), 3)} | {k: v for k, v in fields.items() if v is not None}
         try:
             # A line that was cut short must not take the next one with it.
-            start = b"\n" if self._may_be_torn and self._is_torn() else b""
+            start = b"\n" if self._is_torn() else b""
             self._file.append(start + json.dumps(entry).encode() + b"\n")
-            self._may_be_torn = False
         except OSError as error:
-            self._may_be_torn = True
             _log.error("record_failed", path=self._file.path, reason=error.strerror)
         for follower in self.followers:
             if len(follower) < MAX_UNREAD:
@@ -84,25 +81,17 @@ class Record:
         return False
 
     def snapshot(self) -> Iterator[Report]:
-        """All entries so far, oldest first, unaffected by later ones or by a rotation."""
-        files = []
-        for path in self._file.parts():
-            with suppress(FileNotFoundError):
-                file = open(path, "rb")  # noqa: SIM115 (the iterator closes it)
-                files.append((file, file.seek(0, os.SEEK_END)))
-
-        def entries() -> Iterator[Report]:
-            try:
-                for file, size in files:
-                    file.seek(0)
-                    while line := file.readline(size - file.tell()):
-                        if entry := _parsed(line):
-                            yield entry
-            finally:
-                for file, _ in files:
-                    file.close()
-
-        return entries()
+        """The entries as they are when the first is asked for, oldest first."""
+        with ExitStack() as stack:
+            files = []
+            for path in self._file.parts():  # all are opened now, as a rotation would rename them
+                with suppress(FileNotFoundError):
+                    file = stack.enter_context(open(path, "rb"))
+                    files.append((file, os.fstat(file.fileno()).st_size))
+            for file, size in files:
+                while line := file.readline(size - file.tell()):
+                    if entry := _parsed(line):
+                        yield entry
 
 
 class _Essentials(msgspec.Struct):

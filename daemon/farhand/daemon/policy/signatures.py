@@ -40,8 +40,8 @@ async def refusal(seal: bytes, trust: Trust, env: Mapping[str, str]) -> str | No
         signature.write(start + rest)
         signature.flush()
         common = ["-f", signers, "-s", signature.name]
-        found = await run_program(["ssh-keygen", "-Y", "find-principals", *common], env)
-        principals = [] if found.returncode else os.fsdecode(found.stdout).splitlines()
+        lookup = await run_program(["ssh-keygen", "-Y", "find-principals", *common], env)
+        principals = [] if lookup.returncode else os.fsdecode(lookup.stdout).splitlines()
         for principal in principals:
             verify = ["ssh-keygen", "-Y", "verify", "-n", _NAMESPACE, "-I", principal, *common]
             if (await run_program(verify, env, manifest)).returncode:

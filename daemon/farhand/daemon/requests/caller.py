@@ -6,7 +6,7 @@ import os
 from farhand.daemon.core import Core
 from farhand.daemon.mutations.seen_versions import SeenVersions
 from farhand.daemon.policy.addresses import matches
-from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for
+from farhand.daemon.settings import LOCAL, Defaults, defaults_for
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Confine, Hello, Settings
 
@@ -29,7 +29,6 @@ class Caller:
             core.journal, self.connection, lasting=False
         )
         self._flags = Settings()
-        self._defaults: tuple[Config, Defaults] | None = None
 
     def greet(self, hello: Hello) -> None:
         """What a later greeting leaves out stays as it was."""
@@ -45,7 +44,6 @@ class Caller:
         self.umask = self.umask if hello.umask is None else hello.umask
         self.confine = self.confine or hello.confine
         self._flags = hello.settings or self._flags
-        self._defaults = None
 
     @property
     def identity(self) -> str:
@@ -57,10 +55,7 @@ class Caller:
 
     def defaults(self) -> Defaults:
         """Raises `config` if any setting is invalid."""
-        config = self._core.config()
-        if self._defaults is None or self._defaults[0] is not config:
-            self._defaults = config, defaults_for(self._flags, self.env, self.cwd or "", config)
-        return self._defaults[1]
+        return defaults_for(self._flags, self.env, self.cwd or "", self._core.config())
 
     def configured_hosts(self) -> list[str]:
         return self._core.pool.config_files(self.defaults().ssh_config).names()
@@ -76,11 +71,8 @@ class Caller:
         return host == self.defaults().host or host in self.configured_hosts()
 
     def reachable_hosts(self) -> list[str]:
-        named = [
-            p
-            for p in (self.confine.hosts if self.confine else None) or ()
-            if not set(p) & set("*?[")
-        ]
+        patterns = (self.confine.hosts if self.confine else None) or ()
+        named = [pattern for pattern in patterns if not set(pattern) & set("*?[")]
         candidates = [*self.configured_hosts(), *named, self.defaults().host, LOCAL]
         return [host for host in dict.fromkeys(candidates) if self.may_reach(host)]
 

@@ -135,8 +135,12 @@ class _Run:
             endpoint=self._endpoint,
             account=route.host.account(sudo=route.sudo),
             sudo=route.sudo,
-            ssh_config=route.context.ssh_config,
-            env={k: route.context.env[k] for k in KEPT_VARIABLES if k in route.context.env},
+            ssh_config=route.login_context.ssh_config,
+            env={
+                k: route.login_context.env[k]
+                for k in KEPT_VARIABLES
+                if k in route.login_context.env
+            },
             epoch=link.greeting["epoch"],
             paths=[path for path, _ in files],
             aliases=self._typed + [inode for _, inode in files if inode],
@@ -185,7 +189,7 @@ class _Run:
         return fences.active[entry.name].error("fenced")
 
     async def _find_out(self, entry: Entry, reason: str) -> Mapping[str, Any] | None:
-        fence = self._core.fences.add(entry, reason, replace(self._route.context, ask=None))
+        fence = self._core.fences.add(entry, reason, replace(self._route.login_context, ask=None))
         timeout_given = getattr(self._exchange.request, "timeout", None) is not None
         try:
             with trio.move_on_after(math.inf if timeout_given else _RECONNECT_SECONDS):
@@ -226,6 +230,6 @@ def _lock_keys(machine: str, spelled: list[str], files: list[FileKey]) -> dict[H
         while (path := path.rpartition("/")[0]) and (machine, path) not in keys:
             keys[machine, path] = False
     for typed, (path, inode) in zip(spelled, files, strict=True):
-        # The spelling keeps mutations through a link in order while its target is being learnt.
+        # Locking the spelling too orders mutations through a symlink whose target is not yet known.
         keys[machine, path] = keys[machine, typed] = keys[machine, inode or path] = True
     return keys

@@ -30,7 +30,7 @@ class Route:
         self,
         exchange: Exchange,
         host: Host,
-        context: LoginContext,
+        login_context: LoginContext,
         rules: ClientRules,
         *,
         cwd: str | None,
@@ -38,7 +38,7 @@ class Route:
     ) -> None:
         self.exchange = exchange
         self.host = host
-        self.context = context
+        self.login_context = login_context
         self.rules = rules
         self.cwd = cwd
         self.sudo = sudo
@@ -47,7 +47,7 @@ class Route:
         self._seals_judged = 0
 
     async def link(self) -> Link:
-        return await self.host.link(self.context, sudo=self.sudo)
+        return await self.host.link(self.login_context, sudo=self.sudo)
 
     def start(
         self,
@@ -78,7 +78,7 @@ class Route:
         self._seals_judged += 1
         if self._seals_judged > _MAX_SEALS:
             raise FarhandError("denied", f"a call may meet at most {_MAX_SEALS} seals")
-        return await signatures.refusal(seal, self.rules.trust, self.context.env)
+        return await signatures.refusal(seal, self.rules.trust, self.login_context.env)
 
     async def finish(self, call: RemoteCall[ResultT], on_part: OnPart | None = None) -> ResultT:
         """See a call to its end. If the request is stopped first, a result still counts."""
@@ -174,14 +174,6 @@ async def _within(
         await task(call)
 
 
-def login_context(exchange: Exchange) -> LoginContext:
-    caller = exchange.caller
-    defaults = caller.defaults()
-    return LoginContext(
-        caller.identity, caller.env, defaults.ssh_config, defaults.connect_timeout, exchange.ask
-    )
-
-
 def chosen_host(exchange: Exchange, name: str | None) -> str:
     try:
         return exchange.caller.defaults().host if name is None else host_name(name)
@@ -201,22 +193,24 @@ async def open_route(
     `access` is the method's own unless it is given.
     """
     core, caller = exchange.core, exchange.caller
-    context = login_context(exchange)
+    defaults = caller.defaults()
+    login_context = LoginContext(
+        caller.identity, caller.env, defaults.ssh_config, defaults.connect_timeout, exchange.ask
+    )
     exchange.host = name = chosen_host(exchange, request.host)
     caller.require_reach(name, sudo=request.sudo)
-    host = await core.pool.host(name, context)
-    rules = await core.policy.rules_for(host, client or caller.names, context)
+    host = await core.pool.host(name, login_context)
+    rules = await core.policy.rules_for(host, client or caller.names, login_context)
     if objection := rules.objection(access or exchange.method.access, sudo=request.sudo):
         rule, reason = objection
         if not rules.shadow:
             raise FarhandError("denied", f"{reason} ({rule})", rule=rule)
         exchange.would_block.add(rule)
 
-    defaults = caller.defaults()
     cwd = (defaults.cwd if name == defaults.host else None) or host.options.cwd
     if cwd is None and name == LOCAL:
         cwd = caller.cwd
     if request.cwd is not None:
         anchored = cwd is None or request.cwd == "~" or request.cwd.startswith("~/")
         cwd = request.cwd if anchored else posixpath.join(str(cwd), request.cwd)
-    return Route(exchange, host, context, rules, cwd=cwd, sudo=request.sudo)
+    return Route(exchange, host, login_context, rules, cwd=cwd, sudo=request.sudo)

@@ -50,10 +50,9 @@ def run(*, detached: bool = False) -> None:
     os.chdir(os.path.expanduser("~") if os.path.isdir(os.path.expanduser("~")) else "/")
     server = _Server(path, listener or instance.listen(path), journal, systemd)
     if detached:
-        with open(
-            os.open(f"{state}/daemon.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "w"
-        ) as log:
-            os.dup2(log.fileno(), 2)
+        log = os.open(f"{state}/daemon.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        os.dup2(log, 2)
+        os.close(log)
     try:
         event_loop.run(server.run)
     finally:

@@ -29,6 +29,7 @@ _STREAM_BACKLOG_BYTES = 1 << 20
 _PAUSE_BACKLOG_BYTES = 8 << 20  # of unread replies, at which no more requests are taken
 _MAX_BACKLOG_BYTES = 256 << 20
 _FAREWELL_SECONDS = 2
+_STEERING = ("cancel", "input", "answer")  # running calls may be waiting for these
 
 
 class Session:
@@ -70,9 +71,8 @@ class Session:
             except FarhandError as error:
                 _log.warning("bad_client", client=self._caller.kind, code=error.code)
                 self._reply(None, error)
-            why = (
-                "the daemon is stopping" if self._core.stopping.is_set() else "the client has gone"
-            )
+            stopping = self._core.stopping.is_set()
+            why = "the daemon is stopping" if stopping else "the client has gone"
             for exchange in self._exchanges.values():
                 exchange.stop(FarhandError("cancelled", why))
 
@@ -92,10 +92,7 @@ class Session:
             size += len(data)
             for message in decoder.feed(data):
                 if message[0] == codec.REQUEST:
-                    if (
-                        message[2] not in ("cancel", "input", "answer")
-                        and not await self._has_room()
-                    ):
+                    if message[2] not in _STEERING and not await self._has_room():
                         return
                     self._accept(message, size)
                 size = 0

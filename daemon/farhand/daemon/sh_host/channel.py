@@ -58,7 +58,7 @@ class Channel:
         return bool(self._waiting) and not self._closed
 
     def start(self, script: bytes) -> None:
-        """Send the script that defines `fh`. What login files print is put down to a no-op."""
+        """Send the script that defines `fh`. A first request absorbs what login files print."""
         first = Request("true", limit=0)
         first.text = script + first.text
         self._waiting.append(first)

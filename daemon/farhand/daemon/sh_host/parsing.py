@@ -80,8 +80,8 @@ def parse_environment(output: bytes) -> dict[str, str]:
 
 def parse_stat(style: str, output: bytes) -> tuple[str, Stat]:
     """A path, and what was found there."""
-    found = _match(_STATS[style], output)
-    fields = {name: value for name, value in found.groupdict().items() if value is not None}
+    match = _match(_STATS[style], output)
+    fields = {name: value for name, value in match.groupdict().items() if value is not None}
     mtime_ns = _nanoseconds(fields, "mtime")
     return os.fsdecode(fields["path"]), Stat(
         mode=_listed_mode(fields["mode"].decode()) if style == "ls" else int(fields["mode"], 16),
@@ -136,7 +136,7 @@ def parse_progress(output: bytes) -> Progress:
 
 
 def _match(pattern: re.Pattern[bytes], output: bytes) -> re.Match[bytes]:
-    found = pattern.fullmatch(output)
-    if found is None:
+    match = pattern.fullmatch(output)
+    if match is None:
         raise malformed()
-    return found
+    return match

@@ -128,7 +128,7 @@ class ShellProcess(Process):
         self._channel.send(*requests.values(), look)
         while self._unconfirmed:
             require_whole(self._unconfirmed.pop(0))
-        self._note(parse_progress(look.output()))
+        self._apply(parse_progress(look.output()))
         taken = {
             output.name: output.take(request.output(), exited=self._status is not None)
             for output, request in requests.items()
@@ -136,7 +136,7 @@ class ShellProcess(Process):
         self._see_if_finished(lingered)
         return taken.get("out", b""), taken.get("err", b"")
 
-    def _note(self, progress: Progress) -> None:
+    def _apply(self, progress: Progress) -> None:
         self._unread = {n: size for n, size in self._unread.items() if n in progress.unread}
         if progress.status is not None and self._status is None:
             self._status = _exit_status(progress.status, progress.notice or self._killed)

@@ -154,7 +154,7 @@ fh_kill_job() {
     if fh_alive "$leader"; then
         # It leads no group on a host with neither setsid nor job control.
         fh_kill_group "${leader%%-*}" || fh_kill_tree "${leader%%-*}"
-    elif ! fh_identify "${leader%%-*}"; then # no stranger has the pid, so the group is still ours
+    elif ! fh_identify "${leader%%-*}"; then # the pid was not reused, so the group is ours
         fh_kill_group "${leader%%-*}"
     fi
     return 0

@@ -42,8 +42,9 @@ class ShellSystem(System):
             raise
 
     def _introduce(self) -> None:
+        # The environment is read before `fh_begin`, which changes it.
         environment = Request("fh_environment", limit=_ENVIRONMENT_BYTES)
-        environment.text += b"{ fh_begin; } </dev/null >/dev/null 2>&1\n"  # which changes it
+        environment.text += b"{ fh_begin; } </dev/null >/dev/null 2>&1\n"
         about = Request("fh_facts")
         echo = Request("printf", *printf_formats(_EVERY_BYTE))
         script = b"".join(map(_script, ("session", "files", "contents", "processes")))
@@ -89,11 +90,11 @@ class ShellSystem(System):
             limit = sum(len(path) + _STAT_BYTES for path in batch)
             requests.append(Request("fh_stat", separator, "--", *batch, limit=limit))
             self.channel.send(requests[-1])
-        found: dict[str, Stat] = {}
+        stats: dict[str, Stat] = {}
         for request in requests:
             output = request.reply()._replace(status=0).checked(None)  # some may be missing
-            found.update(parse_stat(self._stat_style, r) for r in output.split(separator)[1:])
-        return [found.get(os.fsdecode(os.fsencode(path))) for path in paths]
+            stats.update(parse_stat(self._stat_style, r) for r in output.split(separator)[1:])
+        return [stats.get(os.fsdecode(os.fsencode(path))) for path in paths]
 
     def resolve(self, path: str) -> str:
         return parse_path(self._ask("fh_resolve", path), absolute=True)
@@ -187,10 +188,10 @@ class ShellSystem(System):
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         paths = [f"{directory}/{name}" for name in names for directory in directories]
         paths = [path for path in paths if path.startswith("/")]
-        found = os.fsdecode(self.channel.ask("fh_which", *paths))
-        if found and found not in paths:
+        program = os.fsdecode(self.channel.ask("fh_which", *paths))
+        if program and program not in paths:
             raise malformed()
-        return found or None
+        return program or None
 
     def _ask(self, command: str, path: str, limit: int = 1 << 16) -> bytes:
         return self.channel.ask(command, _absolute(path), path=path, limit=limit)

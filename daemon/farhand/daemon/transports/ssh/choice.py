@@ -94,8 +94,8 @@ async def _host_keys(resolved: Resolved, env: Mapping[str, str]) -> list[str]:
     keys: list[str] = []
     for text in files.split():
         if text != "none" and os.path.isfile(path := _path(text)):
-            found = await run_program(["ssh-keygen", "-F", name, "-f", path], env)
-            keys += _plain_keys(found.stdout.decode(errors="replace"))
+            lookup = await run_program(["ssh-keygen", "-F", name, "-f", path], env)
+            keys += _plain_keys(lookup.stdout.decode(errors="replace"))
     if not keys:
         raise Unsuitable("its host key was not in known_hosts")
     return keys
