@@ -61,6 +61,15 @@ def test_long_paths(wire, length):
         wire.call("write", path="d/" * (length - 1) + "ff", content="")
 
 
+@pytest.mark.parametrize("method", ["read", "stat", "mkdir", "remove"])
+def test_a_path_that_its_directory_makes_too_long_costs_no_other_call(wire, method):
+    command = wire.send("bash", command="cat", input=True)
+    with fails("invalid_request"):
+        wire.call(method, path="d/" * 4095 + "ff")
+    wire.call("input", id=command, data=b"alive", eof=True)
+    assert wire.wait(command)["stdout"] == "alive"
+
+
 def test_long_commands(wire):
     assert wire.call("bash", command="#" * MIB + "\necho ran")["stdout"] == "ran\n"
     with fails("too_large"):

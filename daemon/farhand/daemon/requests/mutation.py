@@ -19,7 +19,6 @@ from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect, Operation, RequestT, ResultT
 from farhand.worker.contract import operations
-from farhand.worker.contract.files import absolute
 from farhand.worker.contract.messages import FileKey, FilesChanged, MutationPlan
 
 _ATTEMPTS = 24
@@ -71,7 +70,7 @@ class _Run:
     async def _until_settled(self, claim: Claim, link: Link) -> Mapping[str, Any]:
         resends = 0
         for _ in range(_ATTEMPTS):
-            spelled = self._spelled(link)
+            spelled = [self._route.absolute(path, link) for path in self._change.paths]
             files = self._files(spelled)
             if (keys := _lock_keys(link.greeting["machine"], spelled, files)) != claim.keys:
                 claim.want(keys)
@@ -95,10 +94,6 @@ class _Run:
             elif (resends := resends + 1) > _RESENDS or not self._change.resendable:
                 raise LinkLost("unreachable", "the connection was lost; nothing changed")
         raise FarhandError("busy", f"{self._change.paths[0]} keeps leading to another file")
-
-    def _spelled(self, link: Link) -> list[str]:
-        home, login = link.greeting["home"], link.greeting["login_directory"]
-        return [absolute(path, self._route.cwd, home, login) for path in self._change.paths]
 
     def _files(self, spelled: list[str]) -> list[FileKey]:
         """Where each path led last time. Most lead to themselves, so that is the first guess."""
