@@ -37,11 +37,12 @@ class Wakeup:
 
 
 class Duplex:
-    """A connected Unix socket. What it cannot send at once goes out from a task in `tasks`."""
+    """A connected socket. What it cannot send at once goes out from a task in `tasks`."""
 
     def __init__(self, connection: socket.socket, tasks: trio.Nursery) -> None:
         connection.setblocking(False)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _RECEIVE_BYTES)
+        if connection.family == socket.AF_UNIX:  # TCP sizes its own buffers, and better
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _RECEIVE_BYTES)
         self.socket = connection
         self._tasks = tasks
         self._unsent = bytearray()

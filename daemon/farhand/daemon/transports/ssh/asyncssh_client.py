@@ -140,16 +140,16 @@ async def connect(settings: LoginSettings, tasks: trio.Nursery) -> Connection:
 
 def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
     """Each configured key by its public half, with its private half if that needs no passphrase."""
-    found: dict[bytes, asyncssh.SSHKey | None] = {}
+    identities: dict[bytes, asyncssh.SSHKey | None] = {}
     for path in paths:
         try:
             key = asyncssh.read_private_key(path)
-            found[key.public_data] = None if key.algorithm.startswith(b"sk-") else key
+            identities[key.public_data] = None if key.algorithm.startswith(b"sk-") else key
         except (OSError, ValueError):
             for public in (path, f"{path}.pub"):
                 with suppress(OSError, ValueError):
-                    found.setdefault(asyncssh.read_public_key(public).public_data, None)
-    return found
+                    identities.setdefault(asyncssh.read_public_key(public).public_data, None)
+    return identities
 
 
 async def _connect(
