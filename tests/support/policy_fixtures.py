@@ -4,7 +4,7 @@ from tests.support.remote import Remote
 from tests.support.sandbox import Sandbox
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def guarded_sandbox():
     with Sandbox() as sandbox:
         hosts = {"python": sandbox.add_host("python"), "sh": sandbox.add_host("sh", busybox=True)}

@@ -34,10 +34,7 @@ async def test_a_new_fence_backs_off_to_a_try_each_second(simulation, autojump_c
 
 async def test_an_old_fence_backs_off_to_a_try_each_half_minute(simulation, autojump_clock):
     await lose_a_mutation(simulation)
-    await trio.sleep(200)
-    [fence] = simulation.core.fences.active.values()
-    fence.entry.since -= 200  # This is wall time, which the virtual clock does not move.
-    await trio.sleep(100)
+    await trio.sleep(250)
     assert pauses(simulation.server)[-7:] == pytest.approx([1, 2, 4, 8, 16, 30, 30])
 
 

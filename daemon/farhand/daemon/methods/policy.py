@@ -35,7 +35,9 @@ _RECORDS_PER_PART = 500
 async def policy_check(exchange: Exchange, request: requests.PolicyCheck) -> Fields:
     tools = {name: m for name, m in methods.METHODS.items() if m.access is not Access.NONE}
     if (tool := tools.get(_COMMAND_NAMES.get(request.tool, request.tool))) is None:
-        raise FarhandError("invalid_request", f"the tool must be one of {', '.join(tools)}")
+        raise FarhandError(
+            "invalid_request", f"the tool must be one of {', '.join([*tools, *_COMMAND_NAMES])}"
+        )
     question = operations.Judge(
         request.path, tool.access is Access.WRITE, tool.effect is Effect.NAME, tool.tries_spellings
     )

@@ -56,6 +56,7 @@ class Fence:
     def __init__(self, entry: Entry, reason: str, context: LoginContext | None) -> None:
         self.entry = entry
         self.reason = reason
+        self.began = trio.current_time() - (time.time() - entry.since)
         env = {**os.environ, **entry.env}
         self.login_context = context or LoginContext(entry.name, env, entry.ssh_config, None)
         self.verdict: operations.Verdict | None = None  # once the outcome is known
@@ -172,7 +173,7 @@ class Fences:
             with trio.move_on_after(float("inf") if fence.needs_help else pause):
                 await fence.retry_now.wait()
             # A caller that is still waiting for its answer is worth a try each second.
-            young = time.time() - fence.entry.since < 150
+            young = trio.current_time() - fence.began < 150
             pause = min(pause * 2, 1 if young else _MAX_PAUSE_SECONDS)
 
     async def _try_to_settle(self, fence: Fence) -> None:

@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+import trio
+
 from farhand.daemon import locations
 from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.link import PathRules
@@ -75,7 +77,7 @@ class Policy:
     def _inputs(self, policy: PolicyFile, context: LoginContext) -> object:
         """What a client's rules depend on besides the policy: aliases, DNS, and who may sign."""
         ssh_config = self._pool.config_files(context.ssh_config).last_signature
-        return ssh_config, time.time() // FRESH_SECONDS, _trust_inputs(policy)
+        return ssh_config, trio.current_time() // FRESH_SECONDS, _trust_inputs(policy)
 
     async def _work_out(
         self, policy: PolicyFile, host: Host, client: tuple[str, ...], context: LoginContext

@@ -18,7 +18,9 @@ from farhand.daemon.mutations.locks import Claim
 from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect, Operation, RequestT, ResultT
+from farhand.protocol.requests import MAX_PATH_CHARACTERS
 from farhand.worker.contract import operations
+from farhand.worker.contract.files import absolute
 from farhand.worker.contract.messages import FileKey, FilesChanged, MutationPlan
 
 _ATTEMPTS = 24
@@ -70,7 +72,8 @@ class _Run:
     async def _until_settled(self, claim: Claim, link: Link) -> Mapping[str, Any]:
         resends = 0
         for _ in range(_ATTEMPTS):
-            spelled = [self._route.absolute(path, link) for path in self._change.paths]
+            home, login = link.greeting["home"], link.greeting["login_directory"]
+            spelled = [absolute(path, self._route.cwd, home, login) for path in self._change.paths]
             files = self._files(spelled)
             if (keys := _lock_keys(link.greeting["machine"], spelled, files)) != claim.keys:
                 claim.want(keys)
@@ -105,6 +108,8 @@ class _Run:
         if len(known) > _MAX_KNOWN_FILES:
             known.clear()
         for path, file in zip(spelled, files, strict=False):
+            if len(file[0]) > MAX_PATH_CHARACTERS:
+                raise FarhandError("io_error", f"{path} leads to an impossibly long path")
             known[self._endpoint, self._follows_links, path] = file
 
     def _send(self, link: Link, files: list[FileKey]) -> tuple[RemoteCall[Any], Entry]:

@@ -16,8 +16,7 @@ from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.settings import LOCAL, host_name
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Access, Operation, RequestT, ResultT
-from farhand.protocol.requests import MAX_PATH_CHARACTERS, OnHost
-from farhand.worker.contract.files import absolute
+from farhand.protocol.requests import OnHost
 from farhand.worker.contract.messages import Context, FileKey, MutationPlan
 
 OnPart = Callable[[Fields], Awaitable[None]]
@@ -50,9 +49,6 @@ class Route:
     async def link(self) -> Link:
         return await self.host.link(self.login_context, sudo=self.sudo)
 
-    def absolute(self, path: str, link: Link) -> str:
-        return absolute(path, self.cwd, link.greeting["home"], link.greeting["login_directory"])
-
     def start(
         self,
         link: Link,
@@ -61,12 +57,6 @@ class Route:
         mutation: MutationPlan | None = None,
     ) -> RemoteCall[ResultT]:
         exchange, context = self.exchange, Context(self.cwd, mutation=mutation)
-        for path in exchange.method.paths(exchange.request):
-            # The worker would name the file in its answer, and a longer name ends the link.
-            if len(self.absolute(path, link)) > MAX_PATH_CHARACTERS:
-                raise FarhandError(
-                    "invalid_request", f"the whole path is over {MAX_PATH_CHARACTERS:,} characters"
-                )
         self.sent = True
         link.used = now = trio.current_time()
         if exchange.scope.deadline != math.inf:

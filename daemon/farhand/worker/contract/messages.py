@@ -9,7 +9,7 @@ from .rules import MAX_SEAL_BYTES, PathRule
 
 Short = Annotated[str, Meta(max_length=4096)]
 # What a file is locked and remembered by: its resolved path, and its inode if it has other names.
-FileKey = tuple[Annotated[str, Meta(max_length=8192)], Short | None]
+FileKey = tuple[str, Short | None]
 # Who wants a version: the call's `if_version`, the client's last read, or an agent's lack of one.
 VersionSource = Literal["if_version", "read", "unread"]
 
