@@ -28,6 +28,14 @@ _CODES = {
 }
 
 
+class WrongLocks(Exception):
+    """The mutation's paths lead to other files than the daemon has locked. Nothing was done."""
+
+
+class Unsettled(Exception):
+    """The change is half made, and could not be undone. The text says why."""
+
+
 def translate(error: Exception) -> FarhandError:
     if isinstance(error, FarhandError):
         return error

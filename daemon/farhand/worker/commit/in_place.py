@@ -11,11 +11,12 @@ import errno
 import os
 from typing import TYPE_CHECKING
 
+from farhand.worker.calls.failures import Unsettled
 from farhand.worker.system.primitives import File, HostLost, identity_of
 
 from .draft import Draft
 from .intent_log import inode_marker
-from .mutation import Mutation, Unsettled
+from .mutation import Mutation
 from .target import Target
 from .undo import copy_over, same_content
 

@@ -10,20 +10,13 @@ from typing import ContextManager
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
+from farhand.worker.calls.failures import Unsettled, WrongLocks
 from farhand.worker.calls.paths import file_key
 from farhand.worker.contract.files import TEMPORARY_PREFIX
 from farhand.worker.system.machine import INTENT_LOGS
 from farhand.worker.system.primitives import File, HostLost
 
 from .intent_log import IntentLog, discard, wait_for_lock
-
-
-class WrongLocks(Exception):
-    """The mutation's paths lead to other files than the daemon has locked. Nothing was done."""
-
-
-class Unsettled(Exception):
-    """The change is half made, and could not be undone. The text says why."""
 
 
 class Mutation:

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 def conclude_abandoned(machine: Machine) -> None:
     """Conclude every log that a dead worker left open."""
-    if machine.private_directory is None:
-        return
     for name, kind in machine.system.entries(f"{machine.private_directory}/{INTENT_LOGS}"):
         if kind == "file":
             with suppress(OSError, FarhandError):

@@ -1,4 +1,8 @@
-"""The worker's main loop: it reads frames, and runs each call in a thread."""
+"""The worker's main loop: it reads frames, and runs each call in a thread.
+
+A host compiles each module that is imported here before it answers its first call, so code that is
+seldom needed is imported where it is used.
+"""
 
 from __future__ import annotations
 
@@ -14,16 +18,12 @@ from typing import TYPE_CHECKING, NoReturn, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
-from farhand.worker.calls.failures import translate
-from farhand.worker.commit.mutation import Unsettled, WrongLocks
-from farhand.worker.commit.recovery import conclude_abandoned
+from farhand.worker.calls.failures import Unsettled, WrongLocks, translate
 from farhand.worker.contract import framing
 from farhand.worker.policy.guard import RuleSet
 from farhand.worker.system.environment import learn_environment
-from farhand.worker.system.machine import Machine
+from farhand.worker.system.machine import INTENT_LOGS, Machine
 from farhand.worker.system.primitives import HostLost, System
-
-from .expiry import remove_expired
 
 if TYPE_CHECKING:
     from farhand.worker.contract import messages
@@ -116,6 +116,8 @@ class _Server:
         with suppress(HostLost):
             learn_environment(self._machine, login=login_env)
             time.sleep(1)  # so that the first calls are not kept waiting
+            from .expiry import remove_expired
+
             while time.monotonic() - self._heard_at < _ABANDONED_SECONDS:
                 with suppress(OSError):
                     remove_expired(self._machine)
@@ -156,7 +158,11 @@ def serve(system: System, *, token: str) -> NoReturn:
 
     machine = Machine(system)
     machine.open_private_directory()
-    conclude_abandoned(machine)
+    private = machine.private_directory
+    if private and any(kind == "file" for _, kind in system.entries(f"{private}/{INTENT_LOGS}")):
+        from farhand.worker.commit.recovery import conclude_abandoned
+
+        conclude_abandoned(machine)
 
     server = _Server(machine, output)
     os.write(output, f"{token}-ready\n".encode())
