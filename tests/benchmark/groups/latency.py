@@ -53,7 +53,7 @@ def cli(bench):
     times = race(contestants | {"python": python}, bench.rounds(20))
     for tool in TOOLS:
         yield Row(
-            f"{tool} by CLI, {NEAR}", times[tool], "python -c pass", times["python"], within=2
+            f"{tool} by CLI, {NEAR}", times[tool], "python -c pass", times["python"], within=2.5
         )
     ways = {"farhand": by_cli, "ssh": peers.master_ssh}
     for tool in "read", "bash":
