@@ -33,7 +33,8 @@ class Wakeup:
         self.wait = self._lot.park
 
     def ring(self) -> None:
-        self._lot.unpark_all()
+        if self._lot:
+            self._lot.unpark_all()
 
 
 class Duplex:

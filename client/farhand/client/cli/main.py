@@ -52,7 +52,7 @@ def main() -> None:
     # The daemon takes text as UTF-8 with any other bytes escaped, whatever the locale is here.
     argv = [os.fsencode(word).decode(errors="surrogateescape") for word in sys.argv[1:]]
     try:
-        sys.exit(_run(argv))
+        status = _run(argv)
     except (KeyboardInterrupt, BrokenPipeError) as error:
         import signal
 
@@ -63,4 +63,7 @@ def main() -> None:
         sys.exit(128 + number)
     except OSError as error:
         output.complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        sys.exit(1)
+        status = 1
+    if sys.stdout is not None:
+        sys.stdout.flush()
+    os._exit(status)  # Tearing the interpreter down would add a tenth to every command.

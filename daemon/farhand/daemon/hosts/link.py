@@ -21,6 +21,7 @@ T = TypeVar("T")
 JudgeSeal = Callable[[bytes], Awaitable[str | None]]
 
 _FORGET_SECONDS = 0.5
+_FRAMES_PER_PACKET, _SMALL_FRAME_BYTES = 8, 4096
 _SHAPES = {get_args(s.__annotations__["kind"])[0]: s for s in get_args(messages.FromWorker)}
 
 
@@ -172,6 +173,7 @@ class Link:
         self.hello = RemoteCall(self, 0, messages.Greeting)
         self._calls: dict[int, RemoteCall[Any]] = {0: self.hello}
         self._last_id = 0
+        self._held: list[bytes] | None = None
         self._rules_ids: dict[PathRules | None, int] = {None: 0}
         self._to_forget: list[str] = []
         self._keeper = trio.CancelScope()
@@ -197,8 +199,25 @@ class Link:
             frame = framing.encode(call_id, msgspec.to_builtins(message, builtin_types=(bytes,)))
         except framing.FrameError as error:
             raise FarhandError("too_large", str(error)) from error
-        if not self.closed:
-            self.pipe.send(frame)
+        # A call's frame goes at once. Those that follow before the scheduler comes round, as when
+        # a client pipelines calls, go in groups, since a packet costs more than its frame.
+        if self._held is None:
+            self._held = [frame]
+            self._send_held()
+            self._tasks.start_soon(self._stop_holding)
+        else:
+            self._held.append(frame)
+            if len(self._held) >= _FRAMES_PER_PACKET or len(frame) > _SMALL_FRAME_BYTES:
+                self._send_held()
+
+    def _send_held(self) -> None:
+        if self._held and not self.closed:
+            frames, self._held = self._held, []
+            self.pipe.send(b"".join(frames))
+
+    async def _stop_holding(self) -> None:
+        self._send_held()
+        self._held = None
 
     def start(
         self,
@@ -272,6 +291,7 @@ class Link:
         if not self.closed:
             self.why_closed = why
             self._forget_now()
+            self._send_held()
             self.pipe.close()
 
     def _ended(self) -> None:

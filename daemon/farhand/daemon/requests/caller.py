@@ -6,7 +6,7 @@ import os
 from farhand.daemon.core import Core
 from farhand.daemon.mutations.seen_versions import SeenVersions
 from farhand.daemon.policy.addresses import matches
-from farhand.daemon.settings import LOCAL, Defaults, defaults_for
+from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Confine, Hello, Settings
 
@@ -29,6 +29,7 @@ class Caller:
             core.journal, self.connection, lasting=False
         )
         self._flags = Settings()
+        self._defaults: tuple[Config, Defaults] | None = None
 
     def greet(self, hello: Hello) -> None:
         """What a later greeting leaves out stays as it was."""
@@ -44,6 +45,7 @@ class Caller:
         self.umask = self.umask if hello.umask is None else hello.umask
         self.confine = self.confine or hello.confine
         self._flags = hello.settings or self._flags
+        self._defaults = None
 
     @property
     def identity(self) -> str:
@@ -55,7 +57,10 @@ class Caller:
 
     def defaults(self) -> Defaults:
         """Raises `config` if any setting is invalid."""
-        return defaults_for(self._flags, self.env, self.cwd or "", self._core.config())
+        config = self._core.config()
+        if self._defaults is None or self._defaults[0] is not config:
+            self._defaults = config, defaults_for(self._flags, self.env, self.cwd or "", config)
+        return self._defaults[1]
 
     def configured_hosts(self) -> list[str]:
         return self._core.pool.config_files(self.defaults().ssh_config).names()

@@ -103,6 +103,8 @@ def look_up(call: Call, path: str, *, write: bool = False) -> Location:
 
 def _other_spellings(path: str) -> list[str]:
     """Allow for `@file` mentions, typographic spaces, and the characters in macOS's file names."""
+    if path.isascii() and not re.search("[@' ]", path):
+        return []
     spellings = []
     for base in (path, path[1:] if path.startswith("@") else path):
         for text in (base, base.translate(_PLAIN_SPACES)):

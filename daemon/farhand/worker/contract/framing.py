@@ -33,6 +33,9 @@ class _Attributes(Dict[str, Any]):
             raise AttributeError(name) from None
 
 
+_parse_attributes = json.JSONDecoder(object_hook=_Attributes).decode
+
+
 class _Text(bytes):
     """A string that travels raw."""
 
@@ -123,9 +126,10 @@ def _fields(
 
     try:
         text = buffer[start:raw_start].decode()
-        fields = json.loads(
-            text, object_hook=restore if by_attribute or _RAW_JSON in text else None
-        )
+        if _RAW_JSON in text:
+            fields = json.loads(text, object_hook=restore)
+        else:
+            fields = _parse_attributes(text) if by_attribute else json.loads(text)
     except (ValueError, TypeError, RecursionError) as error:
         raise FrameError("a frame is malformed") from error
     if not isinstance(fields, dict):

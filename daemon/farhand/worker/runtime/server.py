@@ -11,10 +11,10 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
-from threading import Lock, Thread
-from typing import TYPE_CHECKING, NoReturn, cast
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
@@ -24,6 +24,7 @@ from farhand.worker.policy.guard import RuleSet
 from farhand.worker.system.environment import learn_environment
 from farhand.worker.system.machine import INTENT_LOGS, Machine
 from farhand.worker.system.primitives import HostLost, System
+from farhand.worker.system.threads import POOL
 
 if TYPE_CHECKING:
     from farhand.worker.contract import messages
@@ -67,7 +68,7 @@ class _Server:
             elif self._heard_at - answered_at > _ALIVE_SECONDS:
                 # The daemon's pings are stuck behind one long frame on a slow link.
                 answered_at = self._heard_at
-                Thread(target=self.send, args=(0, {"kind": "alive"}), daemon=True).start()
+                POOL.run(partial(self.send, 0, {"kind": "alive"}))
 
     def _receive(self, call_id: int, message: messages.ToWorker) -> None:
         if message.kind == "start":
@@ -86,7 +87,7 @@ class _Server:
         rules, send = self._rule_sets[start.rules_id], partial(self.send, call_id)
         call = self._calls[call_id] = Call(self._machine, rules, start.context, start.credit, send)
         try:
-            Thread(target=self._run, args=(call_id, call, start), daemon=True).start()
+            POOL.run(partial(self._run, call_id, call, start))
         except RuntimeError:
             del self._calls[call_id]
             error = FarhandError("busy", "the host allows no more threads; try again later")
@@ -94,8 +95,7 @@ class _Server:
 
     def _run(self, call_id: int, call: Call, start: messages.Start) -> None:
         try:
-            module = import_module(f"farhand.worker.tools.{start.operation.partition('_')[0]}")
-            result = getattr(module, start.operation)(call, start.request)
+            result = _tool(start.operation)(call, start.request)
             self.send(call_id, {"kind": "succeeded", "result": result, **_findings(call)})
         except HostLost:
             os._exit(0)  # an error would claim that the call had no effect, which nobody knows
@@ -110,7 +110,7 @@ class _Server:
         self._machine.elevated = settings.elevated
         if settings.local:
             os.umask(0)  # each call brings its caller's
-        Thread(target=self._do_chores, args=(settings.login_env,), daemon=True).start()
+        POOL.run(partial(self._do_chores, settings.login_env))
 
     def _do_chores(self, login_env: bool) -> None:
         with suppress(HostLost):
@@ -132,6 +132,12 @@ class _Server:
                 call.cancel()
             time.sleep(0.005)
         os._exit(0)
+
+
+@lru_cache(maxsize=None)
+def _tool(operation: str) -> Any:
+    module = import_module(f"farhand.worker.tools.{operation.partition('_')[0]}")
+    return getattr(module, operation)
 
 
 def _findings(call: Call) -> messages.Findings:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 from .primitives import Process
+from .threads import POOL
 
 _READ_BYTES = 1 << 18
 # How long after the command's exit its output may still arrive, as from `exec > >(tee log)`.
@@ -58,7 +59,7 @@ class NativeProcess(Process):
         self._woken, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         try:
-            threading.Thread(target=self._await_exit, daemon=True).start()
+            POOL.run(self._await_exit)
         except RuntimeError:
             self.kill()
             self._child.wait()
