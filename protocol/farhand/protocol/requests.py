@@ -97,6 +97,8 @@ class Read(OnHost, frozen=True):
     path: Path
     offset: Offset = 1
     limit: Count | None = None
+    column: Count = 1
+    encoding: Name | None = None
     stream: bool = False
 
 
@@ -104,6 +106,7 @@ class Write(OnHost, frozen=True):
     path: Path
     content: bytes | None = None
     input: bool = False
+    encoding: Name | None = None
     if_version: str | None = None
     in_place: bool = False
 
@@ -121,6 +124,7 @@ class Replacement(Request, frozen=True):
 class Edit(OnHost, frozen=True):
     path: Path
     edits: Annotated[list[Replacement], Meta(min_length=1, max_length=MAX_EDITS)]
+    encoding: Name | None = None
     if_version: str | None = None
     in_place: bool = False
 
@@ -137,6 +141,7 @@ class Listing(OnHost, frozen=True, kw_only=True):
 
 class Find(Listing, frozen=True):
     pattern: Pattern
+    all: bool = False
 
 
 class Grep(Listing, frozen=True):
@@ -144,6 +149,7 @@ class Grep(Listing, frozen=True):
     glob: Pattern | None = None
     ignore_case: bool = False
     literal: bool = False
+    all: bool = False
     context: Annotated[int, Meta(ge=0, le=10_000)] = 0
 
 
@@ -167,6 +173,7 @@ class Copy(OnHost, frozen=True):
     to: Path
     to_host: str | None = None
     recursive: bool = False
+    preserve: bool = False
     progress: bool = False
 
 

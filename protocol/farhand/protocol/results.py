@@ -47,6 +47,10 @@ class Page(Result):
     lines: NotRequired[int]
     total_lines: NotRequired[int]
     long_line_bytes: NotRequired[int]
+    next_column: NotRequired[int]
+    encoding: NotRequired[str]
+    undecodable: NotRequired[bool]
+    binary: NotRequired[bool]
 
 
 class PathResult(Result):
@@ -92,8 +96,15 @@ class Skips(TypedDict):
     skipped_count: int
 
 
+class LeftOut(TypedDict):
+    reason: Literal["ignored", "binary", "link"]
+    count: int
+    example: str
+
+
 class SearchResult(ListingResult, Skips):
     base: str
+    left_out: NotRequired[list[LeftOut]]
     engine: str
 
 
@@ -105,6 +116,7 @@ class Match(TypedDict):
     path: str
     line: int
     text: str
+    column: NotRequired[int]
     before: NotRequired[list[str]]
     after: NotRequired[list[str]]
 

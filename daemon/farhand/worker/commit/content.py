@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import too_large
+from farhand.worker.contract.files import ABSENT
 from farhand.worker.system.versions import snapshot
 
 from .draft import Draft
 from .mutation import Mutation, begin_mutation
 from .replace import commit
-from .target import Target, check_version
+from .target import Target
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import messages, operations
 
 _KERNEL_DIRECTORIES = ("/proc/", "/sys/")
 _MAX_SETTING_BYTES = 4096
@@ -37,6 +38,22 @@ def replace_content(
         if real.startswith(_KERNEL_DIRECTORIES):
             return _set_kernel_file(mutation, real, checked)
         return commit(mutation, real, checked)
+
+
+def check_version(target: Target, plan: messages.MutationPlan | None) -> None:
+    if plan is None or plan.expected_version in (None, target.version):
+        return
+    if plan.version_source == "unread":
+        problem = "exists, and you have not read it; read it before you overwrite it"
+    elif target.file is None:
+        problem = "no longer exists; read it again to confirm that, then retry"
+    elif plan.version_source == "read":
+        problem = "has changed since you read it; read it again, then retry"
+    elif plan.expected_version == ABSENT:
+        problem = "already exists"
+    else:
+        problem = "is no longer the version you named"
+    raise FarhandError("stale", f"{target.real} {problem}", version=target.version)
 
 
 def _set_kernel_file(

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import ABSENT
 from farhand.worker.system.primitives import File, identity_of, kind_of
@@ -17,7 +16,7 @@ from .intent_log import inode_marker, wait_for_lock
 from .recovery import repair
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import messages
+    pass
 
 
 class Changed(Exception):
@@ -111,19 +110,3 @@ def files_locked(call: Call, *reals: str) -> Iterator[None]:
             if all(lock_current(call, files[identity]) for identity in sorted(files)):
                 yield
                 return
-
-
-def check_version(target: Target, plan: messages.MutationPlan | None) -> None:
-    if plan is None or plan.expected_version in (None, target.version):
-        return
-    if plan.version_source == "unread":
-        problem = "exists, and you have not read it; read it before you overwrite it"
-    elif target.file is None:
-        problem = "no longer exists; read it again to confirm that, then retry"
-    elif plan.version_source == "read":
-        problem = "has changed since you read it; read it again, then retry"
-    elif plan.expected_version == ABSENT:
-        problem = "already exists"
-    else:
-        problem = "is no longer the version you named"
-    raise FarhandError("stale", f"{target.real} {problem}", version=target.version)

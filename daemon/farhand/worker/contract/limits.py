@@ -1,7 +1,9 @@
 """The limits that tools share with each other and with the daemon."""
 
-MAX_LINES = 2000  # in a result meant for a model
-MAX_BYTES = 51_200  # in such a result too
+# A result for a model must fit, with its notice, in what agents pass on uncut: the strictest allow
+# 2,000 lines, and 40,000 bytes once quotes and line breaks are escaped.
+MAX_LINES = 1900
+MAX_BYTES = 32 << 10
 MAX_WHOLE_FILE_BYTES = 64 << 20  # of a file that must be held in memory: edited, sealed, an image
 BLOCK_BYTES = 4 << 20  # the unit in which an interrupted copy resumes
 DIGEST_BYTES = 16  # of a block's hash

@@ -10,8 +10,9 @@ from .rules import MAX_SEAL_BYTES, PathRule
 Short = Annotated[str, Meta(max_length=4096)]
 # What a file is locked and remembered by: its resolved path, and its inode if it has other names.
 FileKey = tuple[str, Short | None]
-# Who wants a version: the call's `if_version`, the client's last read, or an agent's lack of one.
-VersionSource = Literal["if_version", "read", "unread"]
+# Why a version is wanted: the call names it, or the client has read the file, or an agent has not
+# read it, or not all of it, or the path led to another file when it was read.
+VersionSource = Literal["if_version", "read", "unread", "partly_read", "relinked"]
 
 
 # From the daemon.

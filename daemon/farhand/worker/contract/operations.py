@@ -29,6 +29,8 @@ class Read(OnPath):
     offset: int = 1
     limit: int | None = None
     stream: bool = False
+    column: int = 1
+    encoding: str | None = None
     skip: int = 0  # the bytes of a stream that arrived before its link was lost
 
 
@@ -49,6 +51,7 @@ class Write(OnPath):
     content: bytes = b""
     upload: Upload | None = None  # in place of `content`
     in_place: bool = False
+    encoding: str | None = None
     mode: int | None = None
     mtime_ns: int | None = None
     within: str | None = None  # a directory that no link may lead the path out of
@@ -76,6 +79,7 @@ class StartJob(Struct):
     job: str
     command: str
     env: dict[str, str]
+    token: str = ""  # the same in each attempt at one start
 
 
 class ReadJobLog(Struct):
