@@ -105,7 +105,7 @@ class Client:
 
     def _flood(self, host):
         result = self._wire.call("bash", command=f"yes | head -c {FLOOD_BYTES}")
-        return (result["total_bytes"], result["stdout"]) == (FLOOD_BYTES, "y\n" * 2000)
+        return (result["total_bytes"], result["stdout"]) == (FLOOD_BYTES, "y\n" * 1900)
 
 
 class Run:

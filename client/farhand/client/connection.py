@@ -1,6 +1,7 @@
 """A blocking connection to the daemon. It imports little, so that the CLI starts quickly."""
 
 import _socket
+import _thread
 import os
 import select
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ OnData = Callable[[Fields], object]
 OnPrompt = Callable[[Fields], str | None]
 
 RECEIVE_BYTES = 1 << 20
+_umask_lock = _thread.allocate_lock()
 _INPUT_PIECE_BYTES = 1 << 18
 _INPUT_PIECES_IN_FLIGHT = 8
 
@@ -36,14 +38,25 @@ class DaemonLost(FarhandError):
         return cls("outcome_unknown", f"{stopped}, which may or may not have happened")
 
 
+def _umask() -> int:
+    """Outside Linux it can only be read by setting it, which other threads could notice."""
+    try:
+        with open("/proc/self/status", "rb") as status:
+            return int(status.read().partition(b"\nUmask:")[2].split()[0], 8)
+    except (OSError, IndexError):
+        with _umask_lock:
+            umask = os.umask(0o077)
+            os.umask(umask)
+        return umask
+
+
 def hello_params(kind: str, **fields: object) -> Fields:
     """The parameters of `hello` for this process."""
     try:
         cwd = os.getcwd()
     except FileNotFoundError:
         cwd = "/(a directory that has been removed)"  # so that relative paths fail
-    umask = os.umask(0o077)
-    os.umask(umask)
+    umask = _umask()
     env = {name: value for name, value in os.environ.items() if name}
     return {"version": VERSION, "kind": kind, "env": env, "cwd": cwd, "umask": umask, **fields}
 

@@ -77,10 +77,16 @@ def bash(
 
 @_Tool
 def read(
-    path: Path, *, offset: int = 1, limit: int | None = None, **common: Unpack[CommonParams]
+    path: Path,
+    *,
+    offset: int = 1,
+    limit: int | None = None,
+    column: int = 1,
+    encoding: str | None = None,
+    **common: Unpack[CommonParams],
 ) -> _Request[results.ReadResult]:
     """A page of text, or an image. `read_bytes` gives a whole file exactly."""
-    return _Request(common, path=path, offset=offset, limit=limit)
+    return _Request(common, path=path, offset=offset, limit=limit, column=column, encoding=encoding)
 
 
 @_Tool
@@ -88,12 +94,14 @@ def write(
     path: Path,
     content: str | bytes,
     *,
+    encoding: str | None = None,
     if_version: str | None = None,
     in_place: bool = False,
     **common: Unpack[CommonParams],
 ) -> _Request[results.WriteResult]:
     """Create or replace a file."""
-    return _Request(common, path=path, content=content, if_version=if_version, in_place=in_place)
+    options = {"encoding": encoding, "if_version": if_version, "in_place": in_place}
+    return _Request(common, path=path, content=content, **options)
 
 
 @_Tool
@@ -101,20 +109,27 @@ def edit(
     path: Path,
     edits: Sequence[Edit],
     *,
+    encoding: str | None = None,
     if_version: str | None = None,
     in_place: bool = False,
     **common: Unpack[CommonParams],
 ) -> _Request[results.EditResult]:
     """Replace texts, all or none."""
-    return _Request(common, path=path, edits=list(edits), if_version=if_version, in_place=in_place)
+    options = {"encoding": encoding, "if_version": if_version, "in_place": in_place}
+    return _Request(common, path=path, edits=list(edits), **options)
 
 
 @_Tool
 def find(
-    pattern: str, path: Path = ".", *, limit: int | None = None, **common: Unpack[CommonParams]
+    pattern: str,
+    path: Path = ".",
+    *,
+    all: bool = False,
+    limit: int | None = None,
+    **common: Unpack[CommonParams],
 ) -> _Request[results.FindResult]:
     """Paths that match a glob."""
-    return _Request(common, pattern=pattern, path=path, limit=limit)
+    return _Request(common, pattern=pattern, path=path, all=all, limit=limit)
 
 
 @_Tool
@@ -125,12 +140,13 @@ def grep(
     glob: str | None = None,
     ignore_case: bool = False,
     literal: bool = False,
+    all: bool = False,
     context: int = 0,
     limit: int | None = None,
     **common: Unpack[CommonParams],
 ) -> _Request[results.GrepResult]:
     """Lines that match a regular expression."""
-    flags = {"ignore_case": ignore_case, "literal": literal, "context": context}
+    flags = {"ignore_case": ignore_case, "literal": literal, "all": all, "context": context}
     return _Request(common, pattern=pattern, path=path, glob=glob, limit=limit, **flags)
 
 
@@ -177,10 +193,13 @@ def copy(
     *,
     to_host: str | None = None,
     recursive: bool = False,
+    preserve: bool = False,
     **common: Unpack[CommonParams],
 ) -> _Request[results.CopyResult]:
     """Copy from `host` to `to_host`, at any size."""
-    return _Request(common, path=path, to=to, to_host=to_host, recursive=recursive)
+    return _Request(
+        common, path=path, to=to, to_host=to_host, recursive=recursive, preserve=preserve
+    )
 
 
 def read_bytes_params(path: Path, common: CommonParams) -> Fields:

@@ -133,7 +133,15 @@ JOB_WAIT = looks("job_wait", requests.OnJob, results.JobResult, access=Access.CO
 JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 
-LOGIN = looks("login", requests.Login, results.Report, timeout=None)
+LOGIN = Method(
+    "login",
+    requests.Login,
+    results.Report,
+    Access.READ,
+    recorded=True,
+    repeatable=True,
+    timeout=None,
+)
 DISCONNECT = Method("disconnect", requests.OnHost, results.Report)
 DOCTOR = Method("doctor", requests.Doctor, results.Report, Access.READ)
 POLICY_CHECK = _reports("policy_check", requests.PolicyCheck)

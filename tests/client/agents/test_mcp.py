@@ -48,9 +48,9 @@ def test_each_tool_names_its_host(agent, home):
     edited = agent.call("edit", path="app/a.py", edits=[{"old_text": "1", "new_text": "é"}])
     assert edited.endswith(f"-x = 1\n+x = é\n y\n\n[{file}. Replaced 1 text]")
     assert agent.call("read", path="app/a.py") == f"x = é\ny\n\n[{file}]"
-    assert agent.call("find", pattern="*.py", path="app") == f"a.py\n\n[box:{home}/app]"
+    assert agent.call("find", pattern="*.py", path="app") == f"app/a.py\n\n[box:{home}/app]"
     found = agent.call("grep", pattern="X", path="app", ignore_case=True, context=1)
-    assert found == f"a.py:1: x = é\na.py-2- y\n\n[box:{home}/app]"
+    assert found == f"app/a.py:1: x = é\napp/a.py-2- y\n\n[box:{home}/app]"
     assert agent.call("ls", path="app", limit=None) == f"a.py\n\n[box:{home}/app]"
     ran = agent.call("bash", command="ls; echo oops >&2; cat", cwd="app", stdin="fed")
     assert ran == "a.py\noops\nfed\n\n[box. Exit code 0]"
@@ -59,9 +59,9 @@ def test_each_tool_names_its_host(agent, home):
 
 def test_a_cut_result_says_how_to_get_the_rest(agent):
     output, notice = agent.call("bash", command="seq 5000").rsplit("\n\n", 1)
-    assert output.split() == [str(n) for n in range(3001, 5001)]
+    assert output.split() == [str(n) for n in range(3101, 5001)]
     path = notice.split("read ")[1].split()[0]
-    assert agent.call("read", path=path).endswith("of 5000. Use offset=2001 to continue]")
+    assert agent.call("read", path=path).endswith("of 5000. Use offset=1901 to continue]")
     assert agent.call("read", path=path, offset=5000).startswith("5000\n\n")
     assert "Use limit=200 for more" in agent.call("grep", pattern="1", path=path)
 
@@ -101,6 +101,41 @@ def test_an_agent_never_overwrites_what_it_has_not_seen(agent, home):
 def test_a_bad_call_names_its_fault(agent, tool, arguments, complaint):
     with refused(rf"{complaint}.*\[invalid_request\]"):
         agent.call(tool, **arguments)
+
+
+def test_a_value_of_the_wrong_type_is_converted_if_it_has_one_meaning(agent, home):
+    agent.call("write", path="typed", content="1\n1\nlast\n")
+    edit = {"old_text": 1, "new_text": "2", "replace_all": "True"}
+    agent.call("edit", path="typed", edits=json.dumps([edit]))
+    agent.call("edit", path="typed", edits={"old_text": "last", "new_text": "[3]"})
+    assert (home / "typed").read_text() == "2\n2\n[3]\n"
+    assert agent.call("read", path="typed", offset="3", limit=1.0).startswith("[3]\n")
+    with refused("content"):
+        agent.call("write", path="typed", content=1.10)
+
+
+@pytest.mark.parametrize("path", ["box:notes.md", "local:notes.md", "me@other:/srv/x", "other:~/x"])
+def test_a_path_that_names_a_host_is_refused(agent, home, path):
+    with refused("a path cannot name a host"):
+        agent.call("write", path=path, content="")
+    assert not (home / path.partition("/")[0]).exists()
+
+
+def test_other_names_with_a_colon_are_files(agent, home):
+    for path in "12:30.log", "./box:kept":
+        agent.call("write", path=path, content="colon")
+        assert (home / path).read_text() == "colon"
+
+
+@pytest.mark.parametrize("path", ["pkg", "pkg/", "pkg/sub/f.txt", "~/pkg", "@pkg", "."])
+def test_read_takes_the_paths_that_a_search_gives(agent, home, path):
+    (home / "pkg/sub").mkdir(parents=True, exist_ok=True)
+    (home / "pkg/sub/f.txt").write_text("a needle\n")
+    hits = [agent.call("grep", pattern="a needle", glob="*.txt", path=path).partition(":1:")[0]]
+    if not path.endswith(".txt"):
+        hits.append(agent.call("find", pattern="f.txt", path=path).partition("\n")[0])
+    for hit in hits:
+        assert agent.call("read", path=hit).startswith("a needle\n")
 
 
 def test_names_that_are_not_utf8_do_not_end_the_server(agent, home):

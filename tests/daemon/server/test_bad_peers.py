@@ -176,3 +176,15 @@ def test_the_log_has_one_event_per_request_and_no_content(sandbox):
     wait_until(lambda: sandbox.daemon_log().count(" request ") == 3)
     assert "method=edit host=local client=socket outcome=no_match" in sandbox.daemon_log()
     assert "hunter2" not in sandbox.daemon_log()
+
+
+def test_a_cancel_passes_calls_that_are_waiting_to_start(sandbox, daemon):
+    wire = sandbox.connect()
+    stuck = [wire.send("write", path=f"f{n}", input=True) for n in range(256)]
+    dropped, kept = (wire.send("write", path=name, content="") for name in ("dropped", "kept"))
+    for call in dropped, stuck[0]:
+        assert wire.call("cancel", id=call)["found"]
+        with fails("cancelled"):
+            wire.wait(call)
+    assert wire.wait(kept)["created"]
+    assert not (sandbox.home / "dropped").exists()

@@ -10,6 +10,7 @@ import pytest
 from farhand.protocol import requests
 from farhand.protocol.methods import METHODS, Access
 from tests.support.method_checks import check_ordered, check_refused, observe
+from tests.support.policy import records
 from tests.support.programs import program
 from tests.support.wire import fails
 
@@ -99,3 +100,10 @@ def test_mkdir_keeps_what_a_client_has_seen_beneath_it(sandbox):
     (sandbox.home / "dir/file").write_text("theirs")
     with fails("stale"):
         wire.call("write", path="dir/file", content="ours")
+
+
+def test_lending_privilege_is_recorded(sandbox):
+    sandbox.connect().call("login", share=True)
+    assert [(entry["method"], entry["target"]) for entry in records(sandbox)] == [
+        ("login", "--share")
+    ]

@@ -1,6 +1,12 @@
 """The notices that tell a model what it did not get."""
 
+import json
+import re
+from pathlib import Path
+
 import pytest
+
+from tests.support.wire import fails
 
 pytestmark = pytest.mark.parametrize("remote", ["local"], indirect=True)
 
@@ -24,12 +30,53 @@ def test_nothing_is_said_in_words(remote):
     assert display(remote, "read", path="empty").endswith(". Empty file]")
 
 
-def test_the_command_offered_for_a_long_line_works(remote):
-    (remote.dir / "it's").write_text(f"short\n{'x' * 60_000}\nlast\n")
-    notice = display(remote, "read", path="it's", offset=2)
-    command, _, rest = notice.partition("Use bash: ")[2].partition(". Use ")
-    assert remote.wire.call("bash", command=command)["stdout"] == "x" * 51_200
-    assert rest == "offset=3 to continue]"
+def assert_fits_every_agent(text, *, failed=False):
+    assert text.count("\n") < 2000
+    assert len(json.dumps(text, ensure_ascii=False).encode()) < (10_000 if failed else 40_000)
+
+
+@pytest.mark.parametrize("line", ["y", "a line of some forty characters, or so", "é" * 900])
+def test_full_pages_fit_every_agent(remote, line):
+    (remote.dir / "big").write_text(f"{line}\n" * 5000)
+    job = remote.wire.call("job_start", command="cat big")["job"]
+    remote.wire.call("job_wait", job=job)
+    for method, params in [
+        ("read", {"path": "big"}),
+        ("grep", {"pattern": ".", "path": str(remote.dir), "limit": 5000}),
+        ("bash", {"command": "cat big; cat big >&2"}),
+        ("job_logs", {"job": job}),
+    ]:
+        shown = display(remote, method, **params)
+        assert_fits_every_agent(shown)
+        assert re.search(r"offset=|Full output|Its start|limit reached", shown.rpartition("\n")[2])
+
+
+def test_a_long_listing_fits_every_agent(remote):
+    for number in range(2500):
+        (remote.dir / str(number)).touch()
+    for method, params in ("ls", {}), ("find", {"pattern": "*", "path": str(remote.dir)}):
+        shown = display(remote, method, limit=5000, **params)
+        assert_fits_every_agent(shown)
+        assert "limit reached" in shown
+
+
+def test_a_failed_command_keeps_its_end_its_status_and_a_way_to_the_rest(remote):
+    command = "seq -f 'a line of output, number %g' 500"
+    shown = display(remote, "bash", command=f"{command}; exit 3")
+    assert_fits_every_agent(shown, failed=True)
+    assert "number 500\n\n[local. Exit code 3." in shown
+    assert Path(re.search(r"Full output: read (\S+)", shown)[1]).read_text().count("\n") == 500
+    with fails("timeout") as stopped:
+        display(remote, "bash", command=f"{command}; sleep 60", timeout=1)
+    assert_fits_every_agent(stopped.message, failed=True)
+    assert "Full output" in stopped.message
+
+
+def test_a_progress_bar_is_shown_as_a_terminal_would_leave_it(remote):
+    command = r"echo warning; seq -f 'downloading part %g of 3000' 3000 | tr '\n' '\r'; echo"
+    shown = display(remote, "bash", command=command)
+    assert shown == "warning\ndownloading part 3000 of 3000\r\n\n[local. Exit code 0]"
+    assert remote.wire.call("bash", command=r"printf 'a\rb'")["stdout"] == "a\rb"
 
 
 def test_streams_and_signals_are_told_apart(remote):

@@ -115,10 +115,10 @@ def test_a_background_child_outlives_the_call_and_the_connection(sandbox, backgr
 @pytest.mark.parametrize(
     ("command", "truncated", "tail"),
     [
-        ("seq 2000", False, "".join(f"{n}\n" for n in range(1, 2001))),
-        ("seq 2001", True, "".join(f"{n}\n" for n in range(2, 2002))),
-        ("head -c 51200 /dev/zero | tr '\\0' a", False, "a" * 51_200),
-        ("printf a; yes é | head -n 25600 | tr -d '\\n'; printf b", True, "é" * 25_599 + "b"),
+        ("seq 1900", False, "".join(f"{n}\n" for n in range(1, 1901))),
+        ("seq 1901", True, "".join(f"{n}\n" for n in range(2, 1902))),
+        ("head -c 32768 /dev/zero | tr '\\0' a", False, "a" * 32_768),
+        ("printf a; yes é | head -n 16384 | tr -d '\\n'; printf b", True, "é" * 16_383 + "b"),
     ],
     ids=["at the line cap", "over it", "at the byte cap", "one long line"],
 )
@@ -139,7 +139,7 @@ def test_the_full_output_can_be_read_afterwards(remote):
 
 def test_a_flood_is_bounded_and_says_so(sandbox):
     result = sandbox.connect().call("bash", command="yes | head -c 300000000")
-    assert (result["total_bytes"], result["stdout"]) == (300_000_000, "y\n" * 2000)
+    assert (result["total_bytes"], result["stdout"]) == (300_000_000, "y\n" * 1900)
     assert not result["full_output_complete"]
     assert os.path.getsize(result["full_output_path"]) == 64 << 20
 

@@ -73,7 +73,7 @@ def test_a_start_whose_reply_is_lost_runs_once(sandbox, kind, host_returns):
         with fails("outcome_unknown") as caught:
             wire.wait(call)
         relay.restore()
-        job = wire.call("job_start", command=command, job=caught.fields["job"])["job"]
+        job = caught.fields["job"]
     assert wire.call("job_wait", job=job)["exit_code"] == 0
     assert [found["job"] for found in wire.call("job_list")["jobs"]] == [job]
     assert count.read_text() == "ran\n"

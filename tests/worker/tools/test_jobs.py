@@ -10,7 +10,7 @@ import pytest
 from tests.support.jobs import finished, job_directory, pid_in, start, supervisor, until_exists
 from tests.support.processes import is_alive
 from tests.support.waiting import wait_until
-from tests.support.wire import fails
+from tests.support.wire import WireError, fails
 
 
 def test_the_command_line_takes_a_job_from_start_to_removal(remote):
@@ -38,15 +38,35 @@ def test_a_job_gets_its_directory_and_variables_and_no_input(remote):
     assert text == f"1 {remote.dir} it's $(two) 3 /nowhere\n"
 
 
-def test_a_name_runs_once(remote):
-    request = {"job": "once", "command": "echo ran >> count"}
+def test_a_running_job_keeps_its_name(remote):
+    request = {"job": "once", "command": f"echo ran >> count; {until_exists('go')}"}
+    outcomes = []
     for call in [remote.wire.send("job_start", **request) for _ in range(5)]:
-        remote.wire.wait(call)
+        try:
+            outcomes.append(remote.wire.wait(call)["state"])
+        except WireError as error:
+            outcomes.append(error.code)
+    assert sorted(outcomes) == ["exists"] * 4 + ["running"]
+    (remote.dir / "go").touch()
     assert remote.wire.call("job_wait", job="once")["exit_code"] == 0
-    assert remote.wire.call("job_start", **request)["state"] == "exited"
-    with fails("exists"):
-        start(remote, "echo other >> count", job="once")
     assert (remote.dir / "count").read_text() == "ran\n"
+
+
+def test_the_name_of_an_ended_job_runs_anew(remote):
+    for status in 3, 4:
+        (directory := remote.dir / str(status)).mkdir()
+        start(remote, "pwd; exit ${PWD##*/}", job="again", cwd=directory)
+        assert remote.wire.call("job_wait", job="again")["exit_code"] == status
+        assert remote.wire.call("job_logs", job="again")["text"] == f"{directory}\n"
+
+
+def test_a_start_that_died_midway_does_not_keep_its_name(remote):
+    remote.wire.call("job_list")
+    directory = job_directory(remote.home, finished(remote, "true")).with_name("halfway")
+    directory.mkdir()
+    (directory / "claim").symlink_to("an earlier token")
+    start(remote, "exit 5", job="halfway")
+    assert remote.wire.call("job_wait", job="halfway")["exit_code"] == 5
 
 
 @pytest.mark.parametrize("remote", ["local"], indirect=True)

@@ -105,6 +105,13 @@ class Command:
         self._failure_status = failure_status
         self.usage_status = max(2, failure_status)
 
+    def is_given_a_command(self, words: list[str]) -> bool:
+        """Whether the words hold a shell command, to which a `-h` could belong, as in `df -h`."""
+        for action, usage in self.usages.items():
+            if any(operand.name == "COMMAND" for operand in usage.operands):
+                return bool(words[1:] and words[0] == action if action else words)
+        return False
+
     def select_usage(self, words: list[str]) -> tuple[Usage, list[str]]:
         """The usage that the words call for, and those of them that are its operands."""
         if words and words[0] and words[0] in self.usages:

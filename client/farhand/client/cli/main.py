@@ -24,7 +24,7 @@ def _run(argv: list[str]) -> int:
     arguments = None
     try:
         arguments = Arguments(command, argv[1:])
-        if arguments.flag("help"):
+        if arguments.flag("help") and not command.is_given_a_command(arguments.words):
             from farhand.client.cli.help import describe
 
             output.line(describe(argv[0], command))

@@ -29,29 +29,36 @@ def _object(required: Schema, optional: Schema) -> Schema:
 _TEXT, _FLAG = _field("string"), _field("boolean")
 _PATH = _field("string", "Absolute, ~/..., or relative to the host's working directory")
 _DIRECTORY = _field("string", "Default: the working directory")
+_ENCODING = _field("string", "Of a file that is not UTF-8, such as latin-1")
+_ALL = _field("boolean", "Include ignored files")
 _EDIT = _object({"old_text": _TEXT, "new_text": _TEXT}, {"replace_all": _FLAG})
 
 # Each row is a name, a description, the required parameters and the optional ones.
 _ON_HOST: list[tuple[str, str, Schema, Schema]] = [
     (
         "bash",
-        "Run a command in a fresh shell on a host. Returns the last 2000 lines or 50KB of stdout "
+        "Run a command in a fresh shell on a host. Returns the last 1900 lines or 32KB of stdout "
         "and stderr, and the exit code. For work that must outlive this call, use job.",
         {"command": _TEXT},
         {"cwd": _DIRECTORY, "stdin": _TEXT, "timeout": _field("number", "Seconds. Default: none")},
     ),
     (
         "read",
-        "Read a text file on a host, 2000 lines or 50KB at a time, or view an image.",
+        "Read a text file on a host, 1900 lines or 32KB at a time, or view an image.",
         {"path": _PATH},
-        {"offset": _field("integer", "First line, from 1"), "limit": _field("integer", "Lines")},
+        {
+            "offset": _field("integer", "First line, from 1, or from the end if negative"),
+            "limit": _field("integer", "Lines"),
+            "column": _field("integer", "Where to start in a long line"),
+            "encoding": _ENCODING,
+        },
     ),
     (
         "write",
-        "Create or replace a file on a host, with any parent directories. Read an existing file "
-        "first; if it has changed since, the write is refused.",
+        "Create or replace a file on a host, with any parent directories. Read all of an existing "
+        "file first; if it has changed since, the write is refused.",
         {"path": _PATH, "content": _TEXT},
-        {},
+        {"encoding": _ENCODING},
     ),
     (
         "edit",
@@ -59,18 +66,18 @@ _ON_HOST: list[tuple[str, str, Schema, Schema]] = [
         "original file, must occur once unless replace_all, and may not overlap another. Refused "
         "if the file has changed since you read it. Returns the diff.",
         {"path": _PATH, "edits": {"type": "array", "items": _EDIT}},
-        {},
+        {"encoding": _ENCODING},
     ),
     (
         "find",
         "Find paths on a host by glob. Obeys .gitignore.",
         {"pattern": _field("string", "*.py matches at any depth; src/**/*.py starts at path")},
-        {"path": _DIRECTORY, "limit": _field("integer", "Default 1000")},
+        {"path": _DIRECTORY, "limit": _field("integer", "Default 1000"), "all": _ALL},
     ),
     (
         "grep",
         "Search a file or directory on a host. Returns path:line: text. Obeys .gitignore.",
-        {"pattern": _field("string", "Regular expression, without look-around")},
+        {"pattern": _field("string", "Regular expression")},
         {
             "path": _DIRECTORY,
             "glob": _field("string", "Only these files, such as *.py"),
@@ -78,6 +85,7 @@ _ON_HOST: list[tuple[str, str, Schema, Schema]] = [
             "literal": _field("boolean", "The pattern is plain text"),
             "context": _field("integer", "Lines around each match"),
             "limit": _field("integer", "Default 100"),
+            "all": _field("boolean", "Include ignored and binary files"),
         },
     ),
     (

@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from farhand.client.asynchronous import AsyncClient
 from farhand.client.connection import Fields
 from farhand.client.mcp import catalog
+from farhand.client.mcp.conversion import converted
 from farhand.client.mcp.pipes import open_pipes
 from farhand.protocol import VERSION
 from farhand.protocol.errors import FarhandError
@@ -82,6 +83,7 @@ class _Tools:
         given = {name: value for name, value in arguments.items() if value is not None}
         if unknown := given.keys() - self._parameters[tool].keys():
             raise _invalid(f"{tool} takes no {min(unknown)[:80]!r}", self._parameters[tool])
+        given = {name: converted(v, self._parameters[tool][name]) for name, v in given.items()}
         if tool != "job":
             return tool, given
         if (action := str(given.pop("action", None))) not in catalog.JOB_METHODS:

@@ -19,20 +19,30 @@ const HOST = {
   description: 'An SSH host, or "local" for the machine that pi runs on. Omit for the default.',
 };
 const CWD = { type: "string", description: "Directory to run in, on the host" };
+const ENCODING = { type: "string", description: "Of a file that is not UTF-8, such as latin-1" };
+const COLUMN = { type: "number", description: "Where to start in a long line" };
+const ALL = { type: "boolean", description: "Include ignored files, and for grep binary ones" };
 
 const text = (words) => [{ type: "text", text: words }];
 
-/** For each tool: pi's definition, the daemon's parameters, and what pi wants beside the text. */
+/**
+ * For each tool: pi's definition, the parameters that are added to it, the daemon's parameters, and
+ * what pi wants beside the text.
+ */
 const TOOLS = {
   read: {
     native: createReadToolDefinition,
+    added: { column: COLUMN, encoding: ENCODING },
     params: ({ path, offset, limit }) => ({ path, offset, limit }),
     // A script that reads a whole file must get that file, with no notice after it.
-    extras: (result) => ({ structuredContent: result.truncated ? result.display : result.text }),
+    extras: (result) => ({
+      structuredContent: result.truncated || result.binary ? result.display : result.text,
+    }),
   },
   bash: {
     native: createBashToolDefinition,
-    params: ({ command, cwd, timeout }) => ({ command, cwd, timeout, merge: true, progress: true }),
+    added: { cwd: CWD },
+    params: ({ command, timeout }) => ({ command, timeout, merge: true, progress: true }),
     extras: (result) => ({
       isError: result.exit_code !== 0,
       structuredContent: {
@@ -46,6 +56,7 @@ const TOOLS = {
   },
   edit: {
     native: createEditToolDefinition,
+    added: { encoding: ENCODING },
     params: ({ path, edits }) => ({
       path,
       edits: edits.map(({ oldText, newText }) => ({ old_text: oldText, new_text: newText })),
@@ -58,15 +69,18 @@ const TOOLS = {
   },
   write: {
     native: createWriteToolDefinition,
+    added: { encoding: ENCODING },
     params: ({ path, content }) => ({ path, content }),
   },
   find: {
     native: createFindToolDefinition,
+    added: { all: ALL },
     params: ({ pattern, path, limit }) => ({ pattern, path: path || null, limit }),
     details: (result) => limits(result, "resultLimitReached"),
   },
   grep: {
     native: createGrepToolDefinition,
+    added: { all: ALL },
     params: ({ pattern, path, glob, ignoreCase, literal, context, limit }) => ({
       pattern,
       path: path || null,
@@ -96,11 +110,11 @@ function limits(result, countField) {
 export function registerTools(pi, session) {
   for (const [name, tool] of Object.entries(TOOLS)) {
     const native = tool.native(process.cwd());
-    const added = name === "bash" ? { host: HOST, cwd: CWD } : { host: HOST };
-    const properties = { ...native.parameters.properties, ...added };
+    const properties = { ...native.parameters.properties, host: HOST, ...tool.added };
     pi.registerTool({
       ...native,
       ...renderers(native, session),
+      description: native.description.replace("2000 lines", "1900 lines").replace("50KB", "32KB"),
       parameters: { ...native.parameters, properties },
       async execute(_id, args, signal, onUpdate, ctx) {
         try {
@@ -123,6 +137,7 @@ async function execute(name, args, call) {
   }
   const defaultHost = await session.defaultHost();
   const params = { ...tool.params(args), host: args.host ?? defaultHost, render: true };
+  for (const key of Object.keys(tool.added ?? {})) params[key] = args[key];
   let onData;
   if (name === "bash") {
     if (params.host === "local") Object.assign(params, localShell(params.command, call));

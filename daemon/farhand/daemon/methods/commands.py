@@ -46,8 +46,8 @@ async def job_start(exchange: Exchange, request: requests.JobStart) -> results.J
     name = _job_name(request.job or os.urandom(4).hex())
     route = await open_route(exchange, request)
     try:
-        # It is safe to send again, as a second start under the same name does nothing.
-        start = operations.StartJob(name, request.command, request.env)
+        # It is safe to send again, as a second start with the same token does nothing.
+        start = operations.StartJob(name, request.command, request.env, os.urandom(8).hex())
         return await route.call(operations.JOB_START, start)
     except FarhandError as error:
         if route.sent and error.code in UNANSWERED:
@@ -62,7 +62,7 @@ async def job_start(exchange: Exchange, request: requests.JobStart) -> results.J
 def _perhaps_started(name: str) -> FarhandError:
     return FarhandError(
         "outcome_unknown",
-        f"the job {name} may have started; see `farhand job ls`, or start it again by that name",
+        f"the job {name} may have started; look in the list of jobs before starting it again",
         job=name,
     )
 
@@ -85,10 +85,21 @@ async def job_logs(exchange: Exchange, request: requests.JobLogs) -> results.Job
 
 
 async def on_job(exchange: Exchange, request: requests.OnJob) -> Fields:
-    """Waiting goes on across lost links."""
+    """Waiting goes on across lost links, and a kill is safe to send again."""
     _job_name(request.job)
-    route, patient = await open_route(exchange, request), exchange.method is methods.JOB_WAIT
-    result: Fields = await route.call(exchange.method, request, patient=patient)
+    route, removes = await open_route(exchange, request), exchange.method is methods.JOB_REMOVE
+    try:
+        result: Fields = await route.call(
+            exchange.method,
+            request,
+            may_retry=lambda: not removes,
+            patient=exchange.method is methods.JOB_WAIT,
+        )
+    except LinkLost as error:
+        if exchange.method.repeatable:
+            raise
+        message = f"{error}, so the {exchange.method.name} may or may not have happened"
+        raise FarhandError("outcome_unknown", message) from error
     return result
 
 

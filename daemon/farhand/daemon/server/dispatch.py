@@ -15,13 +15,14 @@ from farhand.daemon.methods.forwarding import forward
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.server import rendering
+from farhand.daemon.settings import LOCAL
 from farhand.protocol import methods
 from farhand.protocol.errors import CODES, FarhandError
 from farhand.protocol.requests import OnHost
 from farhand.protocol.results import Output
 
 _log = structlog.get_logger()
-_MAX_MESSAGE_CHARACTERS = 16_000
+_MAX_MESSAGE_CHARACTERS = 9_000  # so that no agent cuts it again
 _DETAILS = ("edit", "version", "rule", "fence", "job", "command")
 
 
@@ -36,6 +37,8 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
     core.running[exchange] = exchange.summary
     try:
         with exchange.scope:
+            if exchange.caller.agent:
+                _refuse_host_in_path(exchange)
             handler = _HANDLERS.get(exchange.method, forward)
             outcome = _finished(exchange, await handler(exchange, request))
     except FarhandError as error:
@@ -54,12 +57,29 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
     return outcome
 
 
+def _refuse_host_in_path(exchange: Exchange) -> None:
+    """Notices name a file as HOST:PATH, so a model may send that back as a path."""
+    caller = exchange.caller
+    for path in exchange.method.paths(exchange.request):
+        host, colon, rest = path.partition(":")
+        if not colon or "/" in host or path.startswith("file://"):
+            continue
+        known = {*caller.configured_hosts(), *caller.reachable_hosts(), LOCAL}
+        known.update(other.name for other in exchange.core.pool.hosts())
+        if rest.startswith(("/", "~")) or host.rpartition("@")[2] in known or host in known:
+            raise FarhandError(
+                "invalid_request",
+                f"a path cannot name a host: give host={host!r} and the path {rest or '.'!r}, "
+                f"or {'./' + path!r} for a file of that name",
+            )
+
+
 def _finished(exchange: Exchange, result: Fields) -> Fields:
     if not isinstance(exchange.request, OnHost):
         return result
     result = {**result, "host": exchange.host}
     if exchange.request.render:
-        result["display"] = rendering.render(exchange.method.name, result)
+        result["display"] = rendering.render(exchange.method.name, exchange.request, result)
     return result
 
 
@@ -96,7 +116,7 @@ def _record(exchange: Exchange, outcome: Fields | FarhandError) -> None:
         host=getattr(request, "host", None) or exchange.host,
         to_host=getattr(request, "to_host", None),
         method=exchange.method.name,
-        target=target_of(request),
+        target="--share" if getattr(request, "share", False) else target_of(request),
         path=None if failed else fields.get("path", "")[:4096] or None,
         sudo=getattr(request, "sudo", None) or None,
         outcome="partial" if fields.get("failed") else code,

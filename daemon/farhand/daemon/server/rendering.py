@@ -1,17 +1,28 @@
 """Results as compact text for a model. Each ends with a notice that names the host."""
 
 import json
+import posixpath
+import re
 from collections.abc import Callable, Iterator
-from shlex import quote
+from itertools import accumulate
 
 from farhand.daemon.requests.exchange import Fields
+from farhand.protocol import requests
 from farhand.protocol.rows import grep_rows, listed_name, size_text
-from farhand.worker.contract.limits import MAX_BYTES
+from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 
 Rendered = tuple[str, list[str]]  # the body, and the notices
+_MAX_JOBS = 150
+_LEFT_OUT = {
+    "ignored": ("ignored", "Use all=true to include them"),
+    "binary": ("binary", "Use all=true to search them"),
+    "link": ("linked", "Give a link as the path to follow it"),
+}
 
 
-def render(method: str, result: Fields) -> str:
+def render(method: str, request: requests.OnHost, result: Fields) -> str:
+    if isinstance(request, (requests.Find, requests.Grep)):
+        result = {**result, "prefix": _prefix(request.path, result)}
     body, notices = _RENDERERS.get(method, _plain)(result)
     where = f"{result['host']}:{_name(result['path'])}" if "path" in result else result["host"]
     notice = f"[{'. '.join([where, *notices])}]"
@@ -55,19 +66,26 @@ def _bash(result: Fields) -> Rendered:
 def _read(result: Fields) -> Rendered:
     if "image" in result:
         return "", [f"Image, {result['image']['mime_type']}, {size_text(result['size'])}"]
-    first = result.get("first_line", 1)
+    if result.get("binary"):
+        return "", [f"Binary file, {size_text(result['size'])}", "If it is text, give its encoding"]
+    first, notices = result.get("first_line", 1), []
     if "long_line_bytes" in result:
-        command = f"sed -n {first}p {quote(result['path'])} | head -c {MAX_BYTES}"
-        notices = [f"Line {first} is {size_text(result['long_line_bytes'])}, over the limit"]
-        notices.append(f"Use bash: {command}")
-    elif result["truncated"] or first > 1:
+        notices.append(f"Part of line {first}, which is {size_text(result['long_line_bytes'])}")
+    elif result["truncated"] or first != 1:
         total = f" of {result['total_lines']}" if "total_lines" in result else ""
         cap = f" ({size_text(MAX_BYTES)} limit)" if result.get("truncated_by") == "bytes" else ""
-        notices = [f"Lines {first}-{first + result.get('lines', 1) - 1}{total}{cap}"]
-    else:
-        notices = [] if result["size"] else ["Empty file"]
-    if result.get("text", "").startswith("\ufffd\ufffd") and "\0" in result["text"][:8]:
-        notices.append("The file seems to be UTF-16. Use bash: iconv -f utf-16")
+        last, dash = first + result.get("lines", 1) - 1, "-" if first > 0 else " to "
+        notices.append(f"Lines {first}{dash}{last}{total}{cap}")
+    elif not result["size"]:
+        notices.append("Empty file")
+    codec = result.get("encoding")
+    if result.get("undecodable"):
+        notices.append(f"Not {codec or 'UTF-8'}, so \ufffd stands for some bytes")
+        notices.append("Give its encoding, such as latin-1, to read or change it")
+    elif codec:
+        notices.append(f"Encoding {codec}")
+    if "next_column" in result:
+        notices.append(f"Use offset={first} column={result['next_column']} for more of the line")
     if result["next_offset"]:
         notices.append(f"Use offset={result['next_offset']} to continue")
     return result.get("text", ""), notices
@@ -87,15 +105,42 @@ def _edit(result: Fields) -> Rendered:
     return result["diff"], notices
 
 
+def _prefix(typed: str, result: Fields) -> str:
+    """What goes before a search's paths so that `read` takes them, from the same directory."""
+    if typed.startswith(("file://", "@")):
+        return posixpath.join(result["base"], "")
+    is_file = result["base"].rstrip("/") != result["path"].rstrip("/")
+    directory = posixpath.dirname(typed) if is_file else typed
+    return "" if directory in (".", "./") else posixpath.join(directory, "")
+
+
+def _found_path(result: Fields, path: str) -> str:
+    """A name that `read` would take for the home directory or a host gets `./` before it."""
+    ambiguous = not result["prefix"] and re.match(r"~|[^/]*:", path)
+    return _name(f"{'./' if ambiguous else result['prefix']}{path}")
+
+
+def _fitting(rows: list[str]) -> list[str]:
+    """The worker caps the rows before their prefix is added, and does not count their lines."""
+    sizes = accumulate(len(row.encode(errors="surrogatepass")) + 1 for row in rows[:MAX_LINES])
+    return [row for row, size in zip(rows, sizes, strict=False) if size <= MAX_BYTES + 1]
+
+
 def _listing(result: Fields, rows: Iterator[str], noun: str) -> Rendered:
     notices = [] if result["count"] or result["truncated"] else [f"No {noun}"]
-    if result.get("truncated_by") == "limit":
+    shown = _fitting(found := list(rows))
+    if len(shown) < len(found) or result.get("truncated_by") == "bytes":
+        limit = f"{MAX_LINES}-line" if len(shown) == MAX_LINES else size_text(MAX_BYTES)
+        notices.append(f"{limit} limit reached. Narrow the path or the pattern")
+    elif result["truncated"]:
         count = result["count"]
         notices.append(f"Limit of {count} {noun} reached. Use limit={2 * count} for more")
-    elif result["truncated"]:
-        notices.append(f"{size_text(MAX_BYTES)} limit reached. Narrow the path or the pattern")
     if result.get("lines_truncated"):
-        notices.append("Long lines are cut. Use read to see them whole")
+        notices.append("Long lines are cut. Use read, with offset and column, to see more")
+    for group in result.get("left_out", ()):
+        what, way_on = _LEFT_OUT[group["reason"]]
+        example = _found_path(result, group["example"])[:300]
+        notices.append(f"Left out {group['count']} {what}, such as {example}. {way_on}")
     if result["hidden"]:
         notices.append("The policy left something out")
     if result.get("skipped"):
@@ -103,12 +148,16 @@ def _listing(result: Fields, rows: Iterator[str], noun: str) -> Rendered:
         notices.append(
             f"Skipped {result['skipped_count']}, such as {_name(first['path'])}: {first['reason']}"
         )
-    return "\n".join(rows), notices
+    return "\n".join(shown), notices
+
+
+def _find(result: Fields) -> Rendered:
+    return _listing(result, (_found_path(result, path) for path in result["paths"]), "results")
 
 
 def _grep(result: Fields) -> Rendered:
     rows = (
-        f"{_name(path)}{mark}{line}{mark} {text}"
+        f"{_found_path(result, path)}{mark}{line}{mark} {text}"
         for path, line, mark, text in grep_rows(result["matches"])
     )
     return _listing(result, rows, "matches")
@@ -132,9 +181,10 @@ def _job_logs(result: Fields) -> Rendered:
 
 
 def _job_list(result: Fields) -> Rendered:
-    jobs = result["jobs"][-200:]
+    jobs, older = result["jobs"][-_MAX_JOBS:], len(result["jobs"]) - _MAX_JOBS
+    notices = [f"{older} older jobs are not shown"] if older > 0 else []
     rows = (f"{_job_state(job)}: {job['command'].partition(chr(10))[0][:100]}" for job in jobs)
-    return "\n".join(rows), [] if jobs else ["No jobs"]
+    return "\n".join(rows), notices if jobs else ["No jobs"]
 
 
 _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
@@ -142,7 +192,7 @@ _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "read": _read,
     "write": _write,
     "edit": _edit,
-    "find": lambda result: _listing(result, map(_name, result["paths"]), "results"),
+    "find": _find,
     "grep": _grep,
     "ls": _ls,
     "job_logs": _job_logs,

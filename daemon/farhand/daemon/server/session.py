@@ -5,6 +5,7 @@ import math
 import os
 import select
 import socket
+from collections import OrderedDict
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,8 @@ from farhand.protocol.errors import FarhandError
 _log = structlog.get_logger()
 _MAX_VALUES = 200_000
 _MAX_RUNNING = 256
-_MAX_RUNNING_BYTES = 128 << 20
+_MAX_WAITING = 16_384  # at which nothing more is read, not even a `cancel`
+_MAX_OPEN_BYTES = 128 << 20
 _MAX_OPEN = 1024  # with watches, which do not count as running
 _UNFINISHED_SECONDS = 30
 _STREAM_BACKLOG_BYTES = 1 << 20
@@ -38,7 +40,8 @@ class Session:
         self._connection = connection
         self._caller = Caller(core, umask)
         self._exchanges: dict[int, Exchange] = {}
-        self._running = self._running_bytes = 0
+        self._waiting: OrderedDict[int, int] = OrderedDict()  # ids and sizes of unstarted calls
+        self._running = self._open_bytes = 0
         self._progress = Wakeup()
         self._last_in_line: dict[str, Turn] = {}
         self._mismatch: FarhandError | None = None
@@ -73,8 +76,8 @@ class Session:
                 self._reply(None, error)
             stopping = self._core.stopping.is_set()
             why = "the daemon is stopping" if stopping else "the client has gone"
-            for exchange in self._exchanges.values():
-                exchange.stop(FarhandError("cancelled", why))
+            for request_id in list(self._exchanges):
+                self._stop_call(request_id, FarhandError("cancelled", why))
 
     async def _listen(self) -> None:
         decoder = codec.Decoder(max_values=_MAX_VALUES)
@@ -100,10 +103,10 @@ class Session:
                 await self._stream.drained(_PAUSE_BACKLOG_BYTES)
 
     async def _has_room(self) -> bool:
-        """Wait until another request may start. False if the client hangs up meanwhile."""
+        """Wait until another request may be taken in. False if the client hangs up meanwhile."""
         while (
-            self._running >= _MAX_RUNNING
-            or self._running_bytes >= _MAX_RUNNING_BYTES
+            len(self._waiting) >= _MAX_WAITING
+            or self._open_bytes >= _MAX_OPEN_BYTES
             or self._stream.backlog > _PAUSE_BACKLOG_BYTES
         ):
             with trio.move_on_after(0.1) as waited:
@@ -136,9 +139,9 @@ class Session:
         if isinstance(request, requests.Hello):
             return self._hello(request)
         if isinstance(request, requests.Cancel):
-            if exchange := self._exchanges.get(request.id):
-                exchange.stop()
-            return {"found": exchange is not None}
+            if found := request.id in self._exchanges:
+                self._stop_call(request.id)
+            return {"found": found}
         if isinstance(request, requests.Answer):
             if channel := self._answers.pop(request.prompt, None):
                 channel.send_nowait(request.text)
@@ -182,7 +185,7 @@ class Session:
     ) -> None:
         if request_id in self._exchanges:
             raise FarhandError("invalid_request", f"the id {request_id} is still in use")
-        if len(self._exchanges) >= _MAX_OPEN:
+        if len(self._exchanges) - len(self._waiting) >= _MAX_OPEN:
             raise FarhandError("too_large", f"a connection may have {_MAX_OPEN:,} open calls")
         ask = partial(self._ask, request_id) if self._caller.prompts else None
         exchange = Exchange(
@@ -192,19 +195,42 @@ class Session:
             host = request.host or self._caller.defaults().host
             exchange.turn = self._last_in_line[host] = Turn(self._last_in_line.get(host))
         self._exchanges[request_id] = exchange
-        self._running += method is not methods.WATCH
-        self._running_bytes += size
-        self._requests.start_soon(self._run, request_id, exchange, size, name=method.name)
+        self._open_bytes += size
+        if method is methods.WATCH or not (self._waiting or self._running >= _MAX_RUNNING):
+            self._launch(request_id, size)
+        else:
+            self._waiting[request_id] = size
 
-    async def _run(self, request_id: int, exchange: Exchange, size: int) -> None:
-        outcome = await perform(exchange)
-        del self._exchanges[request_id]
+    def _launch(self, request_id: int, size: int) -> None:
+        exchange = self._exchanges[request_id]
+        exchange.started = trio.current_time()  # waiting for a turn does not use up its timeout
+        self._running += exchange.method is not methods.WATCH
+        self._requests.start_soon(self._run, request_id, size, name=exchange.method.name)
+
+    async def _run(self, request_id: int, size: int) -> None:
+        exchange = self._exchanges[request_id]
+        self._finish(request_id, size, await perform(exchange))
+        # A client that leaves its replies unread gets no more of them.
+        while self._waiting and self._stream.backlog > _PAUSE_BACKLOG_BYTES:
+            await trio.sleep(0.01)
+        self._running -= exchange.method is not methods.WATCH
+        while self._waiting and self._running < _MAX_RUNNING:
+            self._launch(*self._waiting.popitem(last=False))
+        self._progress.ring()
+
+    def _stop_call(self, request_id: int, why: FarhandError | None = None) -> None:
+        exchange = self._exchanges[request_id]
+        exchange.stop(why)
+        if request_id in self._waiting:
+            exchange.turn.pass_on()
+            self._finish(request_id, self._waiting.pop(request_id), exchange.stop_error())
+
+    def _finish(self, request_id: int, size: int, outcome: Fields | FarhandError) -> None:
+        exchange = self._exchanges.pop(request_id)
         self._reply(request_id, outcome)
         if exchange.inbox is not None:
             exchange.inbox.close()
-        self._running -= exchange.method is not methods.WATCH
-        self._running_bytes -= size
-        self._progress.ring()
+        self._open_bytes -= size
         summarize(exchange, outcome)
 
     def _reply(self, request_id: int | None, outcome: Fields | FarhandError) -> None:

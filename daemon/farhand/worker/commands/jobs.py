@@ -3,7 +3,7 @@
 A job is a directory in the private one, kept by a small sh supervisor, so that it works the same on
 a host without Python:
 
-    claim      a link to the command's hash: the name is taken
+    claim      a link to the token of the call that started it
     command    the script
     pid        a link to the supervisor's pid, which leads the job's process group
     log.N      output from byte N on; what the disk refused is a gap before the next part
@@ -23,7 +23,6 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.system.machine import Machine
-from farhand.worker.system.versions import version_of_bytes
 
 from .setup import CommandSetup
 
@@ -145,15 +144,23 @@ class Job:
         return offset, data
 
 
-def start_job(call: Call, job: str, script: bytes, setup: CommandSetup) -> Job:
-    """A second start of the same script under the same name does nothing."""
+def start_job(call: Call, job: str, token: str, script: bytes, setup: CommandSetup) -> Job:
+    """An ended job gives up its name, and a second start with the same token does nothing.
+
+    The caller keeps other starts out meanwhile.
+    """
     machine, system = call.machine, call.system
     new = Job(machine, job)
-    system.make_directories(f"{machine.private_subdirectory('jobs')}/{job}", 0o700)
-    with suppress(FileExistsError):
-        system.symlink(version_of_bytes(script), f"{new.directory}/claim")
-    if new.link("claim") != version_of_bytes(script):
-        raise FarhandError("exists", f"the job {job} has another command; remove it first")
+    if (claim := new.link("claim")) != token:
+        if new.link("exit") is None and new.is_supervised():
+            raise FarhandError(
+                "exists",
+                f"the job {job} is still running; wait for it, kill it, or use another name",
+            )
+        if claim is not None:
+            system.remove_tree(new.directory)
+        system.make_directories(new.directory, 0o700)
+        system.symlink(token, f"{new.directory}/claim")
     if new.link("pid") is None:
         with system.create(f"{new.directory}/{os.urandom(4).hex()}", 0o600) as file:
             file.write(0, script)

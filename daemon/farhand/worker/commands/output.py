@@ -6,9 +6,11 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+from farhand.worker.contract.limits import MAX_BYTES, MAX_FAILURE_BYTES, MAX_LINES
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File
+
+from .redrawing import redraw
 
 if TYPE_CHECKING:
     from farhand.protocol import results
@@ -20,38 +22,44 @@ _KEPT_FILES = 32
 
 
 class Tail:
-    def __init__(self) -> None:
+    """With `redraws`, a carriage return starts its line again, as on a terminal."""
+
+    def __init__(self, *, redraws: bool) -> None:
         self.size = 0
+        self._redraws = redraws
         self._newlines = 0
         self._recent = b""
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
         self._newlines += data.count(b"\n")
+        recent = self._recent + data
         # One byte more than the cap, to tell whether the cap falls at the start of a line.
-        self._recent = (self._recent + data[-MAX_BYTES - 1 :])[-MAX_BYTES - 1 :]
+        self._recent = (redraw(recent) if self._redraws else recent)[-MAX_BYTES - 1 :]
 
     @property
     def lines(self) -> int:
         return self._newlines + (self._recent[-1:] not in (b"", b"\n"))
 
-    def text(self) -> tuple[str, bool]:
+    def text(self, max_bytes: int = MAX_BYTES, max_lines: int = MAX_LINES) -> tuple[str, bool]:
         """The last whole lines within the caps, and whether anything was left out."""
-        data = self._recent.decode(errors="replace").encode()
-        cut = len(data) > MAX_BYTES
-        if cut:
-            newline = data.find(b"\n", len(data) - MAX_BYTES - 1, len(data) - 1)
-            data = data[newline + 1 :] if newline >= 0 else data[-MAX_BYTES:]
-        if self.lines > MAX_LINES:
+        shown = redraw(self._recent + b"\n")[:-1] if self._redraws else self._recent
+        data = shown.decode(errors="replace").encode()
+        cut = max(len(data), len(self._recent)) > max_bytes
+        if len(data) > max_bytes:
+            newline = data.find(b"\n", len(data) - max_bytes - 1, len(data) - 1)
+            data = data[newline + 1 :] if newline >= 0 else data[-max_bytes:]
+        if self.lines > max_lines:
             cut = True
-            kept = MAX_LINES + data.endswith(b"\n")
+            kept = max_lines + data.endswith(b"\n")
             data = b"\n".join(data.split(b"\n")[-kept:])
         return data.decode(errors="ignore"), cut
 
 
 class Capture:
-    def __init__(self, machine: Machine) -> None:
-        self.stdout, self.stderr = Tail(), Tail()
+    def __init__(self, machine: Machine, *, for_model: bool) -> None:
+        self.stdout, self.stderr = Tail(redraws=for_model), Tail(redraws=for_model)
+        self._for_model = for_model
         self._machine = machine
         self._room = _FULL_OUTPUT_BYTES if machine.system.native else _FULL_OUTPUT_BYTES_OVER_SH
         self._pending = bytearray()
@@ -88,8 +96,15 @@ class Capture:
                 system.unlink(path)
         return system.create(f"{directory}/{os.urandom(6).hex()}.log", 0o600)
 
-    def finish(self) -> results.Output:
-        (stdout, stdout_cut), (stderr, stderr_cut) = self.stdout.text(), self.stderr.text()
+    def finish(self, *, failed: bool) -> results.Output:
+        # A model is shown both streams as one text, so they share the caps.
+        shares = 2 if self._for_model and self.stdout.size and self.stderr.size else 1
+        max_bytes = MAX_FAILURE_BYTES if self._for_model and failed else MAX_BYTES
+        caps = max_bytes // shares, MAX_LINES // shares
+        (stdout, stdout_cut), (stderr, stderr_cut) = (
+            self.stdout.text(*caps),
+            self.stderr.text(*caps),
+        )
         size = self.stdout.size + self.stderr.size
         if (stdout_cut or stderr_cut) and self._pending:
             self._save()

@@ -4,6 +4,7 @@
 # 2,000 lines, and 40,000 bytes once quotes and line breaks are escaped.
 MAX_LINES = 1900
 MAX_BYTES = 32 << 10
+MAX_FAILURE_BYTES = 8000  # since Claude Code cuts a failed call's result at 10,000 characters
 MAX_WHOLE_FILE_BYTES = 64 << 20  # of a file that must be held in memory: edited, sealed, an image
 BLOCK_BYTES = 4 << 20  # the unit in which an interrupted copy resumes
 DIGEST_BYTES = 16  # of a block's hash

@@ -38,21 +38,21 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
     process = call.system.spawn(
         argv, cwd=setup.cwd, env=setup.env, merge=request.merge, umask=call.context.umask
     )
-    output = Capture(call.machine)
+    output = Capture(call.machine, for_model=request.render)
     try:
         call.on_wake = process.wake
         feeder = _Feeder(call, process, request.stdin, more=request.input)
         status = _drive(call, process, feeder, output if request.capture else None, request)
     except BaseException as error:
         process.kill()
-        so_far = output.finish()
+        so_far = output.finish(failed=True)
         if isinstance(error, FarhandError):
             error.details.update(so_far)
         raise
     finally:
         process.close()
     return {
-        **output.finish(),
+        **output.finish(failed=status != 0),
         "exit_code": 128 - status if status < 0 else status,
         "signal": -status if status < 0 else None,
         "seconds": time.monotonic() - started,

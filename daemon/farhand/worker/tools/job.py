@@ -13,7 +13,8 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.jobs import Job, start_job
 from farhand.worker.commands.setup import CommandSetup
-from farhand.worker.contract.limits import MAX_BYTES
+from farhand.worker.commit.intent_log import wait_for_lock
+from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -28,7 +29,10 @@ _PIECE_BYTES = 1 << 18
 @implements(lambda: operations.JOB_START)
 def job_start(call: Call, request: operations.StartJob) -> results.JobResult:
     setup = CommandSetup(call, request.command, request.env)
-    return start_job(call, request.job, os.fsencode(request.command), setup).describe()
+    with call.system.open_directory(call.machine.private_subdirectory("jobs")) as jobs:
+        wait_for_lock([jobs], call.check)
+        script = os.fsencode(request.command)
+        return start_job(call, request.job, request.token, script, setup).describe()
 
 
 @implements(lambda: methods.JOB_LIST)
@@ -51,9 +55,14 @@ def job_logs(call: Call, request: operations.ReadJobLog) -> results.JobLogsResul
     _await_last_output(call, found, state)
     size = found.log_size()
     start, data = found.read_log(offset, MAX_BYTES)
+    fills_page = len(data) == MAX_BYTES
+    if len(data.decode(errors="replace").encode()) > MAX_BYTES + 2:  # a bad byte is sent as three
+        data, fills_page = data[: MAX_BYTES // 3], True
+    if data.count(b"\n") >= MAX_LINES:
+        data = b"\n".join(data.split(b"\n")[:MAX_LINES]) + b"\n"
     more = start + len(data) < size
     # A character cut in two is left for the next call, unless its other half will never come.
-    final = len(data) < MAX_BYTES if more else state["state"] != "running"
+    final = not fills_page if more else state["state"] != "running"
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     text = decoder.decode(data, final)
     end = start + len(data) - len(decoder.getstate()[0])

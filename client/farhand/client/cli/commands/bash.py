@@ -1,4 +1,5 @@
 import os
+import stat
 
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts
 from farhand.client.cli.calls import call
@@ -12,7 +13,7 @@ SHELL_COMMAND = Operand("COMMAND", repeated=True)
 
 
 def command_params(arguments: Arguments, words: list[str]) -> Fields:
-    if _may_have_lost_words(arguments.argv, words):
+    if arguments.flag("help") or _may_have_lost_words(arguments.argv, words):
         raise UsageError("put the command in quotes or after --, and farhand's own -n before it")
     pairs = [text.partition("=") for text in arguments.texts("env")]
     if not all(equals for _, equals, _ in pairs):
@@ -39,11 +40,21 @@ class _Output(Printer):
 def _run(arguments: Arguments, *words: str) -> int:
     params = command_params(arguments, list(words)) | {"stream": True, "capture": False}
     if names_many_hosts(chosen_host(arguments)):
+        if not (arguments.flag("stdin") or arguments.flag("no-stdin")) and _may_hold_input(0):
+            raise UsageError(
+                "add --stdin to give the input to every host, or -n to leave it unread"
+            )
         with open(0, "rb", closefd=False) as stdin:
             params["stdin"] = stdin.read() if arguments.flag("stdin") else b""
     elif not arguments.flag("no-stdin") and _is_readable(0):
         return call(arguments, "bash", None, params | {"input": True}, _Output, input_fd=0)
     return call(arguments, "bash", None, params, _Output)
+
+
+def _may_hold_input(fd: int) -> bool:
+    found = os.fstat(fd)
+    is_stream = stat.S_ISFIFO(found.st_mode) or stat.S_ISSOCK(found.st_mode)
+    return _is_readable(fd) and (is_stream or (stat.S_ISREG(found.st_mode) and found.st_size > 0))
 
 
 def _is_readable(fd: int) -> bool:

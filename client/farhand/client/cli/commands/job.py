@@ -124,7 +124,9 @@ COMMAND = Command(
     details="`start` prints the job's name. `wait` exits with the job's status. `kill` ends its "
     "whole process group. The last 56 MiB of output are kept, and a finished job for a week.",
     options=(
-        Option("--name NAME", "start: call the job this; starting it again does nothing"),
+        Option(
+            "--name NAME", "start: call the job this, in place of one of that name that has ended"
+        ),
         bash.ENV,
         Option("-f --follow", "logs: go on until the job ends"),
         Option("--offset N", "logs: start at byte N, or N before the end if negative"),
