@@ -196,6 +196,23 @@ def test_by_default_only_configured_hosts_are_reached(shared_sandbox, home):
                 agent.call("bash", command="true", **where)
 
 
+def test_a_named_host_is_the_only_one_reached(sandbox):
+    for name in "web1", "db1":
+        sandbox.add_host(name)
+    with McpLines(sandbox, "-H", "web1") as agent:
+        assert agent.call("hosts") == "web1\n\n[Default: web1]"
+        for host in "db1", "WEB1", "root@web1", "local":
+            with refused(r"may use: web1 \[denied\]"):
+                agent.call("ls", host=host)
+    with McpLines(sandbox, "-H", "web1", "--hosts", "db*") as agent:
+        assert agent.call("hosts").split()[:2] == ["web1", "db1"]
+    with McpLines(sandbox, "-H", "local") as agent:
+        assert agent.call("hosts") == "local\n\n[Default: local]"
+    sandbox.env["FARHAND_HOST"] = "db1"
+    with McpLines(sandbox) as agent:
+        assert agent.call("hosts") == "db1\n\n[Default: db1]"
+
+
 def test_flags_change_what_is_reached(shared_sandbox, home):
     with McpLines(shared_sandbox, "--hosts", "web*", "--local") as agent:
         assert agent.call("bash", command="pwd").startswith(f"{shared_sandbox.home}\n")

@@ -2,15 +2,24 @@
 
 import itertools
 import os
+from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from farhand.daemon.core import Core
 from farhand.daemon.mutations.seen_versions import SeenVersions
-from farhand.daemon.policy.addresses import matches
-from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for
+from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for, host_name
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Confine, Hello, Settings
 
 _numbers = itertools.count(1)
+
+
+def _admits(pattern: str, host: str) -> bool:
+    """Case counts, since `WEB1` gets none of the settings of `Host web1` and can be elsewhere."""
+    with suppress(ValueError):
+        return host_name(pattern) == host
+    # A wildcard must not let in another account, as `*web` would `root@web`.
+    return fnmatchcase(host, pattern) and ("@" in pattern) == ("@" in host)
 
 
 class Caller:
@@ -71,8 +80,7 @@ class Caller:
         if host == LOCAL:
             return self.confine.local or LOCAL in (self.confine.hosts or ())
         if self.confine.hosts is not None:
-            # A wildcard must not let in another account, as `*web` would `root@web`.
-            return any(matches(host, p) and ("@" in p) == ("@" in host) for p in self.confine.hosts)
+            return any(_admits(pattern, host) for pattern in self.confine.hosts)
         return host == self.defaults().host or host in self.configured_hosts()
 
     def reachable_hosts(self) -> list[str]:

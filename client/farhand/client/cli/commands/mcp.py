@@ -1,10 +1,11 @@
+import os
 import sys
 
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.command import Command, Kind, Option, Usage, UsageError
 
 OPTIONS = (
-    Option("-H --host HOST", "the agent's default host", Kind.HOST),
+    Option("-H --host HOST", "the agent's host; the only one, unless --hosts adds more", Kind.HOST),
     Option("-C --cwd DIR", "the working directory on that host", Kind.CWD),
     Option("--hosts HOSTS", "reach only these names or patterns, separated by commas", Kind.HOST),
     Option("--local", "let the agent reach this machine too"),
@@ -17,8 +18,10 @@ def allowed_hosts(arguments: Arguments) -> list[str] | None:
     hosts = [name.strip() for names in arguments.texts("hosts") for name in names.split(",")]
     if "" in hosts:
         raise UsageError("--hosts needs names or patterns, separated by commas")
-    if hosts and (default := arguments.text("host")):
+    if default := arguments.text("host"):
         hosts.append(default)
+    elif not hosts and os.environ.get("FARHAND_HOST", "") not in ("", "local"):
+        hosts.append(os.environ["FARHAND_HOST"])
     return hosts or None
 
 
@@ -36,7 +39,7 @@ def _run(arguments: Arguments) -> int:
 COMMAND = Command(
     Usage(_run),
     summary="Serve the tools to an agent, by MCP on stdin and stdout",
-    details="The agent reaches the default remote host and those named in the ssh config.\n"
+    details="With neither -H nor --hosts, the agent reaches every host named in the ssh config.\n"
     "`farhand setup mcp` tells an agent to start this command.",
     options=OPTIONS,
     examples=("farhand mcp -H web1 -C /srv/app", "farhand mcp --hosts 'staging*' --sudo"),
