@@ -127,14 +127,19 @@ async def _serve(server, command, read, write):
         running.cancel_scope.cancel()
 
 
-def sudo(server, *, wants_password):
+def sudo(server, *, wants_password, wants_approval=False):
     """A script for `bash` that starts a second worker inside the call, as sudo does."""
 
     async def script(call):
+        if not call.request["input"]:  # it only tests whether sudo asks for anything
+            output = {"stdout": "", "stderr": "", "total_lines": 0, "total_bytes": 0}
+            saved = {"truncated": False, "full_output_path": None, "full_output_complete": False}
+            status = int(wants_password or wants_approval)
+            return {**output, **saved, "exit_code": status, "signal": None, "seconds": 0}
+        if (wants_password or wants_approval) and "sudo -k -n" in call.request["command"]:
+            await call.emit(stderr=b"sudo: a password is required\n")
+            return {}
         if wants_password:
-            if "sudo -k -n" in call.request["command"]:
-                await call.emit(stderr=b"sudo: a password is required\n")
-                return {}
             await call.emit(stderr=b"[sudo] password for me: ")
             assert await call.read() == f"{PASSWORD}\n".encode()
 

@@ -117,6 +117,24 @@ def test_a_typed_password_serves_only_its_client(sandbox):
     wait_until(lambda: transports(other, "box") == ["asyncssh"])
 
 
+def test_approval_with_nothing_typed_is_not_taken_for_nopasswd(sandbox):
+    host = add_host(sandbox, "password")
+    approves = _PAM.replace("pam_unix.so nodelay", "pam_exec.so quiet /bin/true")
+    host.namespace.write("/etc/pam.d/sudo", approves)
+    other = sandbox.connect()
+    with sandbox.connect(prompts=True) as wire:
+        assert output(wire, "box", "id -u", sudo=True) == "0"
+        assert_unprivileged(other)
+    wait_until(lambda: transports(other, "box") == ["asyncssh"])
+
+
+def test_nopasswd_is_shared_although_its_first_client_could_have_asked(sandbox):
+    add_host(sandbox, "nopasswd")
+    with sandbox.connect(prompts=True) as wire:
+        worker = output(wire, "box", "echo $PPID", sudo=True)
+    assert output(sandbox.connect(), "box", "echo $PPID", sudo=True) == worker
+
+
 def test_a_ticket_from_elsewhere_is_not_taken_for_nopasswd(sandbox):
     add_host(sandbox, "password", "timestamp_type=global")
     sandbox.ssh("box", "sudo -S true && sudo -n true", input=f"{SECRET}\n", check=True)

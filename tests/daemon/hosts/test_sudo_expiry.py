@@ -7,8 +7,10 @@ from farhand.protocol import methods, requests
 from tests.support.simulation import client, sudo, takes
 
 
-def elevate(simulation, context, *, wants_password=True):
-    simulation.server.scripts["bash"] = sudo(simulation.server, wants_password=wants_password)
+def elevate(simulation, context, *, wants_password=True, **more):
+    simulation.server.scripts["bash"] = sudo(
+        simulation.server, wants_password=wants_password, **more
+    )
     return simulation.start(simulation.host.link, context, sudo=True).outcome()
 
 
@@ -42,7 +44,18 @@ async def test_a_call_that_is_running_outlasts_the_password(simulation, autojump
     assert link.closed
 
 
-async def test_sudo_with_no_password_serves_all_and_does_not_expire(simulation, autojump_clock):
-    link = await elevate(simulation, client("first"), wants_password=False)
+async def test_approval_with_nothing_typed_counts_as_a_password(simulation, autojump_clock):
+    approval = {"wants_password": False, "wants_approval": True}
+    link = await elevate(simulation, client("owner", types_after=1), **approval)
+    assert (await elevate(simulation, client("agent"), **approval)).code == "auth_required"
+    await trio.sleep(301)
+    assert link.closed
+
+
+@pytest.mark.parametrize("types_after", [None, 1])
+async def test_sudo_with_no_password_serves_all_and_does_not_expire(
+    simulation, autojump_clock, types_after
+):
+    link = await elevate(simulation, client("first", types_after=types_after), wants_password=False)
     await trio.sleep(500)
     assert await elevate(simulation, client("second")) is link

@@ -13,19 +13,21 @@ from farhand.daemon.hosts.link import Link, LinkLost
 from farhand.daemon.hosts.login import LoginContext, auth_required
 from farhand.daemon.hosts.workers import Workers
 from farhand.daemon.transports.nested import NestedTransport
-from farhand.protocol import methods
+from farhand.protocol import methods, requests
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.messages import Context
 
 SUDO = "sudo"
 _START_SECONDS = 30
+# It names the program that starts a worker, since sudoers can treat each program differently.
+_NOPASSWD_TEST = "exec sudo -k -n -- sh -c :"
 _SHARED = ""  # in place of an owner, for a worker that every client may use
 # A prompt is a line left open. sudo's warnings look like one while they arrive, piece by piece.
 _PROMPT = re.compile(rb"^(?!sudo).+\Z", re.M)
 
 
 class Privileges:
-    """A worker that needed a password serves only the client that typed it, and expires."""
+    """A worker that needed a password or other approval serves only its client, and expires."""
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class Privileges:
         if not link.prompted and (shared := self._usable(_SHARED)):
             link.close("another client was quicker")
             return shared
-        link.transport, link.reason = SUDO, "with a password" if link.prompted else "NOPASSWD"
+        link.transport = SUDO
         self._links[owner if link.prompted else _SHARED] = link
         self._workers.adopt(link, first, elevated=True)
         if link.prompted:
@@ -75,7 +77,7 @@ class Privileges:
         return link
 
     async def _elevate(self, first: Link, context: LoginContext) -> Link:
-        """The new link is `prompted` if a password was typed for it."""
+        """The new link is `prompted` unless sudo would have started it for anyone."""
         boot, host, tasks = Boot(self._python), self._workers.host, self._services.tasks
         # -k: neither use nor leave a ticket, which any other client's command could use too.
         sudo = "exec sudo -k -S --" if context.ask else "LANGUAGE=C exec sudo -k -n --"
@@ -103,7 +105,15 @@ class Privileges:
             nursery.cancel_scope.cancel()
         if link is None:
             raise first.lost() if first.closed else _refusal(host, pipe.error_text())
-        link.prompted = prompted
+        link.prompted, link.reason = True, "with a password" if prompted else "with approval"
+        try:
+            # A fingerprint or a push to a phone satisfies sudo with nothing typed. This is tested
+            # last because a failure of `sudo -n` can send mail to the host's administrator.
+            if not prompted and (context.ask is None or await _is_nopasswd(first)):
+                link.prompted, link.reason = False, "NOPASSWD"
+        except BaseException:
+            link.close("its start was interrupted")
+            raise
         return link
 
     async def _expire(self, link: Link) -> None:
@@ -119,6 +129,18 @@ class Privileges:
     def drop(self, owner: str) -> None:
         if link := self._usable(owner):
             link.retire()
+
+
+async def _is_nopasswd(first: Link) -> bool:
+    request = requests.Bash(command=_NOPASSWD_TEST, capture=False)
+    call = first.start(methods.BASH, request, Context(cwd="/"))
+    try:
+        with trio.move_on_after(_START_SECONDS):
+            await call.finished()
+            return call.result()["exit_code"] == 0
+        return False
+    finally:
+        call.abandon()
 
 
 def _refusal(host: str, sudo_said: str) -> FarhandError:
