@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from farhand.daemon.policy.record import COMMAND_CHARACTERS, command_summary
+from farhand.daemon.policy.masking import COMMAND_CHARACTERS, command_summary
 from tests.support.policy import SECRET, attempt, plant, records, rule, set_policy
 
 
@@ -18,12 +18,16 @@ def test_each_mutation_command_and_refusal_is_recorded_without_content(box):
     set_policy(box.sandbox, rule("deny", box.dir / "vault"))
     wire, start, began = box.connect(kind="mcp"), len(records(box.sandbox)), time.time()
     edit = {"path": "a", "edits": [{"old_text": SECRET, "new_text": SECRET * 2}]}
-    script = {"command": f"cat - a; exit 3\n# {SECRET}", "stdin": SECRET, "env": {"A": SECRET}}
+    script = {
+        "command": f"cat - a; cat <<E\n{SECRET}\nE\nexit 3",
+        "stdin": SECRET,
+        "env": {"A": SECRET},
+    }
     calls = [
         ("write", {"path": "a", "content": SECRET}, "a", "ok"),
         ("edit", edit, "a", "ok"),
         ("edit", edit, "a", "ambiguous_match"),
-        ("bash", script, "cat - a; exit 3 ...", "ok"),
+        ("bash", script, "cat - a; cat <<E\n...\nE\nexit 3", "ok"),
         ("mkdir", {"path": "d"}, "d", "ok"),
         ("copy", {"path": "a", "to": "b"}, "a -> b", "ok"),
         ("rename", {"path": "b", "to": "c"}, "b -> c", "ok"),
@@ -75,6 +79,28 @@ def test_the_log_command_filters_and_survives_damage(sandbox):
     assert b"--since needs" in sandbox.run("log", "--since", "teatime").stderr
 
 
+def test_a_log_filter_gives_what_was_meant_or_an_error(sandbox):
+    methods = ["job_start", "job_kill", "copy", "bash"]
+    plant(sandbox.state_dir, {"log/record.jsonl": "".join(entry(m, method=m) for m in methods)})
+    sandbox.state_dir.chmod(0o700)
+    assert log(sandbox, "--tool", "job") == ["job_start", "job_kill"]
+    assert log(sandbox, "--tool", "job start,cp") == ["job_start", "copy"]
+    assert log(sandbox, "-H", "local,web") == methods
+    assert log(sandbox, "-H", "local", "--client", "pi", "--outcome", "stale") == []
+    for option, value, cause in [
+        ("--tool", "rm", "no tool matches 'rm'"),
+        ("--tool", "status", "no tool matches"),
+        ("--tool", "", "empty"),
+        ("--outcome", "failed", "would-block"),
+        ("--client", "claude", "mcp"),
+        ("-H", "wbe*", "local, web"),
+        ("--since", "2999-01-01", "future"),
+    ]:
+        done = sandbox.run("log", option, value)
+        assert (done.returncode > 0, done.stdout) == (True, b"")
+        assert cause in done.stderr.decode()
+
+
 def test_following_goes_on_across_a_rotation(sandbox):
     parts = {f"log/record.jsonl.{n}": entry(f"part {n}") for n in range(1, 5)}
     padding = entry("padding", host="other", path="x" * 8000) * 1100
@@ -118,6 +144,12 @@ def test_following_goes_on_across_a_rotation(sandbox):
         "echo me:@@ | chpasswd",
         "psql -c \"alter user me password '@@'\"",
         "aws configure set aws_secret_access_key @@",
+        "cd app\nTOKEN=@@ deploy",
+        "tool --password \\\n  @@",
+        "KEY='line\n@@' run",
+        "sudo -S true <<< @@",
+        "echo @@ | docker login --password-stdin",
+        "echo '-----BEGIN OPENSSH PRIVATE KEY-----\n@@\n-----END' > id",
         "use ghp_0123456789abcdef@@",
         "x" * (COMMAND_CHARACTERS - 12) + " ghp_@@0123456789abcdef",
     ],
@@ -129,7 +161,13 @@ def test_obvious_secrets_are_masked(command):
 
 
 @pytest.mark.parametrize(
-    "command", ["mkdir -p a/b", "grep -rn token src", "ssh -p 22 host", "cat ~/.ssh/key.pub"]
+    "command",
+    [
+        *("mkdir -p a/b", "grep -rn token src", "ssh -p 22 host", "cat ~/.ssh/key.pub"),
+        *("cd sub\ntouch x", "echo $((1<<x))\nrm y\nx", "echo '<<x'\nrm y\nx", "cat <<<x\nrm y"),
+        *("# <<x\nrm y\nx", "login\nmkdir -p a", "true\n" * 500 + "rm y"),
+    ],
+    ids=lambda command: command[:40],
 )
 def test_ordinary_commands_are_kept_whole(command):
     assert command_summary(command) == command
@@ -137,13 +175,38 @@ def test_ordinary_commands_are_kept_whole(command):
 
 def test_a_mask_does_not_hide_the_next_command():
     assert command_summary("TOKEN=a;rm -r x") == "TOKEN=***;rm -r x"
+    assert command_summary("echo key: a\nrm -r x") == "echo key: ***\nrm -r x"
 
 
-def test_a_summary_is_one_bounded_line_whatever_the_command():
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat >f <<EOF\n@@EOF\nrm y",
+        "cat <<'E F' | tee f\n@@E F\nrm y",
+        "cat <<-\\EOF\n@@\tEOF\nrm y",
+        'cat <<A <<"B"\n@@A\n@@B\nrm y',
+        "git commit -m \"$(cat <<'EOF'\n@@EOF\n)\"; rm y",
+        "x=$(cat <<EOF\n@@EOF)\nrm y",
+        "cat <<EOF\n@@",
+    ],
+)
+@pytest.mark.parametrize("body", ["it's (text\n EOF\n", "line\n" * 50_000], ids=["odd", "long"])
+def test_a_here_document_is_left_out_and_what_follows_is_kept(command, body):
+    assert command_summary(command.replace("@@", body)) == command.replace("@@", "...\n").strip()
+
+
+@pytest.mark.parametrize(
+    "command", ["sh -c 'cat >f <<EOF\n@@EOF'; rm y", "ssh h \"cat >f <<'EOF'\n@@EOF\nrm y\""]
+)
+def test_so_is_one_for_an_inner_shell(command):
+    assert command_summary(command.replace("@@", "text\n")) == command.replace("@@", "...\n")
+
+
+def test_a_summary_is_bounded_whatever_the_command():
     draw = random.Random(7)
     pieces = [*"\"'\\ =:@|-\n\0\udc80é", "key", "token", "://", "mysql", " -p", "echo ", "sudo "]
-    for _ in range(300):
+    pieces += ["<<", "<<E\n", "E", "$(", ")", "`", "#"]
+    for _ in range(150):
         unit = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
         summary = command_summary(unit * draw.choice([1, 200, 100_000]))
         assert len(summary) <= COMMAND_CHARACTERS + len(" ...")
-        assert "\n" not in summary

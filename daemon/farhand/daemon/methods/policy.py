@@ -10,8 +10,8 @@ import trio
 
 from farhand.daemon.hosts.link import PathRules
 from farhand.daemon.policy import signatures
-from farhand.daemon.policy.addresses import matches
 from farhand.daemon.policy.record import MAX_UNREAD
+from farhand.daemon.policy.record_filter import RecordFilter
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import open_route
@@ -96,23 +96,9 @@ def _default_key(home: str) -> str:
     raise FarhandError("not_found", "there is no key in ~/.ssh to sign with; give one with --key")
 
 
-def _wanted(entry: Fields, request: requests.Log) -> bool:
-    would_block = "would-block" if "would_block" in entry else None
-    for pattern, values in (
-        (request.host, (entry.get("host"), entry.get("to_host"))),
-        (request.client, (entry.get("client"), entry.get("name"))),
-        (request.method, (entry.get("method"),)),
-        (request.outcome, (entry.get("outcome"), would_block)),
-    ):
-        if pattern and not any(
-            matches(name, pattern) for v in values if v for name in (v, v.rpartition("@")[2])
-        ):
-            return False
-    return bool(entry.get("time", 0) >= (request.since or 0))
-
-
 async def log(exchange: Exchange, request: requests.Log) -> Fields:
     record, count = exchange.core.record, 0
+    chosen = RecordFilter(request, exchange.caller.reachable_hosts() if request.host else ())
 
     async def send(entries: list[results.Report]) -> None:
         nonlocal count
@@ -125,17 +111,19 @@ async def log(exchange: Exchange, request: requests.Log) -> Fields:
     record.followers.append(fresh)
     try:
         while batch := list(islice(past, _RECORDS_PER_PART)):
-            last.extend(entry for entry in batch if _wanted(entry, request))
+            last.extend(entry for entry in batch if chosen.wants(entry))
             if request.limit is None:
                 await send(list(last))
                 last.clear()
             await trio.lowlevel.checkpoint()
         await send(list(last))
+        if not request.follow:
+            chosen.require_known_names()
         while request.follow:
             if len(fresh) >= MAX_UNREAD:
                 raise FarhandError("too_large", "the record grows faster than it is being read")
             batch, fresh[:] = fresh[:], []
-            await send([entry for entry in batch if _wanted(entry, request)])
+            await send([entry for entry in batch if chosen.wants(entry)])
             await trio.sleep(0.1)
     finally:
         record.followers[:] = [other for other in record.followers if other is not fresh]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -11,48 +10,21 @@ import msgspec
 import structlog
 
 from farhand.daemon import locations
+from farhand.daemon.policy.masking import command_summary
 from farhand.daemon.rotating import RotatingFile
 from farhand.protocol.requests import Request
 from farhand.protocol.results import Report
 
 _log = structlog.get_logger()
-COMMAND_CHARACTERS = 200
 MAX_UNREAD = 100_000  # entries that are kept for one follower
-_VALUE = r"""(?:"(?:\\.|[^"])*"?|'[^']*'?|\\.|[^\s'";|&])+"""
-_SENSITIVE = r"(?:pass|pwd|secret|token|key|credential|auth|cookie)"
-# Each has the text to keep as its first group; the rest of the match is masked.
-_SECRETS = [
-    re.compile(pattern, re.I)
-    for pattern in (
-        r"""((?:authorization|cookie|[\w-]{0,40}(?:key|token)): *)[^'"]+""",
-        rf"""({_SENSITIVE}[\w-]{{0,40}}["']? *[=:] *){_VALUE}""",
-        rf"((?<!\S)--?[\w-]{{0,40}}{_SENSITIVE}[\w-]{{0,40}} +)(?!-){_VALUE}",
-        rf"((?:\b(?:bearer|identified by|password)|_(?:access_key|secret|token)) +){_VALUE}",
-        r"(://[^\s/:@]*:)[^\s/]+(?=@)",
-        rf"(\b(?:mysql\w*|mariadb\w*|sshpass|login)\b[^|;&]*? -p *){_VALUE}",
-        rf"(\bredis-cli\b[^|;&]*? -a *){_VALUE}",
-        r"""((?: -u| --user)[ =]*['"]?[^\s:]+:)[^\s'"]+""",
-        r"(\b(?:echo|printf) +)[^|]+(?=\| *(?:sudo +(?:-\w+ +)*-\w*S|(?:sudo )?(?:ch)?passwd))",
-        r"()\b(?:gh[pousr]_|github_pat_|glpat-|sk[-_]|xox[a-z]-|AKIA|ASIA|eyJ)[\w.-]{12,}",
-    )
-]
-
-
-def command_summary(command: str) -> str:
-    """The first line, cut short, with what looks like a secret masked."""
-    # Masked before the final cut, which could leave too little of a secret to recognize it by.
-    command = command.strip()
-    line = command[: 4 * COMMAND_CHARACTERS].partition("\n")[0]
-    more = len(line) < len(command)
-    for pattern in _SECRETS:
-        line = pattern.sub(r"\1***", line)
-    return line[:COMMAND_CHARACTERS] + (" ..." if more or len(line) > COMMAND_CHARACTERS else "")
 
 
 def target_of(request: Request) -> str | None:
     """What a request is about, with no content in it."""
     if command := getattr(request, "command", None):
         return command_summary(command)
+    if getattr(request, "share", False):
+        return "--share"
     names = [getattr(request, field, None) for field in ("path", "to", "job", "fence")]
     return " -> ".join(name for name in names if name) or None
 

@@ -40,7 +40,7 @@ def _record_line(record: Fields) -> str:
 def _run(arguments: Arguments) -> int:
     since = arguments.text("since")
     params: Fields = {name: arguments.text(name) for name in ("host", "client", "outcome")}
-    params |= {"method": arguments.text("tool"), "since": _since(since) if since else None}
+    params |= {"method": arguments.text("tool"), "since": None if since is None else _since(since)}
     params |= {"limit": arguments.integer("limit"), "follow": arguments.flag("follow")}
 
     def show(part: Fields) -> None:
@@ -57,7 +57,7 @@ def _run(arguments: Arguments) -> int:
 COMMAND = Command(
     Usage(_run),
     summary="Show the record of mutations, commands and refusals",
-    details="Filters take wildcards.",
+    details="Filters take wildcards, and lists with commas.",
     options=(
         Option("-H --host HOST", "only on this host", Kind.HOST),
         Option("--client CLIENT", "only by this kind or name of client, such as mcp or pi"),
