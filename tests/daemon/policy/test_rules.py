@@ -197,6 +197,49 @@ def test_no_tool_changes_farhands_own_files(box, mode):
     assert "denied" in box.wire.call("bash", command=f"tail -n 1 {own[2]}")["stdout"]
 
 
+def test_a_client_under_any_rule_cannot_change_what_names_programs_to_run(sandbox):
+    root = plant(sandbox.new_directory(), {"a/x.conf": "", "spare/f": ""})
+    (root / "one").write_text(f"Include {root}/two\n")
+    with sandbox.ssh_config.open("a") as config:
+        config.write(f"Include {root}/one {root}/*/*.conf\n")
+    set_policy(sandbox, {"hosts": ["elsewhere"], "clients": ["mcp"], "bash": False})
+    agent, person = sandbox.connect(kind="mcp"), sandbox.connect(kind="cli")
+    guarded = [sandbox.config_dir / "config.toml", sandbox.ssh_config]
+    guarded += [root / name for name in ("one", "two", "a/x.conf", "a/new.conf", "b/new.conf")]
+    for path in guarded:
+        changes = {"write": {"path": path, "content": ""}, "bash": {"command": f"echo >>{path}"}}
+        changes["rename"] = {"path": root / "spare/f", "to": path, "overwrite": True}
+        assert codes(agent, changes) == {"denied"}, path
+        assert person.call("policy_check", tool="write", path=path)["allowed"]
+    outside = plant(sandbox.new_directory(), {"new.conf": ""})
+    assert attempt(agent, "rename", path=outside, to=root / "c")[0] == "denied"
+    for name in "three", "a/notes", "d/notes":
+        agent.call("write", path=root / name, content="")
+    assert agent.call("read", path=root / "one")["text"].startswith("Include")
+
+    (root / "two").write_text(f"Include {root}/three\n")
+    assert attempt(agent, "write", path=root / "three", content="")[0] == "denied"
+
+
+@pytest.mark.parametrize("include", ["a\0b", "~\0/a", "/a\0/*"])
+def test_a_nul_in_an_ssh_include_is_a_fault_of_the_config(sandbox, include):
+    wire = sandbox.connect()
+    sandbox.ssh_config.write_text(f"Include {include}\n")
+    for method, params in ("ls", {"host": "box"}), ("ls", {"host": "box"}), ("hosts", {}):
+        with fails("config") as caught:
+            wire.call(method, **params)
+        assert f"{sandbox.ssh_config}: an Include has a NUL" in caught.message
+
+
+def test_with_no_policy_commands_in_the_home_run(sandbox):
+    plant(sandbox.home, {"sub/b": "", "sub/c": "", "dotfiles/.config/app": ""})
+    for command in [
+        *("mv sub/b . 2>/dev/null", "cp sub/* ~", "cp -r dotfiles/. ~", "chmod -R u+w ."),
+        *("find . -name '*.pyc' -delete", "find . -name '*.o' | xargs rm -f", "rm -r *"),
+    ]:
+        assert sandbox.connect().call("bash", cwd=sandbox.home, command=command)["exit_code"] == 0
+
+
 def test_policy_check_explains_a_verdict_and_is_no_attempt(box):
     plant(box.dir, {"top/key": "x", "alias": Path("top/key")})
     denial = rule("deny", box.dir / "top/key", clients=["mcp"])

@@ -1,5 +1,6 @@
 """What the policy means for one client on one host. Paths are judged later, by the worker."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -14,10 +15,18 @@ from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.policy.addresses import FRESH_SECONDS, AddressBook, matches
 from farhand.daemon.policy.rules import PolicyFile, Rule, Trust
 from farhand.daemon.reloading import TomlFile, signature
+from farhand.daemon.transports.ssh.config import ConfigFiles
 from farhand.protocol.methods import Access
-from farhand.worker.contract.rules import DENY, PRIVATE_FILES, READ_ONLY, SEALED, PathRule
+from farhand.worker.contract.rules import (
+    CONFIG_FILES,
+    DENY,
+    OWN_FILES,
+    PRIVATE_FILES,
+    READ_ONLY,
+    SEALED,
+    PathRule,
+)
 
-_OWN_FILES = "farhand's own policy, trust files and log"
 _MAX_CACHED = 1000
 
 
@@ -76,8 +85,24 @@ class Policy:
 
     def _inputs(self, policy: PolicyFile, context: LoginContext) -> object:
         """What a client's rules depend on besides the policy: aliases, DNS, and who may sign."""
-        ssh_config = self._pool.config_files(context.ssh_config).last_signature
-        return ssh_config, trio.current_time() // FRESH_SECONDS, _trust_inputs(policy)
+        ssh_configs = [(files, files.signature()) for files in self._ssh_configs(context)]
+        return ssh_configs, trio.current_time() // FRESH_SECONDS, _trust_inputs(policy)
+
+    def _ssh_configs(self, context: LoginContext) -> list[ConfigFiles]:
+        """The client's, and the one that ssh reads by default."""
+        return [self._pool.config_files(path) for path in dict.fromkeys((context.ssh_config, None))]
+
+    def _config_rules(self, context: LoginContext, *, shadow: bool) -> list[PathRule]:
+        """These files can name programs to run, and can give a guarded host another name."""
+        rules = [
+            PathRule(f"{locations.config_directory()}/config.toml", READ_ONLY, CONFIG_FILES, shadow)
+        ]
+        for files in self._ssh_configs(context):
+            for source in files.sources():
+                if source.startswith("/"):  # ssh takes `none` for no file at all
+                    path, pattern = _split_at_wildcard(source)
+                    rules.append(PathRule(path, READ_ONLY, CONFIG_FILES, shadow, pattern))
+        return rules
 
     async def _work_out(
         self, policy: PolicyFile, host: Host, client: tuple[str, ...], context: LoginContext
@@ -102,7 +127,9 @@ class Policy:
             locations.record_directory(),
             *(policy.seals.files if policy.seals else ()),
         ]
-        own_rules = [PathRule(path, READ_ONLY, _OWN_FILES, False) for path in own]
+        own_rules = [PathRule(path, READ_ONLY, OWN_FILES, False) for path in own]
+        if rules:
+            own_rules += self._config_rules(context, shadow=client_rules.shadow)
         if not client_rules.shadow and any(rule.access == DENY for _, rule in rules):
             # It has the names and hashes of what other clients have read, on any host.
             journal = f"{locations.state_directory()}/journal.sqlite"
@@ -122,6 +149,13 @@ class Policy:
         if len(self._path_rules) > _MAX_CACHED:
             self._path_rules.clear()
         return self._path_rules.setdefault(key, PathRules(tuple(rules)))
+
+
+def _split_at_wildcard(pattern: str) -> tuple[str, str]:
+    """The directory before the first name that has a wildcard, and the rest."""
+    if wildcard := re.search(r"/[^/]*[*?[]", pattern):
+        return pattern[: wildcard.start()] or "/", pattern[wildcard.start() + 1 :]
+    return pattern, ""
 
 
 def _trust_inputs(policy: PolicyFile) -> object:

@@ -1,4 +1,4 @@
-"""Refusing a command that names a guarded path.
+"""Refusing a command that would read a denied path or change a guarded one.
 
 This is a best effort against mistakes. A shell can spell a path in more ways than can be seen
 without running it.
@@ -8,119 +8,138 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
 
 from farhand.worker.calls.call import Call
-from farhand.worker.contract.files import absolute
-from farhand.worker.contract.rules import DENY, PRIVATE_FILES
+from farhand.worker.contract.files import is_within
+from farhand.worker.contract.rules import CONFIG_FILES, DENY, OWN_FILES, PRIVATE_FILES
+from farhand.worker.policy.command_uses import CommandUses
+from farhand.worker.policy.expansion import has_wildcard, may_match, quote, unquote
 from farhand.worker.policy.links import LinkResolver, Resolution
+from farhand.worker.policy.programs import (
+    READS,
+    RECEIVES,
+    RECEIVES_TREE,
+    REMOVES,
+    SWEEPS,
+    WRITES,
+    Use,
+)
 from farhand.worker.system.primitives import kind_of
 
-_MAX_WORDS = 2000
-_MAX_PATH_CHARACTERS = 1024
 _MAX_RESOLVED_DEPTH = 32
-_MAX_STARS = 3  # before Python 3.9, each one multiplies the time that a match can take
-_READS, _WRITES, _REMOVES = range(3)
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![^\s=:<>(])~(?![^/\s;])")
-_SIMPLE_COMMAND = re.compile(r"(?:>[|&]|[^;|&\n()`])+")
-_WORD = re.compile(r"(>[>|&]?\s*)?([^\s<>=,:]+)")
-_PREAMBLE = re.compile(r"\s*(?:(?:sudo|env|time|nohup|exec|if|then|do|[!{]|\w+=\S*)\s+){0,20}")
-_READERS = re.compile(
-    r"[.[]|cat|cd|cmp|cut|df|diff|du|echo|e?grep|file|head|jq|less|ls|more|printf|readlink|realpath"
-    r"|rg|\w+sum|stat|tail|test|wc|(ba)?sh|python3?|node|source"
-)
-_WRITERS = re.compile(r"ch(grp|mod|own)|cp|install|ln|mkdir|mv|rm|rmdir|sed|tee|touch|truncate")
 
 
-def check_command(call: Call, command: str, cwd: str) -> None:
-    home = call.machine.home
-    text = _HOME.sub(lambda _: home, re.sub(r"""['"\\]""", "", command))
-    denied = call.guard.named_paths(DENY)
-    for path, _, rule in denied:
-        # Splitting into words would miss a name that has a space in it.
+def check_command(call: Call, command: str, cwd: str, env: Mapping[str, str]) -> None:
+    checker = _Checker(call)
+    found = CommandUses(command, cwd, {"HOME": call.machine.home, **env}, checker.is_directory)
+    if not found.complete:
+        _check_full_spellings(call, command)
+    checker.resolve(_split_at_wildcard(use.word)[0] for use in found.uses)
+    for use in found.uses:
+        call.check()
+        checker.check(use)
+
+
+def _check_full_spellings(call: Call, command: str) -> None:
+    """For text that was not understood: a denied path may not appear anywhere in it."""
+    text = _HOME.sub(lambda _: call.machine.home, re.sub(r"""['"\\]""", "", command))
+    for path, _, rule in call.guard.named_paths(DENY):
         if rule.name != PRIVATE_FILES and path in text and _names(text, path):
             call.guard.refuse(rule, f"the command names {path}, which")
-    uses = dict.fromkeys(islice(_uses(text, cwd, home), _MAX_WORDS))
-    resolver = LinkResolver(call.system)
-    followed = resolver.resolve(
-        {path for path, _ in uses if path.count("/") <= _MAX_RESOLVED_DEPTH}
-    )
-    resolutions = {resolved.path: resolved for resolved in followed}
-    for path, use in uses:
-        call.check()
-        _check_use(call, resolutions.get(path) or Resolution(path), use, resolver)
-        if re.search(r"[*?[]", path):
-            pattern = os.path.normpath(path).split("/")
-            for guarded, _, rule in denied:
-                if _may_expand_into(pattern, guarded.split("/")):
-                    call.guard.refuse(rule, f"{path} can name {guarded}, which")
 
 
 def _names(text: str, path: str) -> bool:
     return bool(re.search(rf"(?<![\w./-]){re.escape(path)}(?![\w.-])", text))
 
 
-def _uses(text: str, cwd: str, home: str) -> Iterator[tuple[str, int]]:
-    """Each word as a path, with what its command might do to it."""
-    for simple_command in islice(_SIMPLE_COMMAND.finditer(text), _MAX_WORDS):
-        start = _PREAMBLE.match(simple_command[0]).end()  # type: ignore[union-attr]
-        before, words = (
-            [match.groups() for match in islice(_WORD.finditer(part), _MAX_WORDS)]
-            for part in (simple_command[0][:start], simple_command[0][start:])
-        )
-        program = os.path.basename(words[0][1]) if words else ""
-        uses = [(word, _READS) for _, word in before if "/" in word]
-        for index, (redirection, word) in enumerate(words):
-            if redirection:
-                uses.append((word, _WRITES))
-            elif index and not word.startswith("-"):
-                uses.append((word, _use(program, word, is_last=index == len(words) - 1)))
-            elif "/" in word:
-                uses.append((word, _READS))
-        paths = [(absolute(word, cwd, home, cwd), use) for word, use in uses]
-        paths = [(path, use) for path, use in paths if _could_be_a_path(path)]
-        yield from paths
-        if program == "cd" and paths:
-            cwd = paths[-1][0]
+def _split_at_wildcard(word: str) -> tuple[str, list[str]]:
+    """The path up to the first name that has a wildcard, and the names from there on."""
+    names = (os.path.normpath(word) if "/.." in word and has_wildcard(word) else word).split("/")
+    count = next((i for i, name in enumerate(names) if has_wildcard(name)), len(names))
+    return unquote("/".join(names[:count])) or "/", [n for n in names[count:] if n not in ("", ".")]
 
 
-def _could_be_a_path(text: str) -> bool:
-    return len(text) <= _MAX_PATH_CHARACTERS and "\0" not in text
+class _Checker:
+    def __init__(self, call: Call) -> None:
+        self._guard = call.guard
+        self._resolver = LinkResolver(call.system)
+        self._resolutions: dict[str, Resolution] = {}
 
+    def resolve(self, paths: Iterable[str]) -> None:
+        """Many at once cost no more round trips over sh than one."""
+        new = [path for path in dict.fromkeys(paths) if path not in self._resolutions]
+        for path in new:
+            self._guard.require_answering(path)
+        shallow = [path for path in new if path.count("/") <= _MAX_RESOLVED_DEPTH]
+        self._resolutions.update((path, Resolution(path)) for path in new)
+        self._resolutions.update(zip(shallow, self._resolver.resolve(shallow)))
 
-def _use(program: str, word: str, *, is_last: bool) -> int:
-    if program in ("rm", "rmdir") or (program == "mv" and not is_last):
-        return _REMOVES
-    if _READERS.fullmatch(program) or (program == "cp" and not is_last):
-        return _READS
-    # To any other program a bare word is seldom a file, as with `git status`.
-    return _WRITES if "/" in word or _WRITERS.fullmatch(program) else _READS
+    def _resolved(self, path: str) -> Resolution:
+        self.resolve([path])
+        return self._resolutions[path]
 
+    def _kind(self, path: str) -> str | None:
+        found = self._resolver.seen.get(self._resolved(path).real)
+        return kind_of(found.mode) if found else None
 
-def _check_use(call: Call, resolved: Resolution, use: int, resolver: LinkResolver) -> None:
-    guard, found = call.guard, resolver.seen.get(resolved.real)
-    # Most words are not files at all, and no seal lists those.
-    guard.check_resolved(resolved, write=use != _READS, unlisted=found is None)
-    if use == _REMOVES:
-        guard.check_tree(resolved.final_link or resolved.real)
-    if found is not None and kind_of(found.mode) == "file":
-        guard.sealed_content(resolved.path, resolved.real)
+    def is_directory(self, path: str) -> bool:
+        return self._kind(path) == "directory"
 
+    def check(self, use: Use) -> None:
+        for path in self._candidates(use.word):
+            if use.kind in (RECEIVES, RECEIVES_TREE):
+                self._check_destination(path, use.source, whole=use.kind == RECEIVES_TREE)
+            else:
+                self._check_path(path, use.kind)
 
-def _may_expand_into(pattern: list[str], names: list[str]) -> bool:
-    return len(pattern) >= len(names) and all(map(_may_match, pattern, names))
+    def _guarded_beneath(self, directory: str) -> Iterator[list[str]]:
+        """The names that lead from a directory to each path that a rule names or passes."""
+        real = self._resolved(directory).real.rstrip("/")
+        for path in self._guard.all_named_paths():
+            if path != real and is_within(path, real):
+                yield path[len(real) + 1 :].split("/")
 
+    def _candidates(self, word: str) -> Iterator[str]:
+        """Wildcards are matched against the rules' paths, so that no directory has to be listed."""
+        directory, patterns = _split_at_wildcard(word)
+        if not patterns:
+            yield directory
+            return
+        # Taken as a name, `*.log` would pass for a saved output that the client was told of.
+        rest = ["*" if has_wildcard(pattern) else unquote(pattern) for pattern in patterns]
+        yield os.path.join(self._resolved(directory).real, rest[0])
+        for names in self._guarded_beneath(directory):
+            if all(map(may_match, patterns, names)):
+                matched = os.path.join(directory, *names[: len(patterns)])
+                if not self._guard.answers(matched) or self._kind(matched):
+                    yield os.path.join(matched, *rest[len(names) :])
 
-def _may_match(part: str, name: str) -> bool:
-    if part == name:
-        return True
-    if name.startswith(".") and not part.startswith("."):
-        return False
-    if part.count("*") > _MAX_STARS:
-        part = part[: part.index("*")] + part[part.rindex("*") :]
-    try:
-        return fnmatchcase(name, part)
-    except re.error:  # before Python 3.10, for a range such as [z-a]
-        return False
+    def _check_destination(self, destination: str, source: str, *, whole: bool) -> None:
+        """A copy into a directory changes only the names that it brings."""
+        parent, name = os.path.split(source.rstrip("/"))
+        if not (destination.endswith("/") or self.is_directory(destination)):
+            parent, name = source, "."
+        self._check_path(os.path.join(destination, unquote(name)), WRITES)
+        for names in self._guarded_beneath(destination):
+            if (whole or len(names) == 1) and (name == "." or may_match(name, names[0])):
+                brought = os.path.join(parent, *map(quote, names))
+                if not has_wildcard(brought) and self._kind(unquote(brought)):
+                    self._check_path(os.path.join(destination, *names), WRITES)
+
+    def _check_path(self, path: str, kind: str) -> None:
+        guard, resolved = self._guard, self._resolved(path)
+        if kind == REMOVES and resolved.final_link and not path.endswith("/"):
+            guard.check(path, resolved.final_link, write=True)
+            guard.check_tree(resolved.final_link)
+            return
+        # Most words are not files at all, and no seal lists those.
+        guard.check_resolved(resolved, write=kind != READS, unlisted=self._kind(path) is None)
+        if kind == REMOVES:
+            guard.check_tree(resolved.real)
+        elif kind == SWEEPS:
+            # These few files must not rule out every `chown -R` or `find -delete` in the home.
+            guard.check_tree(resolved.real, except_for=(OWN_FILES, CONFIG_FILES, PRIVATE_FILES))
+        if self._kind(path) == "file":
+            guard.sealed_content(resolved.path, resolved.real)

@@ -11,13 +11,13 @@ class CommandSetup:
 
     def __init__(self, call: Call, command: str, env: dict[str, str]) -> None:
         self.cwd = working_directory(call)
-        if call.guard.restricts:
-            from .path_check import check_command
-
-            check_command(call, command, self.cwd)
         machine, callers_env = call.machine, call.context.env
         while callers_env is None and not machine.environment_ready.wait(0.05):
             call.check()
         inherited = machine.environment if callers_env is None else callers_env
         self.env = {**inherited, "PWD": self.cwd, **env}
+        if call.guard.restricts:
+            from .path_check import check_command
+
+            check_command(call, command, self.cwd, self.env)
         self.shell = machine.shell()

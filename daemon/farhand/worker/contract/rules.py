@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 DENY, READ_ONLY, SEALED = "deny", "read-only", "sealed"
+OWN_FILES = "farhand's own policy, trust files and log"
+CONFIG_FILES = "config.toml and the ssh config, which a client under a rule may not change"
 PRIVATE_FILES = "farhand's private files, which can hold what a rule denies"
 
 SEAL_NAME = ".farhand-seal"
@@ -16,3 +18,4 @@ class PathRule(NamedTuple):
     access: str  # DENY, READ_ONLY or SEALED
     name: str  # what an error calls the rule
     shadow: bool  # the rule only reports what it would refuse
+    pattern: str = ""  # if given, only the paths beneath `path` that match these wildcards

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract.files import TEMPORARY_PREFIX, absolute
+from farhand.worker.contract.files import TEMPORARY_PREFIX, absolute, is_within
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
-from farhand.worker.contract.rules import DENY, PRIVATE_FILES, READ_ONLY, SEALED, PathRule
+from farhand.worker.contract.rules import (
+    DENY,
+    OWN_FILES,
+    PRIVATE_FILES,
+    READ_ONLY,
+    SEALED,
+    PathRule,
+)
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import Stat, identity_of, kind_of
 
 from .links import LinkResolver, Resolution
+from .lookups import RuleLookups
 from .rule_index import Guarded, RuleIndex
 from .seals import KnownSeals, SealBroken, Seals
 
@@ -35,14 +44,25 @@ class RuleSet:
         self.seals = KnownSeals()
         self._index: RuleIndex | None = None
         self._fresh_until = 0.0
+        self._lookups: RuleLookups | None = None
+        self._examining = threading.Lock()
 
     def index(self, machine: Machine) -> RuleIndex:
-        index = self._index
-        if index is None or time.monotonic() > self._fresh_until:
-            if index is None or not index.still_holds():
-                index = self._index = RuleIndex(machine.system, self._anchored(machine))
-            self._fresh_until = time.monotonic() + _FRESH_SECONDS
-        return index
+        with self._examining:
+            index = self._index
+            if index is None or time.monotonic() > self._fresh_until:
+                if index is None or not index.still_holds():
+                    system = machine.system
+                    # Over sh a probe costs round trips, which only the user's own rules are worth.
+                    if system.native or any(rule.name != OWN_FILES for rule in self.rules):
+                        self._lookups = self._lookups or RuleLookups(system)
+                    index = RuleIndex(system, self._lookups or system, self._anchored(machine))
+                self._index, self._fresh_until = index, time.monotonic() + _FRESH_SECONDS
+            return index
+
+    def stalled_over(self, path: str) -> str | None:
+        """The directory or file on a rule's way that does not answer, if `path` is within it."""
+        return self._lookups.stalled_over(path) if self._lookups else None
 
     def _anchored(self, machine: Machine) -> list[PathRule]:
         rules, private = list(self.rules), machine.private_directory
@@ -89,6 +109,26 @@ class Guard:
             message = f"{what} {reason or _STATES[rule.access]} ({rule.name})"
             raise FarhandError("denied", message, rule=rule.name)
         self.would_block.add(rule.name)
+
+    def _stalled_rule(self, path: str) -> tuple[str, PathRule] | None:
+        index = self._index
+        if stalled := self._rules.stalled_over(os.path.normpath(path)):
+            for name, rule in index.named():
+                if is_within(name, stalled):
+                    return stalled, rule
+        return None
+
+    def answers(self, path: str) -> bool:
+        return self._stalled_rule(path) is None
+
+    def require_answering(self, path: str) -> None:
+        """Raise if `path` is on a rule's hung mount, where the first look would never return."""
+        # Over sh, a read that no rule can refuse is not worth the round trips.
+        wanted = self.restricts if self._system.native else self.restricts_reading
+        if (wanted or self._fixed_index) and (found := self._stalled_rule(path)):
+            stalled, rule = found
+            message = f"{stalled} does not answer, as on a hung mount, so {path} cannot be checked"
+            raise FarhandError("io_error", f"{message} ({rule.name})", rule=rule.name)
 
     def _require_listed(self, guarded: Guarded, resolved: Resolution, path: str) -> None:
         try:
@@ -147,11 +187,12 @@ class Guard:
             self._examined.look(paths)
         return self._examined.seen[real]
 
-    def check_tree(self, real: str) -> None:
+    def check_tree(self, real: str, except_for: Sequence[str] = ()) -> None:
         """Moving or removing a directory changes everything beneath it."""
         if self.restricts:
             for rule in (*self._index.beneath(real), *self._index.by_link.get(real, ())):
-                self.refuse(rule, f"a path beneath {real}")
+                if rule.name not in except_for:
+                    self.refuse(rule, f"a path beneath {real}")
 
     def hides(self, path: str, real: str) -> bool:
         """Whether to leave out an entry of a directory that was allowed. No link is followed."""
@@ -204,6 +245,10 @@ class Guard:
                 self.refuse(guarded.rule, path, str(reason))
                 return None
         return content
+
+    def all_named_paths(self) -> list[str]:
+        """Every spelling of the paths that rules name, and the links that they lead through."""
+        return [path for path, _ in self._index.named()]
 
     def named_paths(self, access: str) -> list[Guarded]:
         """Every spelling of the paths that rules of this kind name."""

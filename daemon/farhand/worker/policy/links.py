@@ -4,9 +4,18 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
-from farhand.worker.system.primitives import MAX_LINKS, Stat, System, kind_of
+from farhand.worker.system.primitives import MAX_LINKS, Stat, kind_of
+
+
+class Lookups(Protocol):
+    """The part of a `System` that following links needs."""
+
+    def stat_each(self, paths: Sequence[str]) -> list[Stat | None]: ...
+
+    def readlink(self, path: str) -> str: ...
 
 
 class Resolution:
@@ -24,7 +33,7 @@ class Resolution:
 class LinkResolver:
     """It caches what it has examined, so it must not outlive one call."""
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: Lookups) -> None:
         self._system = system
         self._targets: dict[str, str] = {}
         self.seen: dict[str, Stat | None] = {}

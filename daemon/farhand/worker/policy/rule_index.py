@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import stat
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import NamedTuple
 from unicodedata import normalize
 
+from farhand.worker.contract.files import is_within
 from farhand.worker.contract.rules import PathRule
 from farhand.worker.system.primitives import Stat, System, identity_of
 
-from .links import LinkResolver
+from .links import LinkResolver, Lookups
 
 
 class Guarded(NamedTuple):
@@ -26,13 +28,14 @@ class RuleIndex:
     Where a name differs from a rule's only in that way, the filesystem is asked if they are one.
     """
 
-    def __init__(self, system: System, rules: Sequence[PathRule]) -> None:
+    def __init__(self, system: System, lookups: Lookups, rules: Sequence[PathRule]) -> None:
         self._system = system
+        self._lookups = lookups
         self._by_path: dict[str, list[Guarded]] = {}
         self.guarded: list[Guarded] = []
         self.by_link: dict[str, list[PathRule]] = {}  # the links that rules' own paths lead through
         self.by_inode: dict[str, list[Guarded]] = {}  # the guarded files that have hard links
-        resolver = LinkResolver(system)
+        resolver = LinkResolver(lookups)
         for resolved, rule in zip(resolver.resolve(rule.path for rule in rules), rules):
             for path in sorted(resolved.spellings):
                 self.guarded.append(Guarded(path, resolved.real, rule))
@@ -47,7 +50,7 @@ class RuleIndex:
         self._links_seen = list(map(_link_facts, resolver.seen.values()))
 
     def still_holds(self) -> bool:
-        return list(map(_link_facts, self._system.stat_each(self._examined))) == self._links_seen
+        return list(map(_link_facts, self._lookups.stat_each(self._examined))) == self._links_seen
 
     def over(self, path: str) -> list[Guarded]:
         """What is guarded at or above this path, which has no `..` in it."""
@@ -56,16 +59,25 @@ class RuleIndex:
             for ancestor in _lineage(path)
             for guarded in self._by_path.get(_folded(ancestor), ())
             if self._same(guarded.path, ancestor)
+            and _left_to_match(guarded.rule, path, ancestor) == 0
         ]
+
+    def named(self) -> list[tuple[str, PathRule]]:
+        """Each path that a rule names, and each link that it leads through."""
+        paths = [(guarded.path, guarded.rule) for guarded in self.guarded]
+        return paths + [(link, rule) for link, rules in self.by_link.items() for rule in rules]
 
     def beneath(self, path: str) -> list[PathRule]:
         """The rules that name something beneath this path, or lead through a link there."""
-        named = [(guarded.path, guarded.rule) for guarded in self.guarded]
-        named += [(link, rule) for link, rules in self.by_link.items() for rule in rules]
         folded = _folded(path)
-        return [
+        on_the_way = [
             rule
-            for name, rule in named
+            for name, _, rule in self.guarded
+            if is_within(path, name) and _left_to_match(rule, path, name)
+        ]
+        return on_the_way + [
+            rule
+            for name, rule in self.named()
             for ancestor in _lineage(name)[:-1]
             if _folded(ancestor) == folded and self._same(ancestor, path)
         ]
@@ -76,6 +88,15 @@ class RuleIndex:
             return True
         first, second = self._system.stat_each([one, other])
         return (first and identity_of(first)) == (second and identity_of(second))
+
+
+def _left_to_match(rule: PathRule, path: str, top: str) -> int | None:
+    """How many names of the rule's pattern lie beyond `path`. None if it has strayed from them."""
+    if not rule.pattern:
+        return 0
+    names, patterns = _folded(path[len(top) :]).split("/"), _folded(rule.pattern).split("/")
+    names = [name for name in names if name]
+    return max(len(patterns) - len(names), 0) if all(map(fnmatchcase, names, patterns)) else None
 
 
 def _lineage(path: str) -> list[str]:

@@ -117,10 +117,12 @@ class ConfigFiles:
         self.last_signature: Signature | None = None
         self._names: dict[str, None] = {}
         self._patterns: dict[str, None] = {}
+        self._sources: dict[str, None] = {}
 
     def signature(self) -> Signature:
         if signature(self._paths) != self.last_signature:
-            self._paths, self._names, self._patterns = {}, {}, {}
+            self._paths, self._names, self._patterns, self._sources = {}, {}, {}, {}
+            self.last_signature = None  # so that a scan that fails is made again
             for root in self._roots:
                 base = "/etc/ssh" if root == _SYSTEM_CONFIG else f"{account_home()}/.ssh"
                 self._scan(root, base, 0)
@@ -136,10 +138,15 @@ class ConfigFiles:
         self.signature()
         return list(self._patterns)
 
+    def sources(self) -> list[str]:
+        """Each file that ssh would read if it existed, as a pattern for `glob`."""
+        self.signature()
+        return list(self._sources)
+
     def _scan(self, path: str, base: str, depth: int) -> None:
         if path in self._paths or depth > _MAX_INCLUDE_DEPTH:
             return
-        self._paths[path] = None
+        self._paths[path] = self._sources[glob.escape(path)] = None
         text = ""
         if os.path.isfile(path):
             with suppress(OSError), open(path, errors="replace", encoding="utf-8") as file:
@@ -147,7 +154,11 @@ class ConfigFiles:
         for keyword, rest in _DIRECTIVE.findall(text):
             for word in _words(rest):
                 if keyword.lower() == "include":
-                    self._include(os.path.join(base, os.path.expanduser(word)), base, depth)
+                    if "\0" in word:
+                        raise FarhandError(
+                            "config", f"{path}: an Include has a NUL character in it"
+                        )
+                    self._include(os.path.join(base, _expanded(word)), base, depth)
                 elif re.search(r"[*?]", word):
                     self._patterns[word] = None
                 else:
@@ -157,11 +168,20 @@ class ConfigFiles:
     def _include(self, pattern: str, base: str, depth: int) -> None:
         if not re.search(r"[*?[]", pattern):
             return self._scan(pattern, base, depth + 1)
+        self._sources[pattern] = None
         # A new match shows as a change to its directory.
         fixed = os.path.dirname(re.split(r"[*?[]", pattern)[0])
         self._paths.update(dict.fromkeys([fixed, *glob.glob(os.path.dirname(pattern))]))
         for path in sorted(glob.glob(pattern)):
             self._scan(path, base, depth + 1)
+
+
+def _expanded(include: str) -> str:
+    """A token such as %h, whose value depends on the host, becomes a wildcard."""
+    tokens = {"%d": account_home(), "%%": "%"}
+    text = re.sub(r"%.", lambda token: tokens.get(token[0], "*"), include)
+    text = re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), text)
+    return os.path.expanduser(text)
 
 
 def _words(text: str) -> list[str]:
