@@ -1,6 +1,7 @@
 """Nobody overwrites a change that they have not seen."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 
@@ -108,3 +109,91 @@ def test_a_name_remembers_across_connections_and_a_killed_daemon(sandbox):
     refused = sandbox.run("edit", "f", "--old", "one", "--new", "1", env=named)
     assert (refused.returncode, b"changed since" in refused.stderr) == (1, True)
     sandbox.run("edit", "f", "--old", "one", "--new", "1", check=True)
+
+
+def test_an_agent_overwrites_only_what_it_was_shown_whole(remote):
+    path, agent = remote.dir / "f", remote.connect(agent=True)
+    path.write_text("line\n" * 100)
+    agent.call("read", path="f")
+    path.write_text("added\n" + "line\n" * 100)
+    for offset, limit, gap in (90, 1, 1), (1, 50, 51), (-11, None, 51), (52, 38, 51):
+        agent.call("read", path="f", offset=offset, limit=limit)
+        with fails("stale") as error:
+            agent.call("write", path="f", content="mine")
+        assert f"read on from offset={gap}." in error.message
+    agent.call("read", path="f", offset=51, limit=1)
+    agent.call("read", path="f", limit=1)
+    edit(agent, "f", "added", "edited")
+    agent.call("write", path="f", content="mine")
+    assert path.read_text() == "mine"
+
+
+def test_a_part_is_enough_for_an_edit_but_an_edit_shows_no_more(remote):
+    path, agent = remote.dir / "f", remote.connect(agent=True)
+    path.write_text("one\ntwo\n")
+    agent.call("read", path="f", limit=1)
+    edit(agent, "f", "one", "1")
+    with fails("stale"):
+        agent.call("write", path="f", content="1\n")
+
+
+def test_pages_of_different_versions_do_not_add_up(remote):
+    path, agent = remote.dir / "f", remote.connect(agent=True)
+    path.write_text("one\ntwo\n")
+    agent.call("read", path="f", limit=1)
+    path.write_text("ONE\ntwo\n")
+    agent.call("read", path="f", offset=2)
+    with fails("stale"):
+        agent.call("write", path="f", content="one\n2\n")
+
+
+@pytest.mark.parametrize(("now", "shown"), [("size = 5", "3: size = 5"), ("size = 6", "size = 6")])
+def test_an_agents_stale_edit_shows_the_lines_so_that_one_retry_does(remote, now, shown):
+    path, agent = remote.dir / "f", remote.connect(agent=True)
+    path.write_text("top\nsize = 5\n")
+    agent.call("read", path="f")
+    path.write_text(f"top\nadded\n{now}\n")
+    with fails("stale") as error:
+        edit(agent, "f", "size = 5", "size = 10")
+    assert "2: added" in error.message and shown in error.message
+    edit(agent, "f", now, "size = 10")
+    with fails("stale"):
+        agent.call("write", path="f", content="top\nsize = 10\n")
+    assert path.read_text() == "top\nadded\nsize = 10\n"
+
+
+@pytest.mark.parametrize("was_link", [True, False])
+@pytest.mark.parametrize("other", ["one", "other", None])
+def test_a_path_that_leads_elsewhere_since_it_was_read_is_stale(remote, was_link, other):
+    wire, current = remote.wire, remote.dir / "current"
+    for name in "v1", "v2":
+        (remote.dir / name).mkdir()
+    if other:
+        (remote.dir / "v2/c").write_text(other)
+    current.symlink_to("v1") if was_link else current.mkdir()
+    (current / "c").write_text("one")
+    wire.call("read", path="current/c")
+    current.rename(remote.dir / "former")
+    current.symlink_to("v2")
+    with fails("stale") as error:
+        wire.call("write", path="current/c", content="mine")
+    assert "leads elsewhere" in error.message
+    with fails("stale"):
+        edit(wire, "current/c", "o", "0")
+    assert [path.read_text() for path in current.iterdir()] == ([other] if other else [])
+    with nullcontext() if other else fails("not_found"):
+        wire.call("read", path="current/c")
+    wire.call("write", path="current/c", content="mine")
+    assert (remote.dir / "v2/c").read_text() == "mine"
+
+
+def test_a_link_replaced_by_a_file_is_stale_unless_the_client_removed_it(remote):
+    wire, link, other = remote.wire, remote.dir / "link", remote.connect()
+    (remote.dir / "f").write_text("one")
+    link.symlink_to("f")
+    wire.call("read", path="link")
+    other.call("read", path="link")
+    wire.call("remove", path="link")
+    assert wire.call("write", path="link", content="two")["created"]
+    with fails("stale"):
+        other.call("write", path="link", content="one more")

@@ -12,6 +12,8 @@ import time
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Replacement
 from farhand.worker.text.edit import apply_edits
+from farhand.worker.text.encoding import UTF8
+from farhand.worker.text.line_reader import TextFile
 from farhand.worker.text.paging import page
 
 MB = 1_000_000
@@ -101,9 +103,13 @@ def time_edits():
     time_edit("ambiguous, 50 MB line", line, [(b"xx", b"new")])
 
 
+def pager(read_at, size, offset):
+    return lambda check: page(TextFile(read_at, size, UTF8, check), offset, None)
+
+
 def time_paging():
     small = b"a line of a small file\n" * 180
-    report("page, 4 KB", lambda c: page(lambda o, n: small[o : o + n], 4140, 1, None, c), 5000)
+    report("page, 4 KB", pager(lambda o, n: small[o : o + n], 4140, 1), 5000)
     with tempfile.TemporaryFile(buffering=0) as log:
         for _ in range(1000):
             log.write((b"x" * 99 + b"\n") * 10_000)
@@ -117,8 +123,9 @@ def time_paging():
                 check()
                 read_at(offset, MB).count(b"\n")
 
-        report("page, start of 1 GB", lambda check: page(read_at, 1000 * MB, 1, None, check))
-        report("page, end of 1 GB", lambda check: page(read_at, 1000 * MB, 9_999_990, None, check))
+        report("page, start of 1 GB", pager(read_at, 1000 * MB, 1))
+        report("page, end of 1 GB", pager(read_at, 1000 * MB, 9_999_990))
+        report("page, 10 lines from the end of 1 GB", pager(read_at, 1000 * MB, -10))
         report("page, for comparison: read and count 1 GB", count_only)
 
 

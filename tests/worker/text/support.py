@@ -17,18 +17,18 @@ def as_bytes(text):
     return text.encode() if isinstance(text, str) else text
 
 
-def edit(original, *edits, label="f", check=proceed):
+def edit(original, *edits, label="f", check=proceed, encoding=None):
     """Apply edits given as (old, new) or (old, new, ALL)."""
     fields = [
         SimpleNamespace(old_text=as_bytes(old), new_text=as_bytes(new), replace_all=bool(rest))
         for old, new, *rest in edits
     ]
-    return apply_edits(as_bytes(original), fields, label, check)
+    return apply_edits(as_bytes(original), fields, label, check, encoding)
 
 
-def refusal(code, original, *edits):
+def refusal(code, original, *edits, **options):
     with pytest.raises(FarhandError) as caught:
-        edit(original, *edits)
+        edit(original, *edits, **options)
     assert caught.value.code == code, caught.value.message
     return caught.value
 

@@ -9,6 +9,7 @@ from itertools import zip_longest
 import pytest
 
 from farhand.protocol.errors import FarhandError
+from farhand.worker.contract.limits import MAX_LINES
 from farhand.worker.text import changed_lines
 from farhand.worker.text.diff import MAX_DIFF_BYTES
 
@@ -66,9 +67,9 @@ def test_a_long_line_is_shown_around_its_change():
 
 
 def test_a_long_line_that_fits_is_whole():
-    _, result = edit("x" * 20_000 + "old\n", ("old", "new"))
+    _, result = edit("x" * 15_000 + "old\n", ("old", "new"))
     assert not result["diff_truncated"]
-    assert "+" + "x" * 20_000 + "new\n" in result["diff"]
+    assert "+" + "x" * 15_000 + "new\n" in result["diff"]
 
 
 @pytest.mark.parametrize(
@@ -77,9 +78,10 @@ def test_a_long_line_that_fits_is_whole():
     ids=["many lines", "many hits in a line", "bad bytes grow", "many hunks"],
 )
 def test_the_cap_holds_and_both_sides_show(original):
-    _, result = edit(original, ("a", "bb", ALL))
+    _, result = edit(original, ("a", "bb", ALL), encoding="utf-8")
     assert result["diff_truncated"]
     assert len(result["diff"].encode()) <= MAX_DIFF_BYTES
+    assert result["diff"].count("\n") <= MAX_LINES
     assert {"-", "+"} <= {row[0] for row in result["diff"].splitlines()[2:]}
     assert (result["replacements"], result["first_changed_line"]) == (original.count(b"a"), 1)
 
@@ -148,3 +150,19 @@ def test_a_block_that_is_costly_to_compare_takes_few_searches():
     for old_first, old_stop, new_first, new_stop in reversed(runs):
         old[old_first:old_stop] = new[new_first:new_stop]
     assert old == new
+
+
+def test_each_change_in_a_long_line_is_shown_with_its_column():
+    gap = "字" * 20_000
+    _, result = edit(f"{gap}one{gap}two{gap}\n", ("one", "first"), ("two", "second"))
+    removed, added, note = result["diff"].splitlines()[3:]
+    assert "字one字" in removed and "字two字" in removed
+    columns = map(int, note.removeprefix("\\ Shown from column ").split(", "))
+    for column, part in zip(columns, added.split("…")[1:-1], strict=True):
+        assert f"{gap}first{gap}second{gap}".startswith(part, column - 1)
+        assert "first" in part or "second" in part
+
+
+def test_changes_that_a_long_line_has_no_room_for_are_counted():
+    _, result = edit(("-" * 3000 + "a") * 25 + "\n", ("a", "b", ALL))
+    assert result["diff"].endswith("; 15 more changes follow in this line\n")

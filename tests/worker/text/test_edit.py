@@ -63,7 +63,8 @@ def test_exact_match(original, edits, expected):
         ("“a”  \nb", '"a" ', "NEW\nb"),
         ("“a” b", '"a" ', "NEWb"),
         ("a  \n“b”", '\n"b"', "a  NEW"),
-        ("a  \n“b”", ' \n"b"', "aNEW"),
+        ("a\n  \n“b”", ' \n"b"', "a\nNEW"),
+        ("\ufeff\nb", " \nb", "\ufeffNEW"),
         ("“a”\n    b", '"a"\n  ', "NEW  b"),
         ("a\u00a0b\u3000\n   ", "a b\n", "NEW   "),
         ("cafe\u0301 \ufb01n", "caf\u00e9 fin", "NEW"),
@@ -73,7 +74,7 @@ def test_exact_match(original, edits, expected):
     ],
 )
 def test_folded_match_replaces_only_its_own_bytes(original, old, expected):
-    edited, result = edit(original, (old, "NEW"))
+    edited, result = edit(original, (old, "NEW"), encoding="utf-8")
     assert edited == as_bytes(expected)
     assert result["folded"] == [0]
 
@@ -222,7 +223,7 @@ def test_random_edits_agree_with_the_obvious_implementation(monkeypatch):
             for _ in range(rng.randint(1, 2))
         ]
         try:
-            edited = edit(original, *edits)[0]
+            edited = edit(original, *edits, encoding="utf-8")[0]
             applied += 1
         except FarhandError:
             edited = None
@@ -238,5 +239,46 @@ def test_random_folded_matches_leave_their_surroundings_alone(monkeypatch):
     for _ in range(2000):
         before, inside, after = (random_text(rng, alphabet, 12) for _ in range(3))
         target = "\u2018<".encode() + inside + ">\u2019".encode()
-        edited, result = edit(before + target + after, (Folded(to_lf(target), proceed).text, "NEW"))
+        change = Folded(to_lf(target), proceed).text, "NEW"
+        edited, result = edit(before + target + after, change, encoding="utf-8")
         assert (edited, result["folded"]) == (before + b"NEW" + after, [0])
+
+
+@pytest.mark.parametrize("comment", ["    # note", "    # note "])
+def test_a_blank_line_matches_only_a_blank_line(comment):
+    error = refusal("no_match", f"{comment}\n    go()", ("    \n    go()", "    check()\n    go()"))
+    assert "Line 1: only old_text has a blank line here" in error.message
+
+
+def test_a_random_folded_match_never_joins_or_splits_lines(monkeypatch):
+    monkeypatch.setattr(conversion, "CHUNK_BYTES", 5)
+    pieces = ["a", "b", "-", "—", " ", " ", "\t", "\u00a0", "\f", "\n", "\n", "\r\n"]
+    alphabet, rng, folded, blanks = [*map(str.encode, pieces)], random.Random(3), 0, 0
+    for _ in range(15_000):
+        original = random_text(rng, alphabet, 14).decode()
+        old_lines = re.split("\r?\n", random_text(rng, alphabet, 4, 1).decode())
+        # Each line is replaced by its number, so the result shows where it was taken to be.
+        new = "\n".join(f"<{number}>" for number in range(len(old_lines)))
+        try:
+            edited, result = edit(original, ("\n".join(old_lines), new))
+        except FarhandError:
+            continue
+        if not result["folded"]:
+            continue
+        folded += 1
+        before, after = re.split("\r?\n", original), re.split("\r?\n", edited.decode())
+        assert len(after) == len(before)
+        first = next(number for number, line in enumerate(after) if "<0>" in line)
+        for number, old_line in enumerate(old_lines[:-1]):
+            if number or old_line.isspace():
+                blanks += not number
+                assert after[first + number] == f"<{number}>", (original, old_lines)
+                assert bool(before[first + number].strip()) == bool(old_line.strip())
+        assert after[:first] == before[:first]
+        assert after[first + len(old_lines) :] == before[first + len(old_lines) :]
+    assert folded > 300 and blanks > 10
+
+
+def test_matches_far_apart_in_one_line_are_given_by_column():
+    error = refusal("ambiguous_match", "é" * 500 + "a" + "-" * 500 + "a", ("a", "b"))
+    assert "on line 1, at columns 501, 1002." in error.message

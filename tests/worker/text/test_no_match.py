@@ -50,7 +50,8 @@ def test_the_difference_is_named(old, words, ending):
 @pytest.mark.parametrize(
     ("original", "old", "words"),
     [
-        ("hello world\n".encode("utf-16"), "hello", "UTF-16"),
+        ("hello world\n".encode("utf-32-le"), "hello", "UTF-32"),
+        ("日本".encode("shift_jis"), "日本", "`encoding`"),
         ("hello world\n".encode("utf-16-be"), "hello", "UTF-16"),
         ("a\r\ncafé\r\nb".encode("latin-1"), "café\nb", "Line 2 has these letters in Latin-1"),
         ("5 €".encode("cp1252"), "5 €", "Windows-1252"),
@@ -92,3 +93,12 @@ def test_any_miss_gets_an_answer():
             assert len(error.message.encode()) < 3000
             shown += "closest" in error.message
     assert shown > 1000
+
+
+@pytest.mark.parametrize("wrong", [0, 700, 2999, 5990])
+def test_a_difference_in_a_long_line_is_shown_with_its_column(wrong):
+    line = "".join(f"{n}," for n in range(100_000, 120_000))
+    old = line[70_000:76_000]
+    error = refusal("no_match", line, (old[:wrong] + "?" + old[wrong + 1 :], "x"))
+    assert f"Line 1, column {70_001 + wrong}: the text differs" in error.message
+    assert line[69_980 + wrong : 70_020 + wrong] in error.message

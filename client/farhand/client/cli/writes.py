@@ -10,6 +10,7 @@ _INLINE_BYTES = 1 << 20
 WRITE_OPTIONS = (
     Option("--if-version VERSION", "only if the file has this version, or is `absent`"),
     Option("--in-place", "keep the inode, as for a file that is mounted into a container"),
+    Option("--encoding CODEC", "the file's encoding, such as latin-1; the text is given in UTF-8"),
 )
 
 
@@ -24,4 +25,8 @@ def content_params(fd: int, *, whole: bool = False) -> tuple[Fields, int | None]
 
 
 def write_params(arguments: Arguments) -> Fields:
-    return {"if_version": arguments.text("if-version"), "in_place": arguments.flag("in-place")}
+    return {
+        "if_version": arguments.text("if-version"),
+        "in_place": arguments.flag("in-place"),
+        "encoding": arguments.text("encoding"),
+    }

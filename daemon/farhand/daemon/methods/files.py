@@ -4,22 +4,32 @@ import time
 from contextlib import AsyncExitStack
 
 from farhand.daemon.hosts.link import checked
+from farhand.daemon.mutations.shown import Shown, shown_by
 from farhand.daemon.requests.exchange import Exchange, Fields
-from farhand.daemon.requests.mutation import Change, mutate
+from farhand.daemon.requests.mutation import Change, learn_file, mutate, spelling
 from farhand.daemon.requests.route import open_route
 from farhand.daemon.requests.upload import open_upload
 from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
+from farhand.protocol.requests import MAX_PATH_CHARACTERS
 from farhand.worker.contract import operations
 
 # More than this goes in pieces, which costs round trips but lets small calls pass between them.
 _INLINE_BYTES = 2 << 20
+_MARKED_ENCODINGS = ("utf-16", "utf-32")  # A file in one of these says so itself.
 
 
 async def read(exchange: Exchange, request: requests.Read) -> results.ReadResult:
     route = await open_route(exchange, request)
-    asked = operations.Read(request.path, request.offset, request.limit, request.stream)
+    asked = operations.Read(
+        request.path,
+        request.offset,
+        request.limit,
+        request.stream,
+        request.column,
+        request.encoding,
+    )
     seen, started, versions = exchange.caller.seen_versions, time.time(), set()
 
     def require_one_version(version: str) -> None:
@@ -37,18 +47,26 @@ async def read(exchange: Exchange, request: requests.Read) -> results.ReadResult
         result = await route.call(operations.READ, asked, forward if request.stream else None)
     except FarhandError as error:
         if error.code == "not_found" and route.files:
-            seen.forget(route.host.endpoint, route.files[0])
+            path = spelling(route, await route.link(), request.path)
+            learn_file(route, path, route.files[0])
+            seen.forget(route.host.endpoint, path, route.files[0])
         raise
     require_one_version(result["version"])
     if len(route.files) != 1:
         raise FarhandError("io_error", "the host did not say which file it read")
-    seen.read(route.host.endpoint, route.files[0], result["version"][:200], started)
+    path, file, version = result["path"][:MAX_PATH_CHARACTERS], route.files[0], result["version"]
+    learn_file(route, path, file)
+    seen.read(route.host.endpoint, path, file, version[:200], shown_by(request, result), started)
     return result
 
 
 async def write(exchange: Exchange, request: requests.Write) -> results.WriteResult:
     route, content = await open_route(exchange, request), request.content or b""
     asked = operations.Write(request.path, in_place=request.in_place)
+
+    def choose_encoding(shown: Shown) -> None:
+        asked.encoding = request.encoding or _encoding_to_keep(request, shown)
+
     change = Change(
         operations.WRITE,
         asked,
@@ -56,6 +74,7 @@ async def write(exchange: Exchange, request: requests.Write) -> results.WriteRes
         Effect.CONTENT,
         request.if_version,
         checks_seen=True,
+        review=choose_encoding,
     )
     if not request.input and len(content) <= _INLINE_BYTES:
         asked.content = content
@@ -75,3 +94,30 @@ async def write(exchange: Exchange, request: requests.Write) -> results.WriteRes
         else:
             change.prepare = send_content
         return await mutate(route, change)
+
+
+def _encoding_to_keep(request: requests.Write, shown: Shown) -> str | None:
+    """For a write that names none. Text must not replace the other bytes that it was read from."""
+    if not (shown.encoding or shown.undecodable) or request.input or not _is_text(request.content):
+        return None
+    if shown.undecodable:
+        problem = (
+            f"is not valid {shown.encoding or 'UTF-8'}, so you were shown U+FFFD for some bytes"
+        )
+        way_on = "Read and write it with its `encoding`, such as latin-1"
+    elif shown.encoding in _MARKED_ENCODINGS:
+        return shown.encoding
+    else:
+        problem, way_on = f"is in {shown.encoding}", "Give that `encoding` to keep it"
+    raise FarhandError(
+        "invalid_request", f"{request.path} {problem}. {way_on}, or give utf-8 to replace it so."
+    )
+
+
+def _is_text(content: bytes | None) -> bool:
+    """Content that is not UTF-8 can only be meant as exact bytes."""
+    try:
+        (content or b"").decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -9,16 +9,17 @@ from typing import Any
 
 from farhand.protocol.errors import FarhandError
 
-FORMAT = 1
+FORMAT = 2
 _SEEN_DAYS = 30
 _MAX_SEEN_ROWS = 200_000
 _SEEN_TABLE = """(
     client BLOB, endpoint BLOB, file BLOB, version BLOB, was_read INTEGER, written REAL, at REAL,
-    PRIMARY KEY (client, endpoint, file)
+    shown BLOB, PRIMARY KEY (client, endpoint, file)
 ) WITHOUT ROWID"""
+# `shown` is NULL for a file that was shown whole, as every read counted in format 1.
+_FROM_FORMAT_1 = "ALTER TABLE memory ADD COLUMN shown BLOB;"
 # The table `memory` has the seen versions of named clients. Those of the others are not stored.
 _SCHEMA = f"""
-    BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS pending (
         name TEXT PRIMARY KEY, owner BLOB, entry TEXT
     ) WITHOUT ROWID;
@@ -43,7 +44,8 @@ class Journal:
                 )
             database.executescript(
                 "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                f"PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = {8 << 20}; {_SCHEMA}"
+                f"PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = {8 << 20};"
+                f"BEGIN IMMEDIATE; {_FROM_FORMAT_1 if stored == 1 else ''} {_SCHEMA}"
             )
         except (OSError, sqlite3.Error) as error:
             raise FarhandError(

@@ -15,12 +15,13 @@ import trio
 from farhand.daemon.hosts.link import Link, LinkLost, RemoteCall, checked
 from farhand.daemon.mutations.fences import KEPT_VARIABLES, Entry
 from farhand.daemon.mutations.locks import Claim
+from farhand.daemon.mutations.shown import Shown
 from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect, Operation, RequestT, ResultT
 from farhand.protocol.requests import MAX_PATH_CHARACTERS
 from farhand.worker.contract import operations
-from farhand.worker.contract.files import absolute
+from farhand.worker.contract.files import ABSENT, absolute
 from farhand.worker.contract.messages import FileKey, FilesChanged, MutationPlan
 
 _ATTEMPTS = 24
@@ -40,10 +41,30 @@ class Change(Generic[RequestT, ResultT]):
     checks_seen: bool = False  # whether the file must be as the client last saw it
     resendable: bool = True
     prepare: Callable[[], Awaitable[None]] | None = None  # run once, holding the locks
+    # Run before each attempt, with what the client was shown of the file. It may refuse the change.
+    review: Callable[[Shown], None] | None = None
 
 
 async def mutate(route: Route, change: Change[RequestT, ResultT]) -> ResultT:
     return checked(await _Run(route, change).run(), change.operation.result)
+
+
+def spelling(route: Route, link: Link, path: str) -> str:
+    """The path as the worker anchors it: absolute, but otherwise as it was typed."""
+    return absolute(path, route.cwd, link.greeting["home"], link.greeting["login_directory"])
+
+
+def learn_file(route: Route, path: str, file: FileKey, *, follows_links: bool = True) -> None:
+    """Note where a path leads, so that a mutation of it locks the right file at once."""
+    if len(file[0]) > MAX_PATH_CHARACTERS:
+        raise FarhandError("io_error", f"{path} leads to an impossibly long path")
+    known, name = route.exchange.core.known_files, (route.host.endpoint, follows_links, path)
+    if len(known) > _MAX_KNOWN_FILES:
+        known.clear()
+    if file == _guess(path):
+        known.pop(name, None)
+    else:
+        known[name] = file
 
 
 class _Run:
@@ -72,8 +93,7 @@ class _Run:
     async def _until_settled(self, claim: Claim, link: Link) -> Mapping[str, Any]:
         resends = 0
         for _ in range(_ATTEMPTS):
-            home, login = link.greeting["home"], link.greeting["login_directory"]
-            spelled = [absolute(path, self._route.cwd, home, login) for path in self._change.paths]
+            spelled = [spelling(self._route, link, path) for path in self._change.paths]
             files = self._files(spelled)
             if (keys := _lock_keys(link.greeting["machine"], spelled, files)) != claim.keys:
                 claim.want(keys)
@@ -87,13 +107,21 @@ class _Run:
             await trio.lowlevel.checkpoint_if_cancelled()
             if link.greeting != locked_on.greeting or files != self._files(spelled):
                 continue
-            call, entry = self._send(link, files)
-            result = await self._conclude(call, entry)
+            entry = self._entry(link, files)
+            plan = self._plan(entry.name, spelled, files)
+            call = self._send(link, entry, plan)
+            try:
+                result = await self._conclude(call, entry)
+            except FarhandError as error:
+                if error.code == "stale" and self._change.checks_seen:
+                    self._advise(error, plan, spelled[0], entry.since)
+                raise
             if result is not None:
-                self._announce(link, files, result)
+                self._announce(link, spelled, files, result)
                 return result
             if call.ending is not None and call.ending["kind"] == "wrong_locks":
-                self._learn(spelled, call.ending["files"])
+                for path, file in zip(spelled, call.ending["files"], strict=False):
+                    learn_file(self._route, path, file, follows_links=self._follows_links)
             elif (resends := resends + 1) > _RESENDS or not self._change.resendable:
                 raise LinkLost("unreachable", "the connection was lost; nothing changed")
         raise FarhandError("busy", f"{self._change.paths[0]} keeps leading to another file")
@@ -103,28 +131,48 @@ class _Run:
         known = self._core.known_files
         return [known.get((self._endpoint, self._follows_links, p)) or _guess(p) for p in spelled]
 
-    def _learn(self, spelled: list[str], files: list[FileKey]) -> None:
-        known = self._core.known_files
-        if len(known) > _MAX_KNOWN_FILES:
-            known.clear()
-        for path, file in zip(spelled, files, strict=False):
-            if len(file[0]) > MAX_PATH_CHARACTERS:
-                raise FarhandError("io_error", f"{path} leads to an impossibly long path")
-            known[self._endpoint, self._follows_links, path] = file
-
-    def _send(self, link: Link, files: list[FileKey]) -> tuple[RemoteCall[Any], Entry]:
-        change, caller, entry = self._change, self._exchange.caller, self._entry(link, files)
-        plan = MutationPlan(entry.name, files, change.if_version, "if_version")
+    def _plan(self, name: str, spelled: list[str], files: list[FileKey]) -> MutationPlan:
+        change, caller = self._change, self._exchange.caller
+        plan = MutationPlan(name, files, change.if_version, "if_version")
         if change.if_version is None and change.checks_seen:
             plan.expected_version, plan.version_source = caller.seen_versions.expectation(
-                self._endpoint, files[0], must_know=caller.agent and self._gives_whole_content
+                self._endpoint,
+                spelled[0],
+                files[0],
+                must_know=caller.agent and self._gives_whole_content,
             )
+        if change.review is not None:
+            change.review(caller.seen_versions.shown(self._endpoint, files[0], change.if_version))
+        return plan
+
+    def _send(self, link: Link, entry: Entry, plan: MutationPlan) -> RemoteCall[Any]:
         self._core.fences.begin(entry)
         try:
-            return self._route.start(link, change.operation, change.request, plan), entry
+            return self._route.start(link, self._change.operation, self._change.request, plan)
         except FarhandError:
             self._core.fences.end(entry)
             raise
+
+    def _advise(self, stale: FarhandError, plan: MutationPlan, path: str, sent: float) -> None:
+        """Add the way on to the worker's message, where it depends on what the client saw."""
+        caller, file = self._exchange.caller, plan.locked[0]
+        version = str(stale.details.get("version", ABSENT))[:200]
+        shown = caller.seen_versions.shown(self._endpoint, file)
+        if plan.version_source == "partly_read" and version == plan.expected_version:
+            line, column = shown.first_gap or (1, 1)
+            place = f"offset={line}" + f", column={column}" * (column > 1)
+            stale.message += f". Use edit, or read on from {place}."
+            stale.message += "" if shown.spans else " If it is binary, use a command."
+        elif plan.version_source == "read" and version != ABSENT and not self._gives_whole_content:
+            if caller.agent:
+                # The message has the current lines, which count as a read of a part.
+                part = replace(shown, spans=())
+                caller.seen_versions.read(self._endpoint, path, file, version, part, sent)
+                stale.message += (
+                    "\nNothing was changed. Retry, with the edit fitted to these lines."
+                )
+            else:
+                stale.message += "\nNothing was changed. Read it again, then retry."
 
     def _entry(self, link: Link, files: list[FileKey]) -> Entry:
         route = self._route
@@ -203,20 +251,33 @@ class _Run:
             raise fence.error("outcome_unknown")
         return fence.verdict.get("result") or {} if fence.verdict["outcome"] == "landed" else None
 
-    def _announce(self, link: Link, files: list[FileKey], result: Mapping[str, Any]) -> None:
+    def _announce(
+        self, link: Link, spelled: list[str], files: list[FileKey], result: Mapping[str, Any]
+    ) -> None:
         """Tell the client's seen versions, and the watches on that machine, of the change."""
         seen = self._exchange.caller.seen_versions
         with suppress(FarhandError):  # the change is made; at worst the next one is `stale`
             if self._change.checks_seen:
                 commit = checked(result, operations.Commit)
-                old, new = commit["previous_version"][:200], commit["version"][:200]
-                seen.changed(self._endpoint, files[0], old, new, whole=self._gives_whole_content)
+                seen.changed(
+                    self._endpoint,
+                    # An edit may have found the file under another spelling of its name.
+                    str(result.get("path", spelled[0]))[:MAX_PATH_CHARACTERS],
+                    files[0],
+                    (commit["previous_version"][:200], commit["version"][:200]),
+                    whole=self._gives_whole_content,
+                    encoding=_unless_utf8(getattr(self._change.request, "encoding", None)),
+                )
             elif self._change.effect is not Effect.METADATA:
-                for file in files:
-                    seen.forget(self._endpoint, file)
+                for path, file in zip(spelled, files, strict=True):
+                    seen.forget(self._endpoint, path, file)
         for watcher in self._core.watched:
             if watcher.greeting["machine"] == link.greeting["machine"]:
                 watcher.send(0, FilesChanged())
+
+
+def _unless_utf8(encoding: str | None) -> str | None:
+    return None if re.fullmatch("(?i)utf[-_]?8", encoding or "") else encoding
 
 
 def _guess(path: str) -> FileKey:

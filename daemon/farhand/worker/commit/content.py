@@ -26,12 +26,20 @@ _MAX_SETTING_BYTES = 4096
 
 
 def replace_content(
-    call: Call, real: str, draft_for: Callable[[Target], Draft]
+    call: Call,
+    real: str,
+    draft_for: Callable[[Target], Draft],
+    describe_change: Callable[[Target], str] = lambda _: "Read it again, then retry.",
 ) -> operations.Commit:
-    """Raises `stale` unless the file has the version that the daemon expects."""
+    """Raises `stale` unless the file has the version that the daemon expects.
+
+    `describe_change` ends the message for a file that has changed since the client read it.
+    """
 
     def checked(target: Target) -> Draft:
-        check_version(target, call.context.mutation)
+        plan = call.context.mutation
+        if plan is not None and (problem := _why_stale(target, plan, describe_change)):
+            raise FarhandError("stale", f"{target.real} {problem}", version=target.version)
         return draft_for(target)
 
     with begin_mutation(call, real) as mutation:
@@ -40,20 +48,26 @@ def replace_content(
         return commit(mutation, real, checked)
 
 
-def check_version(target: Target, plan: messages.MutationPlan | None) -> None:
-    if plan is None or plan.expected_version in (None, target.version):
-        return
+def _why_stale(
+    target: Target, plan: messages.MutationPlan, describe_change: Callable[[Target], str]
+) -> str | None:
+    if plan.expected_version is None:
+        return None
+    if plan.version_source == "relinked":
+        return "is not the file that you read: the path leads elsewhere now; read it again"
+    if plan.expected_version == target.version:
+        if plan.version_source != "partly_read":
+            return None
+        return "has not been shown to you whole as it is now, so a write could lose the rest"
     if plan.version_source == "unread":
-        problem = "exists, and you have not read it; read it before you overwrite it"
-    elif target.file is None:
-        problem = "no longer exists; read it again to confirm that, then retry"
-    elif plan.version_source == "read":
-        problem = "has changed since you read it; read it again, then retry"
-    elif plan.expected_version == ABSENT:
-        problem = "already exists"
-    else:
-        problem = "is no longer the version you named"
-    raise FarhandError("stale", f"{target.real} {problem}", version=target.version)
+        return "exists, and you have not read it; read it before you overwrite it"
+    if target.file is None:
+        return "no longer exists; read it again to confirm that, then retry"
+    if plan.version_source != "if_version":
+        return f"has changed since you read it. {describe_change(target)}"
+    if plan.expected_version == ABSENT:
+        return "already exists"
+    return "is no longer the version you named"
 
 
 def _set_kernel_file(

@@ -13,7 +13,7 @@ Block = Tuple[int, int, int, int]  # start and end in the old text, then in the 
 
 
 # Changes on neighbouring lines are joined up to this size, so that a truncated diff has `+` lines.
-_MAX_JOINED_BYTES = 8192
+_MAX_JOINED_BYTES = 1024
 # difflib can take cubic time. Past either limit, lines are shown as removed and added again.
 _MAX_COMPARED_LINES = 20_000  # of both sides of one block
 _MAX_SCANNED_LINES = 500_000  # by all the searches in one block

@@ -5,23 +5,26 @@ from __future__ import annotations
 from itertools import islice, tee
 from typing import Callable, Iterable, Iterator, Optional, Tuple
 
+from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+
 from .changed_lines import Block, changed_lines
 from .lines import (
     common_prefix,
     count_lines,
-    excerpt,
     line_end,
     line_start,
     starts_line,
 )
+from .long_lines import LongLines
 
 # A line of the diff: its sign, the text and range that it shows, the offset to keep in view,
 # and its line numbers in the old and new file if it opens a hunk.
 Row = Tuple[str, bytes, int, int, int, Optional[Tuple[int, int]]]
+# Given the first five of those, the line as it is shown, and any note to go beneath it.
+ShowLine = Callable[[str, bytes, int, int, int], Tuple[str, str]]
 
-MAX_DIFF_BYTES = 48_000
+MAX_DIFF_BYTES = MAX_BYTES
 CONTEXT_LINES = 4
-_EXCERPT_BYTES = 400  # of each line, in a diff that is over the cap
 _MAX_REPLACEMENTS = MAX_DIFF_BYTES  # each takes a byte or more, so no more can be shown
 _HUNK_HEADER_BYTES = len("@@ -67108864,48000 +67108864,48000 @@\n")  # at most
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
@@ -38,13 +41,14 @@ def unified_diff(
     name = _quote(label)
     header = f"--- {name}\n+++ {name}\n"
     room = MAX_DIFF_BYTES - len(header.encode())
-    blocks = changed_lines(old, new, islice(replacements, _MAX_REPLACEMENTS), check)
+    changes, changes_again = tee(islice(replacements, _MAX_REPLACEMENTS))
+    blocks = changed_lines(old, new, changes, check)
     rows, rows_again = tee(_rows(old, new, blocks))
     # `_render` overestimates hunk headers, so it gets spare room and the result is measured.
-    body, complete = _render(rows, MAX_DIFF_BYTES, 2 * room)
+    body, complete = _render(rows, _whole_line, 2 * room)
     truncated = not complete or len(body.encode()) > room or next(replacements, None) is not None
     if truncated:
-        body, _ = _render(rows_again, _EXCERPT_BYTES, room)
+        body, _ = _render(rows_again, LongLines(old, changes_again).cut, room)
     return header + body, truncated
 
 
@@ -91,20 +95,27 @@ def _context_after(old: bytes, start: int) -> Iterator[Row]:
         start = stop
 
 
-def _render(rows: Iterable[Row], line_bytes: int, room: int) -> tuple[str, bool]:
-    """The rows that fit in `room`, each cut to `line_bytes`, and whether that is all of them."""
+def _whole_line(sign: str, text: bytes, start: int, end: int, focus: int) -> tuple[str, str]:
+    # Of a line that is sure to overflow, only enough to do so is decoded.
+    return text[start : min(end, start + 2 * MAX_DIFF_BYTES)].decode("utf-8", "replace"), ""
+
+
+def _render(rows: Iterable[Row], show: ShowLine, room: int) -> tuple[str, bool]:
+    """The rows that fit in `room` and in MAX_LINES, and whether that is all of them."""
     hunks: list[tuple[int, int, list[str]]] = []
+    lines_left = MAX_LINES - 2  # The header has two.
     for sign, text, start, end, focus, opening in rows:
         ended = starts_line(text, end)
-        line = sign + excerpt(text, start, end - ended, focus, line_bytes)
-        line += "\n" if ended else _NO_NEWLINE
+        shown, note = show(sign, text, start, end - ended, focus)
+        line = sign + shown + ("\n" if ended else _NO_NEWLINE) + note
         room -= len(line.encode()) + (_HUNK_HEADER_BYTES if opening else 0)
-        if room < 0:
+        lines_left -= line.count("\n") + bool(opening)
+        if min(room, lines_left) < 0:
             break
         if opening:
             hunks.append((*opening, []))
         hunks[-1][2].append(line)
-    return "".join(_hunk(*hunk) for hunk in hunks), room >= 0
+    return "".join(_hunk(*hunk) for hunk in hunks), min(room, lines_left) >= 0
 
 
 def _hunk(old_line: int, new_line: int, lines: list[str]) -> str:

@@ -13,8 +13,11 @@ from typing import TYPE_CHECKING, Callable, Iterator, Tuple
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
 
+from .current_lines import current_lines
 from .diff import unified_diff
+from .encoding import UTF8, Encoding, encoding_of
 from .endings import BOM, to_lf, without_bom
+from .foreign_text import require_harmless
 from .inputs import Edit, EditedFile
 from .lines import common_prefix, line_number
 from .matching import find_matches
@@ -30,15 +33,45 @@ _MAX_REPLACE_NEEDLE_BYTES = 32
 
 
 def apply_edits(
-    original: bytes, edits: list[requests.Replacement], label: str, check: Callable[[], None]
+    stored: bytes,
+    edits: list[requests.Replacement],
+    label: str,
+    check: Callable[[], None],
+    named_encoding: str | None = None,
 ) -> tuple[bytes, results.EditReport]:
     """The edited bytes, and the fields of an `edit` result that describe the change.
 
     `label` names the file in messages and in the diff. Raises `FarhandError` if any edit fails.
     """
-    parsed = _parse(edits)
-    file = EditedFile(original, label, check)
+    parsed, encoding = _parse(edits), encoding_of(stored, named_encoding)
+    file = _decoded(stored, encoding, label, check)
     find_matches(file, parsed)
+    if encoding is UTF8 and named_encoding is None:
+        require_harmless(file, parsed, (start for start, _, _ in _in_order(file, parsed)))
+    edited, report = _replace(file, parsed)
+    return edited if encoding is UTF8 else encoding.from_utf8(edited), report
+
+
+def describe_current(
+    stored: bytes,
+    edits: list[requests.Replacement],
+    label: str,
+    check: Callable[[], None],
+    named_encoding: str | None = None,
+) -> str:
+    """What the file holds at the places that the edits are aimed at."""
+    file = _decoded(stored, encoding_of(stored, named_encoding), label, check)
+    return current_lines(file, _parse(edits))
+
+
+def _decoded(
+    stored: bytes, encoding: Encoding, label: str, check: Callable[[], None]
+) -> EditedFile:
+    return EditedFile(stored if encoding is UTF8 else encoding.to_utf8(stored, label), label, check)
+
+
+def _replace(file: EditedFile, parsed: list[Edit]) -> tuple[bytes, results.EditReport]:
+    original, label, check = file.original, file.label, file.check
     edited, count = _replace_at_once(file, parsed) or _replace_each(file, parsed)
     if edited == original:
         raise FarhandError(

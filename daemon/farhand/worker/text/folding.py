@@ -7,6 +7,7 @@ from typing import Callable, Iterator
 from unicodedata import combining, normalize
 
 from .conversion import Converted
+from .lines import starts_line
 from .search import Haystack
 
 # NFKC has already turned the typographic spaces into plain ones.
@@ -107,6 +108,8 @@ class Folded:
         takes_head = untrimmed[:1] != needle.text[:1]
         tail = untrimmed[len(untrimmed.rstrip(_BLANKS)) :]
         for found in self.haystack.starts(needle.text, start=bom_size):
+            if takes_head and found > bom_size and not starts_line(self.text, found):
+                continue  # The needle starts with a blank line, which matches only a blank line.
             stop = found + len(needle.text)
             if self.text[stop : stop + 1] in (b"", b"\n"):
                 end = self._trimmed.trace(stop, after_deleted=bool(tail))

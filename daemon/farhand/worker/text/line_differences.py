@@ -6,12 +6,23 @@ from typing import Callable, Iterator
 
 from .endings import to_lf, without_bom
 from .folding import Folded
-from .lines import common_prefix, excerpt, line_end, line_number, line_start, without_space
+from .lines import (
+    column_number,
+    common_prefix,
+    common_suffix,
+    excerpt,
+    line_end,
+    line_number,
+    line_start,
+    without_space,
+)
 
 _LINES_BEFORE = 2  # shown before the first difference
 _LINES_AFTER = 4
 _SHOWN_BYTES = 160  # of each line
 _MAX_DIFFERENCES = 3
+_LINES_AROUND = 4  # shown on each side of a match
+_MAX_MATCHED_LINES = 12  # shown of a match
 _WALKED_LINES = 1000  # each way from the closest place
 _COMPARED_BYTES = 2000  # of a line, on each side of its focus
 
@@ -28,6 +39,7 @@ class _Line:
         self.is_first = self._start == 0
         self.is_last = self._next == len(text)
         self.is_unfinished = self._end == self._next
+        self.is_long = self._end - self._start > _SHOWN_BYTES
 
     def walk(self, step: int, most: int) -> Iterator[_Line]:
         """Up to `most` lines after this one if `step` is 1, or before it if -1."""
@@ -48,6 +60,20 @@ class _Line:
         if self._focus + same < self._end and other._focus + same < other._end:
             self._focus += same
             other._focus += same
+            return
+        most = min(self._focus - self._start, other._focus - other._start)
+        same = common_suffix(self._text, self._focus, other._text, other._focus, most)
+        if same < most:
+            self._focus -= same + 1
+            other._focus -= same + 1
+
+    def focus_on_end(self) -> None:
+        self._focus = self._end
+
+    def place(self) -> str:
+        """Of a long line, it has the column too, from which `read` shows more."""
+        column = f", column {column_number(self._text, self._focus)}" if self.is_long else ""
+        return f"Line {self.number}{column}"
 
     def show(self) -> str:
         shown = excerpt(self._text, self._start, self._end, self._focus, _SHOWN_BYTES)
@@ -64,14 +90,22 @@ def describe_differences(
     found.sort(key=lambda pair: pair[0].number)
     notes: dict[str, str] = {}  # the first of each kind
     for line, difference in found:
-        notes.setdefault(difference.partition(" (")[0], f"Line {line.number}: {difference}")
-    rows = _listing(found[0][0] if found else anchor)
+        if (kind := difference.partition(" (")[0]) not in notes:
+            notes[kind] = f"{line.place()}: {difference}"
+    rows = _listing(found[0][0] if found else anchor, _LINES_BEFORE, _LINES_AFTER)
     return "\n".join(["The closest lines are:", *rows, *list(notes.values())[:_MAX_DIFFERENCES]])
 
 
-def _listing(centre: _Line) -> list[str]:
-    before = list(centre.walk(-1, _LINES_BEFORE))
-    lines = [*reversed(before), centre, *centre.walk(1, _LINES_AFTER)]
+def lines_around(text: bytes, start: int, end: int) -> str:
+    """The numbered lines of a range, and a few on each side."""
+    first = _Line(text, start)
+    after = min(text.count(b"\n", start, end), _MAX_MATCHED_LINES) + _LINES_AROUND
+    rows = _listing(first, _LINES_AROUND, after)
+    return "\n".join([*rows, f"{first.place()}: the match starts here"] if first.is_long else rows)
+
+
+def _listing(centre: _Line, before: int, after: int) -> list[str]:
+    lines = [*reversed(list(centre.walk(-1, before))), centre, *centre.walk(1, after)]
     width = len(str(lines[-1].number))
     return [f"{line.number:>{width}}: {line.show()}" for line in lines]
 
@@ -88,6 +122,10 @@ def _differences(
         for line, old_line in zip(
             in_file.walk(step, _WALKED_LINES), in_old.walk(step, _WALKED_LINES)
         ):
+            if step < 0 and old_line.is_first and line.is_long:
+                # old_text may start anywhere in the line, so only the ends correspond.
+                line.focus_on_end()
+                old_line.focus_on_end()
             difference, in_step = _compare(line, old_line, check)
             if difference:
                 yield line, difference
@@ -104,6 +142,8 @@ def _differences(
 
 def _compare(line: _Line, old_line: _Line, check: Callable[[], None]) -> tuple[str | None, bool]:
     """What differs, if anything, and whether these are still versions of the same line."""
+    if line.is_long:
+        line.focus_on_difference(old_line)
     file_raw, old_raw = line.content(2 * _COMPARED_BYTES), old_line.content(_COMPARED_BYTES)
     if file_raw == old_raw:
         return None, True
@@ -116,6 +156,8 @@ def _compare(line: _Line, old_line: _Line, check: Callable[[], None]) -> tuple[s
             return part in whole if old_line.is_unfinished else whole.endswith(part)
         return whole.startswith(part) if old_line.is_unfinished else whole == part
 
+    if in_file and old_raw and not in_old and not old_line.is_unfinished:
+        return "only old_text has a blank line here", False
     if agree(bytes):
         return _trailing_space(file_raw, old_raw, old_line.is_unfinished), True
     if not in_file or not in_old:

@@ -18,6 +18,15 @@ def line_number(text: bytes, offset: int) -> int:
     return text.count(b"\n", 0, offset) + 1
 
 
+def column_number(text: bytes, offset: int) -> int:
+    """The character of its line, from 1, that is at `offset`, as `read` counts them."""
+    return count_characters(text, line_start(text, offset), offset) + 1
+
+
+def count_characters(text: bytes, start: int, end: int) -> int:
+    return len(str(memoryview(text)[start:end], "utf-8", "replace"))
+
+
 def starts_line(text: bytes, offset: int) -> bool:
     return offset == 0 or text[offset - 1] == 0x0A
 
@@ -54,14 +63,25 @@ def common_prefix(a: bytes, a_start: int, b: bytes, b_start: int) -> int:
     return most
 
 
+def common_suffix(a: bytes, a_end: int, b: bytes, b_end: int, most: int) -> int:
+    """For how many bytes, up to `most`, `a` and `b` agree before these offsets."""
+    return common_prefix(a[a_end - most : a_end][::-1], 0, b[b_end - most : b_end][::-1], 0)
+
+
 def excerpt(text: bytes, start: int, end: int, focus: int, width: int) -> str:
     """At most `width` bytes of the range, around `focus`, with an ellipsis for what is left out."""
+    low, high = window(text, start, end, focus, width)
+    return "…" * (low > start) + text[low:high].decode("utf-8", "replace") + "…" * (high < end)
+
+
+def window(text: bytes, start: int, end: int, focus: int, width: int) -> tuple[int, int]:
+    """The part of the range that `excerpt` shows."""
     low = max(start, min(focus - width // 2, end - width))
     high = min(end, low + width)
     for _ in range(3):  # Cut between characters, which have up to three continuation bytes.
         low += start < low < high and text[low] & 0xC0 == 0x80
         high -= low < high < end and text[high] & 0xC0 == 0x80
-    return "…" * (low > start) + text[low:high].decode("utf-8", "replace") + "…" * (high < end)
+    return low, high
 
 
 def without_space(text: bytes) -> bytes:

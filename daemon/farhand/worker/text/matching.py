@@ -8,11 +8,12 @@ from typing import Iterator
 from .endings import BOM, to_lf, without_bom
 from .folding import Folded
 from .inputs import Edit, EditedFile
-from .lines import line_number
+from .lines import column_number, line_number
 from .no_match import explain_no_match
 
 _MAX_COUNTED = 10_000  # occurrences, in the message about an ambiguous match
 _MAX_LISTED = 10  # line numbers in that message
+_FAR_BYTES = 160  # Matches that are further apart in one line are given by their columns.
 
 
 def find_matches(file: EditedFile, edits: list[Edit]) -> None:
@@ -71,6 +72,9 @@ def _ambiguity(file: EditedFile, ranges: Iterator[tuple[int, int]]) -> str:
     count = f"over {_MAX_COUNTED:,}" if len(starts) > _MAX_COUNTED else f"{len(starts):,}"
     lines = sorted({line_number(file.original, start) for start in starts[:_MAX_LISTED]})
     where = ("lines " if len(lines) > 1 else "line ") + ", ".join(map(str, lines))
+    if len(lines) == 1 and starts[:_MAX_LISTED][-1] - starts[0] > _FAR_BYTES:
+        columns = (column_number(file.original, start) for start in starts[:_MAX_LISTED])
+        where += ", at columns " + ", ".join(map(str, columns))
     return (
         f"occurs {count} times in {file.label}, "
         f"{'first on' if len(starts) > _MAX_LISTED else 'on'} {where}. "

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from .binary import looks_wide
+from .encoding import is_utf8
 from .endings import to_lf
 from .folding import Folded
 from .inputs import Edit, EditedFile
@@ -19,10 +21,10 @@ def explain_no_match(file: EditedFile, folded: Folded, edit: Edit, edits: list[E
     original, check = file.original, file.check
     if not original:
         return "The file is empty."
-    if _is_utf16(original):
+    if looks_wide(original):
         return (
-            "The file is UTF-16 (or UTF-32), and an edit matches UTF-8 bytes. "
-            "Convert it with iconv, or write it anew."
+            "The file seems to be UTF-16 (or UTF-32) with no byte order mark. "
+            "Give its `encoding`, such as utf-16-le."
         )
     parts = list(_causes(file, edit, edits))
     old = to_lf(edit.old)
@@ -37,15 +39,6 @@ def explain_no_match(file: EditedFile, folded: Folded, edit: Edit, edits: list[E
     return " ".join(parts)
 
 
-def _is_utf16(text: bytes) -> bool:
-    if text.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return True
-    # With no BOM, Latin text shows as a NUL in every other byte.
-    head = text[:4096]
-    fewer, more = sorted((head[0::2].count(0), head[1::2].count(0)))
-    return more > 0.4 * len(head) and fewer < 0.05 * len(head)
-
-
 def _causes(file: EditedFile, edit: Edit, edits: list[Edit]) -> Iterator[str]:
     def line_of(text: bytes) -> int | None:
         return next((line_number(file.original, start) for start, _ in file.exact(text)), None)
@@ -55,13 +48,15 @@ def _causes(file: EditedFile, edit: Edit, edits: list[Edit]) -> Iterator[str]:
     if line:
         yield (
             f"Line {line} has these letters in Latin-1 (or Windows-1252), not UTF-8. "
-            "Match only the ASCII around them, or convert the file with iconv."
+            "Give that `encoding`: latin-1 or cp1252."
         )
     elif "\ufffd".encode() in edit.old:
         yield (
             "It contains U+FFFD, which read shows for bytes that are not UTF-8, as in a Latin-1 "
-            "file. Match only the text around them."
+            "file. Read and edit the file with its `encoding`."
         )
+    elif not edit.old.isascii() and not is_utf8(file.original, file.check):
+        yield "The file is not UTF-8. Read and edit it with its `encoding`."
     if not edit.old.strip():
         yield "It is all white space, so tabs, spaces and trailing space must match exactly."
     for earlier in edits[: edit.index]:

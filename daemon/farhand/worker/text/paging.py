@@ -1,106 +1,66 @@
-"""Take a range of lines from a file of any size, in flat memory."""
+"""Take a range of lines from a file: as a page of text, or as its exact bytes."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Callable, Generator
+from codecs import IncrementalDecoder
+from typing import TYPE_CHECKING, Generator
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 
+from .binary import is_binary
+from .encoding import UTF8, displayable
+from .line_reader import UNIT_BYTES, LineReader, TextFile, reader_at_line
 from .lines import after_newlines, count_lines
 
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-ReadAt = Callable[[int, int], bytes]  # (offset, size); short only at the end of the file
-
 STREAM_PIECE_BYTES = 256_000
 MAX_COUNTED_BYTES = 64 << 20  # beyond the page, to give `total_lines`
-_FIRST_READ_BYTES = 256_000
-_READ_BYTES = 16 * STREAM_PIECE_BYTES  # large, since a read may cost a round trip
-
-
-class _Reader:
-    """Moves forward through a file, reading each byte once."""
-
-    def __init__(self, read_at: ReadAt, size_hint: int, check: Callable[[], None]) -> None:
-        self._read_at = read_at
-        self._check = check
-        # A short read marks the end, so asking for one byte too many saves a second read.
-        whole = size_hint + 1 if size_hint < _READ_BYTES else 0
-        self._read_size = max(whole, _FIRST_READ_BYTES)
-        self._buffer = b""
-        self._used = 0  # bytes of the buffer
-        self._fetched = 0  # bytes of the file
-        self._ended = False
-        self.mid_line = False  # whether `skip_lines` ended on a line with no LF
-
-    @property
-    def position(self) -> int:
-        return self._fetched - len(self._buffer) + self._used
-
-    def has(self, count: int = 1) -> bool:
-        """Buffer `count` more bytes, and say whether the file had that many."""
-        while len(self._buffer) - self._used < count and not self._ended:
-            self._check()
-            piece = self._read_at(self._fetched, self._read_size)
-            self._ended = len(piece) < self._read_size
-            self._fetched += len(piece)
-            self._buffer, self._used = self._buffer[self._used :] + piece, 0
-            self._read_size = _READ_BYTES
-        return len(self._buffer) - self._used >= count
-
-    def peek(self, count: int) -> bytes:
-        self.has(count)
-        return self._buffer[self._used : self._used + count]
-
-    def take(self, count: int) -> bytes:
-        """Up to `count` bytes; none only at the end of the file."""
-        self.has()
-        piece = self._buffer[self._used : self._used + count]
-        self._used += len(piece)
-        return piece
-
-    def skip_lines(self, count: int, *, most_bytes: int = sys.maxsize) -> int:
-        """Pass up to `count` lines, and say how many that was. Gives up after `most_bytes`."""
-        passed, stop = 0, self.position + most_bytes
-        self.mid_line = False
-        while passed < count and self.has() and self._fetched <= stop:
-            found = self._buffer.count(b"\n", self._used)
-            if passed + found >= count:
-                self._used = after_newlines(self._buffer, self._used, count - passed)
-                self.mid_line = False
-                return count
-            passed += found
-            self._used, self.mid_line = len(self._buffer), not self._buffer.endswith(b"\n")
-        return passed + self.mid_line
+_NEAR_CHARACTERS = 2 * UNIT_BYTES  # A column this close is reached in the decoded text.
 
 
 def page(
-    read_at: ReadAt, size: int, offset: int, limit: int | None, check: Callable[[], None]
+    file: TextFile,
+    offset: int,
+    limit: int | None,
+    *,
+    column: int = 1,
+    known_text: bool = False,
+    count_rest: bool = True,
 ) -> results.Page:
-    """The text fields of a `read` result. `size` is a hint: files in /proc claim to be empty."""
-    reader = _Reader(read_at, size, check)
-    first = _go_to_line(reader, offset, limit)
+    """The text fields of a `read` result. With `known_text`, nothing is taken for binary."""
+    _require_limit(limit)
+    reader, first = reader_at_line(file, offset)
+    line_start = max(reader.position, len(file.encoding.mark))
+    if file.encoding is UTF8 and not known_text and is_binary(reader.peek(MAX_BYTES)):
+        return {"binary": True, "truncated": False, "next_offset": None}
+    ahead, is_all = _text_ahead(file, reader, first, column)
     most_lines = min(limit or MAX_LINES, MAX_LINES)
-    text, lines, used = _fill_page(reader.peek(MAX_BYTES + 2), most_lines)
-    reader.take(used)
-    next_line, truncated = first + lines, reader.has()
+    decoded, lines = _fill_page(ahead, is_all, most_lines)
+    text, undecodable = displayable(decoded)
+    reader.skip_lines(lines or 1)
+    within_line = bool(ahead) and not lines
+    next_line, truncated = first + lines + within_line, within_line or reader.has()
     result: results.Page = {"text": text, "truncated": truncated, "next_offset": None}
     result["first_line"], result["lines"] = first, lines
     if truncated and lines == most_lines:
         result["truncated_by"] = "limit" if lines == limit else "lines"
     elif truncated:
         result["truncated_by"] = "bytes"
-    if truncated and not lines:
-        start = reader.position
-        next_line += reader.skip_lines(1)
-        result["long_line_bytes"] = reader.position - start - (0 if reader.mid_line else 1)
+    if within_line:
+        newline = 0 if reader.mid_line else file.encoding.newline_bytes
+        result["long_line_bytes"] = reader.position - line_start - newline
+        result["next_column"] = column + len(text)
+    if undecodable:
+        result["undecodable"] = True
     if reader.has():
         result["next_offset"] = next_line
 
-    if size - reader.position <= MAX_COUNTED_BYTES or not reader.has():
+    near_end = count_rest and file.size - reader.position <= MAX_COUNTED_BYTES
+    if first > 0 and (near_end or not reader.has()):
         rest = reader.skip_lines(sys.maxsize, most_bytes=MAX_COUNTED_BYTES)
         if not reader.has():
             result["total_lines"] = next_line - 1 + rest
@@ -108,55 +68,75 @@ def page(
 
 
 def line_range(
-    read_at: ReadAt, offset: int, limit: int | None, check: Callable[[], None]
-) -> Generator[bytes, None, int | None]:
-    """Yield the exact bytes of the lines, and return the next line's number if there is one."""
-    reader = _Reader(read_at, 0, check)
-    first = _go_to_line(reader, offset, limit)
+    file: TextFile, offset: int, limit: int | None
+) -> Generator[bytes, None, tuple[int, int | None]]:
+    """Yield the exact bytes of the lines. Return the first one's number, and any next one's."""
+    _require_limit(limit)
+    reader, first = reader_at_line(file, offset)
     wanted = limit
     while reader.has():
-        check()
+        file.check()
         piece = reader.take(STREAM_PIECE_BYTES)
         if limit and wanted:
-            found = piece.count(b"\n")
+            line_ends = file.encoding.line_ends(piece)
+            found = line_ends.count(b"\n")
             if found >= wanted:
-                end = after_newlines(piece, 0, wanted)
+                end = after_newlines(line_ends, 0, wanted)
                 yield piece[:end]
-                return first + limit if end < len(piece) or reader.has() else None
+                return first, first + limit if end < len(piece) or reader.has() else None
             wanted -= found
         yield piece
-    return None
+    return first, None
 
 
-def _go_to_line(reader: _Reader, offset: int, limit: int | None) -> int:
+def _require_limit(limit: int | None) -> None:
     if limit is not None and limit < 1:
         raise FarhandError("invalid_request", f"limit must be at least 1, not {limit}")
-    if offset <= 1:
-        return 1
-    total = reader.skip_lines(offset - 1)
-    if not reader.has():
-        raise FarhandError(
-            "invalid_request",
-            f"offset {offset} is past the end of the file, which has {total} "
-            + ("line" if total == 1 else "lines"),
-        )
-    return offset
 
 
-def _fill_page(ahead: bytes, most_lines: int) -> tuple[str, int, int]:
-    """The whole lines that fit: their text, their number, and the bytes of `ahead` that they use.
+def _text_ahead(file: TextFile, reader: LineReader, line: int, column: int) -> tuple[str, bool]:
+    """More than a page of text from `column` on, or all that is left; and whether it is all.
 
-    `ahead` is all that is left of the file, or else longer than any page.
+    The reader stays within its line.
     """
-    # The cap is on the text as sent, in which each bad byte has grown to three.
-    text = ahead.decode("utf-8", "replace")
-    sent = ahead if ahead.isascii() else text.encode()
+    decoder = file.encoding.decoder()
+    before = column - 1 + bool(file.encoding.mark and not reader.position)
+    before = _approach_column(file, reader, decoder, before)
+    size = (MAX_BYTES + 2 * _NEAR_CHARACTERS * UNIT_BYTES) * (1 if file.encoding is UTF8 else 4)
+    is_all = not reader.has(size + 1)
+    text = decoder.decode(reader.peek(size), is_all)
+    if before > min(len(text), _NEAR_CHARACTERS) or "\n" in text[:before]:
+        raise FarhandError("invalid_request", f"column {column} is past the end of line {line}")
+    return text[before:], is_all
+
+
+def _approach_column(
+    file: TextFile, reader: LineReader, decoder: IncrementalDecoder, characters: int
+) -> int:
+    """Pass nearly so many characters, unless the line ends first. Returns how many are left."""
+    while characters > _NEAR_CHARACTERS:
+        file.check()
+        # Each byte gives at most a character, as does each of the few that the decoder holds.
+        size = min(characters - UNIT_BYTES, STREAM_PIECE_BYTES)
+        piece = reader.take(size)
+        if not piece or b"\n" in file.encoding.line_ends(piece):
+            break
+        characters -= len(decoder.decode(piece))
+    return characters
+
+
+def _fill_page(ahead: str, is_all: bool, most_lines: int) -> tuple[str, int]:
+    """The whole lines that fit, and their number. If none does, the start of the first, and 0."""
+    # The cap is on the text as sent, in which refused bytes have grown to three.
+    sent = ahead.encode("utf-8", "surrogatepass")
     end = len(sent)
-    if end > MAX_BYTES:
+    if end > MAX_BYTES or not is_all:
         end = sent.rfind(b"\n", 0, MAX_BYTES + 1) + 1  # The cap leaves out the page's last LF.
     lines = count_lines(sent, 0, end)
-    if end == len(sent) and lines <= most_lines:
-        return text, lines, len(ahead)
-    lines = min(lines, most_lines)
-    used = after_newlines(ahead, 0, lines)
-    return ahead[:used].decode("utf-8", "replace"), lines, used
+    if lines > most_lines:
+        lines, end = most_lines, after_newlines(sent, 0, most_lines)
+    elif not lines:
+        end = min(len(sent), MAX_BYTES)
+        while end < len(sent) and sent[end] & 0xC0 == 0x80:
+            end -= 1
+    return sent[:end].decode("utf-8", "surrogatepass"), lines

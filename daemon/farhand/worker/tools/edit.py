@@ -13,7 +13,7 @@ from farhand.worker.commit.content import replace_content
 from farhand.worker.commit.draft import Draft
 from farhand.worker.commit.target import Target
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
-from farhand.worker.text.edit import apply_edits
+from farhand.worker.text.edit import apply_edits, describe_current
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -25,17 +25,26 @@ def edit(call: Call, request: requests.Edit) -> operations.Edited:
     path, real = look_up(call, request.path, write=True)
     reports: list[results.EditReport] = []  # one for each attempt
 
-    def draft_for(target: Target) -> Draft:
+    def content_of(target: Target) -> bytes:
         if target.file is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         if target.stat.size > MAX_WHOLE_FILE_BYTES:
             raise too_large(path, target.stat.size, MAX_WHOLE_FILE_BYTES, "for an edit")
-        original = target.content
-        if original is None:
-            original = target.file.read(0, MAX_WHOLE_FILE_BYTES + 1)
-        content, report = apply_edits(original, request.edits, request.path, call.check)
+        if target.content is None:
+            return target.file.read(0, MAX_WHOLE_FILE_BYTES + 1)
+        return target.content
+
+    def describe_change(target: Target) -> str:
+        return describe_current(
+            content_of(target), request.edits, request.path, call.check, request.encoding
+        )
+
+    def draft_for(target: Target) -> Draft:
+        content, report = apply_edits(
+            content_of(target), request.edits, request.path, call.check, request.encoding
+        )
         reports.append(report)
         return Draft(content, in_place=request.in_place, report={**report, "path": path})
 
-    done = replace_content(call, real, draft_for)
+    done = replace_content(call, real, draft_for, describe_change)
     return {**done, **reports[-1], "path": path}

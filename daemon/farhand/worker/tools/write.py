@@ -9,13 +9,19 @@ from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
+from farhand.worker.calls.failures import too_large
 from farhand.worker.calls.paths import confined, locate
 from farhand.worker.commit.content import replace_content
 from farhand.worker.commit.draft import Draft
-from farhand.worker.system.primitives import identity_of
+from farhand.worker.commit.target import Target
+from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
+from farhand.worker.system.primitives import File, identity_of
+from farhand.worker.text.encoding import MARK_BYTES, UTF8, encoding_of, is_utf8
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
+
+_REPLACEMENT = "\ufffd".encode()
 
 
 @implements(lambda: operations.WRITE)
@@ -29,11 +35,48 @@ def write(call: Call, request: operations.Write) -> operations.Written:
             staged = stack.enter_context(call.system.open(upload.path, write=True))
             if (identity_of(staged.opened), staged.opened.size) != (upload.identity, upload.size):
                 raise FarhandError("io_error", f"the upload to {path} is incomplete")
-        draft = Draft(
-            staged or request.content,
-            in_place=request.in_place,
-            mode=request.mode,
-            mtime_ns=request.mtime_ns,
-            report={"path": path},
+
+        def draft_for(target: Target) -> Draft:
+            content = staged or request.content
+            if request.encoding is not None:
+                content = _encoded(content, target, request.encoding)
+            elif staged is None:
+                _require_lossless(call, target, request.content)
+            return Draft(
+                content,
+                in_place=request.in_place,
+                mode=request.mode,
+                mtime_ns=request.mtime_ns,
+                report={"path": path},
+            )
+
+        return {**replace_content(call, real, draft_for), "path": path}
+
+
+def _encoded(content: bytes | File, target: Target, named: str) -> bytes | File:
+    head = target.content
+    if head is None:
+        head = b"" if target.file is None else target.file.read(0, MARK_BYTES)
+    encoding = encoding_of(head, named, to_write=True)
+    if encoding is UTF8:
+        return content
+    if not isinstance(content, bytes):
+        size = content.opened.size
+        if size > MAX_WHOLE_FILE_BYTES:
+            raise too_large("the content", size, MAX_WHOLE_FILE_BYTES, "with an `encoding`")
+        content = content.read(0, size)
+    return encoding.from_utf8(content)
+
+
+def _require_lossless(call: Call, target: Target, content: bytes) -> None:
+    """Refuse text that was read from this file, by whichever client, with bytes lost to U+FFFD."""
+    plan, old = call.context.mutation, target.content
+    if plan is None or plan.expected_version is None or not old or _REPLACEMENT not in content:
+        return
+    gains = content.count(_REPLACEMENT) > old.count(_REPLACEMENT)
+    if gains and is_utf8(content, call.check) and not is_utf8(old, call.check):
+        raise FarhandError(
+            "invalid_request",
+            f"{target.real} is not UTF-8, and the content has U+FFFD in place of its bytes. "
+            "Read and write it with its `encoding`, such as latin-1.",
         )
-        return {**replace_content(call, real, lambda _: draft), "path": path}
