@@ -14,6 +14,7 @@ _SEARCH_DEFAULTS = {
     "glob": None,
     "ignore_case": False,
     "literal": False,
+    "all": False,
     "context": 0,
 }
 

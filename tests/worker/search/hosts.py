@@ -6,6 +6,7 @@ import subprocess
 from contextlib import contextmanager
 
 from farhand.daemon.sh_host.system import ShellSystem
+from farhand.worker.search.left_out import SMALL_TREE_ENTRIES
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.native import NativeSystem
 from farhand.worker.tools.find import find
@@ -83,6 +84,11 @@ def plant(root, files):
         if not name.endswith("/"):
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return root
+
+
+def make_large(root):
+    """Pad a tree so that it does not count as small."""
+    return plant(root, {f"0pad/{number}": "" for number in range(SMALL_TREE_ENTRIES + 1)})
 
 
 def without_engine(result):

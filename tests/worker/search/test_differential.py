@@ -6,14 +6,16 @@ SEARCH_SEEDS=200 makes a longer run.
 import os
 import random
 import subprocess
+import unicodedata
 from fnmatch import fnmatchcase
 from itertools import product
 
 import pytest
 
 from farhand.protocol.errors import FarhandError
+from farhand.worker.search.properties import SCRIPTS, property_ranges
 from tests.support.programs import program
-from tests.worker.search.hosts import plant, without_engine
+from tests.worker.search.hosts import make_large, plant, without_engine
 
 SEEDS = int(os.environ.get("SEARCH_SEEDS", "6"))
 NAMES = ["a", "b", "ab", "a.b", "a-b", "A", ".h", "x.c", "y.c", "z.o", "é", "a b", "src", "lib"]
@@ -78,6 +80,14 @@ def test_find_leaves_out_what_git_does(hosts, tmp_path, seed):
         assert [path for path in found if not path.endswith("/")] == expected, name
 
 
+def outcome(search, *arguments, **options):
+    try:
+        return without_engine(search(*arguments, **options))
+    except FarhandError as error:
+        assert error.code == "invalid_request"
+        return str(error)
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_engines_agree_on_trees(hosts, tmp_path, seed):
     rng = random.Random(seed)
@@ -86,6 +96,8 @@ def test_engines_agree_on_trees(hosts, tmp_path, seed):
     directories = [parent for parent, _, _ in sorted(os.walk(tmp_path))]
     for repository in repositories:
         plant(repository, {".git/HEAD": "needle"})
+    if seed % 2:
+        make_large(tmp_path)
     for turn in range(8):
         root = rng.choice(directories[:12]) if turn % 2 else tmp_path
         pattern, limit = some_glob(rng), rng.choice([3, 1000])
@@ -93,8 +105,8 @@ def test_engines_agree_on_trees(hosts, tmp_path, seed):
         options.update(context=rng.randint(0, 2), limit=limit)
         answers = {
             name: (
-                without_engine(host.find(root, pattern, limit=limit)),
-                without_engine(host.grep(root, "needle", **options)),
+                outcome(host.find, root, pattern, limit=limit),
+                outcome(host.grep, root, "needle", **options),
             )
             for name, host in hosts.items()
             if host.machine.system.native or turn < 2
@@ -226,3 +238,16 @@ def test_any_glob_is_refused_or_matched_alike(hosts, tmp_path):
         host = hosts[rng.choice(["debian", "current"])]
         assert (host.paths(tmp_path, glob), host.files(tmp_path, "x", glob=glob)) == expected, glob
     assert accepted > SEEDS
+
+
+@pytest.mark.parametrize("name", [*SCRIPTS, "Nd", "Lu", "Punctuation"])
+def test_properties_hold_the_characters_that_they_do_for_ripgrep(name):
+    """On the characters of Unicode 3.2 that have kept their category."""
+    old = unicodedata.ucd_3_2_0.category
+    chars = [
+        c for c in map(chr, range(0x20, 0x30000)) if unicodedata.category(c) == old(c) not in "CnCs"
+    ]
+    command = [program("rg-current"), "--no-config", rf"\p{{{name}}}"]
+    listed = subprocess.check_output(command, input="\n".join(chars).encode()).decode()
+    ours = {chr(code) for low, high in property_ranges(name) for code in range(low, high + 1)}
+    assert ours & {*chars} == {*listed.split("\n")[:-1]}

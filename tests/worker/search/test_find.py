@@ -25,6 +25,7 @@ SOURCES = dict.fromkeys(["a.ts", "B.TS", ".h.ts", "src/b.ts", "src/x/c.js", "pkg
         ("ROOT/src/*.ts", ["src/b.ts"]),
         ("/**/c.js", ["src/x/c.js"]),
         ("--help", []),
+        ("{src/,}a.ts", ["a.ts"]),
     ],
 )
 def test_glob_syntax(host, tmp_path, pattern, expected):
@@ -58,8 +59,8 @@ def test_truncation_needs_one_more_result(hosts, tmp_path, limit, count):
 
 
 def test_the_byte_cap_is_exact_and_a_stream_has_none(native_host, tmp_path):
-    names = [f"{number:0199}" for number in range(255)] + ["x" * 200]
-    assert len("\n".join(names)) == 51_200
+    names = [f"{number:0199}" for number in range(163)] + ["x" * 168]
+    assert len("\n".join(names)) == 32_768
     plant(tmp_path, dict.fromkeys(names, ""))
     assert not native_host.find(tmp_path, "*")["truncated"]
     more = [f"y{number:04}" for number in range(2500)]
@@ -68,7 +69,7 @@ def test_the_byte_cap_is_exact_and_a_stream_has_none(native_host, tmp_path):
     emitted = []
     result = native_host.find(tmp_path, "*", stream=True, emitted=emitted)
     assert [path for part in emitted for path in part["paths"]] == names + more
-    assert (result["paths"], result["count"], result["truncated"]) == ([], 2756, False)
+    assert (result["paths"], result["count"], result["truncated"]) == ([], 2664, False)
     assert len(emitted) > 1
 
 
@@ -103,3 +104,33 @@ def test_the_path_must_be_a_directory(host, tmp_path):
         host.find(tmp_path, "*", path="file")
     with pytest.raises(FileNotFoundError):
         host.find(tmp_path, "*", path="missing")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "hint"),
+    [
+        ("../*.ts", "as the path"),
+        ("src//b.ts", "as the path"),
+        ("/elsewhere/*.ts", "nothing beneath"),
+        ("ROOT", "nothing beneath"),
+        ("~/*.ts", "not expanded"),
+        ("!*.ts", "negate"),
+        ("*.js,*.ts", "alternatives"),
+        ("*.(js|ts)", "alternatives"),
+        (r".*\.ts$", "not a regex"),
+    ],
+)
+def test_a_glob_that_cannot_do_what_was_meant_gets_a_hint(hosts, tmp_path, pattern, hint):
+    with pytest.raises(FarhandError, match=hint):
+        hosts["python"].find(plant(tmp_path, SOURCES), pattern.replace("ROOT", str(tmp_path)))
+
+
+@pytest.mark.parametrize("pattern", ["", ".", "./"])
+def test_the_directory_itself_means_everything(hosts, tmp_path, pattern):
+    assert hosts["python"].paths(plant(tmp_path, {"d/f": ""}), pattern) == ["d/", "d/f"]
+
+
+def test_git_is_searched_when_the_glob_names_it(host, tmp_path):
+    plant(tmp_path, {"r/.git/config": "hit"})
+    assert host.paths(tmp_path, "**/.git") == ["r/.git/"]
+    assert host.files(tmp_path, "hit", glob="**/.git/*") == ["r/.git/config"]

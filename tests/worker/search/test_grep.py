@@ -105,7 +105,7 @@ def test_context_crosses_blocks(native_host, tmp_path, pattern):
 
 
 def test_long_lines_are_cut_unless_streamed(host, tmp_path):
-    lines = ["é" * 499 + "x", "\U0001f600" * 3000 + "x"]
+    lines = ["é" * 499 + "x", "x" + "\U0001f600" * 3000]
     result = host.grep(plant(tmp_path, {"f": "\n".join(lines)}), "x")
     texts = [match["text"] for match in result["matches"]]
     assert texts == [lines[0], lines[1][:500] + "... [truncated]"]
@@ -118,31 +118,33 @@ def test_long_lines_are_cut_unless_streamed(host, tmp_path):
 def test_the_byte_cap_counts_printed_rows(native_host, tmp_path):
     result = native_host.grep(plant(tmp_path, {"f": ("x" * 400 + "\n") * 300}), "x", limit=999)
     rows = [f"f:{number}: {'x' * 400}" for number in range(1, 301)]
-    assert len("\n".join(rows[: result["count"]])) <= 51_200
-    assert len("\n".join(rows[: result["count"] + 1])) > 51_200
+    assert len("\n".join(rows[: result["count"]])) <= 32_768
+    assert len("\n".join(rows[: result["count"] + 1])) > 32_768
     assert result["truncated_by"] == "bytes"
 
 
 def test_a_match_is_shown_even_if_its_context_is_over_the_cap(native_host, tmp_path):
     plant(tmp_path, {"f": ("y" * 400 + "\n") * 300 + "x\n"})
     result = native_host.grep(tmp_path, "x", context=300)
-    assert [(m["line"], len(m["before"])) for m in result["matches"]] == [(301, 125)]
+    assert [(m["line"], len(m["before"])) for m in result["matches"]] == [(301, 80)]
     assert result["truncated_by"] == "bytes"
 
 
 @pytest.mark.parametrize(
     ("glob", "expected"),
     [
-        ("*.c", ["a.c", "ignored.c", "src/b.c", "src/d/c.c"]),
+        ("*.c", ["a.c", "src/b.c", "src/d/c.c"]),
         ("src/*.c", ["src/b.c"]),
         ("./?.{c,h}", ["a.c", "a.h"]),
         ("d/", ["src/d/c.c"]),
         ("!*.c", ["a.h"]),
         ("!src", ["a.c", "a.h"]),
-        ("**", ["a.c", "a.h", "ignored.c", "src/b.c", "src/d/c.c"]),
+        ("**", ["a.c", "a.h", "src/b.c", "src/d/c.c"]),
+        ("ROOT/src/*.c", ["src/b.c"]),
     ],
 )
-def test_a_glob_overrides_ignore_rules_for_files_only(host, tmp_path, glob, expected):
+def test_a_glob_chooses_among_files_that_are_not_ignored(host, tmp_path, glob, expected):
+    glob = glob.replace("ROOT", str(tmp_path))
     plant(tmp_path, {".git/x.c": "hit", ".gitignore": "ignored*"})
     names = ["a.c", "a.h", "ignored.c", "ignored/e.c", "src/b.c", "src/d/c.c"]
     assert host.files(plant(tmp_path, dict.fromkeys(names, "hit")), "hit", glob=glob) == expected
@@ -153,13 +155,21 @@ def test_a_glob_overrides_ignore_rules_for_files_only(host, tmp_path, glob, expe
     [
         ("f(", "never closed"),
         ("f)", "closes nothing"),
-        ("a{", "for the character"),
+        ("a{,2}", "for the character"),
         ("*a", "nothing to repeat"),
         ("a\nb", "one at a time"),
         (r"a\nb", "one at a time"),
-        ("(?=a)", "look-ahead"),
+        ("(?<=a+)b", "one length"),
+        ("echo $HOME", "end of the line"),
+        ("a^b", "start of the line"),
+        ("[:space:]", "inside brackets"),
+        (r"a\|b", r"write a\|b"),
+        (r"\(a\|b\)c", r"write a\|b"),
+        (r"[0-9]\+", "no backslash"),
+        (r"a\{2\}", "no backslash"),
+        ("(?s)a.*b", "one at a time"),
         (r"(a)\1", "backreferences"),
-        (r"\p{Greek}", "not supported"),
+        (r"\p{Emoji}", "use a category"),
         ("[a&&b]", "not supported"),
         ("[z-a]", "range"),
         ("a{1001}", "1000 at most"),
@@ -193,3 +203,50 @@ def test_a_huge_line_and_a_flood_of_matches_are_not_held(native_host, tmp_path):
         tracemalloc.stop()
     assert (result["matches"][0]["path"], result["count"]) == ("line", 100)
     assert peak < 16 << 20
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("foo(?! bar)", [2, 3]),
+        ("foo(?= bar)", [1]),
+        ("(?<!x|foo )bar", [4]),
+        ("(?<=^|x)foo$", [2, 3]),
+        ("^(?!.*foo).*bar", [4]),
+        (r"\p{Han}", [5]),
+        (r"^[\p{Lu}\p{Greek}]+\P{L}", [6]),
+        ("bar {", [4]),
+        (r"a\|b", [7]),
+        (r"c\|\|d", []),
+        (r"absent\(|c\|d", []),
+        (r"absent[|]", []),
+    ],
+)
+def test_patterns_that_models_send(host, tmp_path, pattern, expected):
+    lines = ["foo bar", "foo", "xfoo", "bar {", "\u6f22", "É\u03bb1", "a|b"]
+    plant(tmp_path, {"f": "\r\n".join(lines) + "\r\n"})
+    assert [number for _, number, _ in host.lines(tmp_path, pattern)] == expected
+
+
+@pytest.mark.parametrize("glob", ["src", "*.c,*.h", "/elsewhere/*.c", "../*.c", "!*"])
+def test_a_glob_that_chooses_no_file_is_refused(host, tmp_path, glob):
+    with pytest.raises(FarhandError, match="invalid glob"):
+        host.grep(plant(tmp_path, {"src/a.c": "hit"}), "hit", glob=glob)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("before", [400, 3000, 200_000])
+def test_a_long_line_is_shown_around_its_match(host, tmp_path, before, encoding):
+    filler = ("aé\U0001f600b" * before)[:before]
+    lines = [f"{filler}needle{filler}", "c" * 90_000, f"{filler}{filler}needle"]
+    plant(tmp_path, {"f": "\r\n".join(lines).encode(encoding)})
+    result = host.grep(tmp_path, ".*needle", context=1)
+    middle, end = result["matches"]
+    assert (middle["column"], end["column"]) == (before - 149, 2 * before - 149)
+    assert middle["text"] == f"{filler[-150:]}needle{filler[:344]}... [truncated]"
+    assert middle["after"] == ["c" * 500 + "... [truncated]"]
+    assert (end["text"], result["lines_truncated"]) == (f"{filler[-150:]}needle", True)
+
+
+def test_a_line_is_not_taken_for_a_column(host, tmp_path):
+    assert host.lines(plant(tmp_path, {"f": "12:30"}), r"\b$") == [("f", 1, "12:30")]

@@ -1,6 +1,8 @@
+import os
+
 import pytest
 
-from tests.worker.search.hosts import Host, plant
+from tests.worker.search.hosts import Host, make_large, plant
 
 
 def both(host, root):
@@ -12,9 +14,9 @@ def needles(*names):
     return dict.fromkeys(names, "needle")
 
 
-def test_gitignore_outside_a_repository_counts_for_find_only(host, tmp_path):
+def test_gitignore_outside_a_repository_counts_for_neither(host, tmp_path):
     plant(tmp_path, {"d/.gitignore": "a.x", **needles("d/a.x", "d/b.x")})
-    assert both(host, tmp_path) == (["d/b.x"], ["d/a.x", "d/b.x"])
+    assert both(host, tmp_path) == (["d/a.x", "d/b.x"],) * 2
 
 
 def test_git_rules_stop_at_a_nested_repository_and_others_do_not(host, tmp_path):
@@ -29,9 +31,9 @@ def test_rules_from_above_keep_their_anchor(host, tmp_path):
     assert both(host, tmp_path / "src") == (["b.x", "d/a.x"],) * 2
 
 
-def test_each_tool_has_an_ignore_file_of_its_own_that_ranks_first(host, tmp_path):
+def test_rgignore_ranks_first_for_both(host, tmp_path):
     plant(tmp_path, {".ignore": "*.x", ".fdignore": "!a.x", ".rgignore": "!b.x"})
-    assert both(host, plant(tmp_path, needles("a.x", "b.x", "c.x"))) == (["a.x"], ["b.x"])
+    assert both(host, plant(tmp_path, needles("a.x", "b.x", "c.x"))) == (["b.x"],) * 2
 
 
 def test_a_worktree_obeys_its_repositorys_exclude_file(host, tmp_path):
@@ -84,3 +86,45 @@ def test_an_ignored_directory_is_searched_when_named(host, tmp_path):
     plant(tmp_path, {".git/": "", ".gitignore": "out/", **needles("out/a.x")})
     assert both(host, tmp_path) == ([], [])
     assert both(host, tmp_path / "out") == (["a.x"],) * 2
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"v/.gitignore": "*"},
+        {"v/lib/.gitignore": "*\n!.gitignore"},
+        {".gitignore": "v/\nbuild/"},
+        {".gitignore": "v/lib/*"},
+        {".ignore": "v/**"},
+        {".git/info/exclude": "v\n*.x"},
+    ],
+)
+def test_rules_that_ignore_a_named_directory_whole_are_set_aside(host, tmp_path, rules, large):
+    plant(tmp_path, {".git/": "", **rules})
+    named = plant(tmp_path / "v/lib", needles("a.x", "build/b.x", "own/c.x"))
+    plant(make_large(named) if large else named, {"own/.gitignore": "c.x"})
+    assert both(host, named) == (["a.x", "build/b.x"],) * 2
+    assert both(host, tmp_path) == ([], [])
+
+
+def test_rules_that_list_what_to_keep_still_apply(host, tmp_path):
+    plant(tmp_path, {".git/": "", ".gitignore": "/*\n!/src", **needles("a.x", "src/b.x")})
+    assert both(host, tmp_path) == (["src/b.x"],) * 2
+
+
+@pytest.mark.parametrize(
+    "place", [".gitignore", "t/.ignore", "t/z/.gitignore", "t/z/.git/info/exclude"]
+)
+def test_a_fifo_in_place_of_an_ignore_file_has_no_rules(host, tmp_path, place):
+    plant(tmp_path, {".git/": "", "t/z/.git/info/": "", **needles("t/z/a.x")})
+    os.mkfifo(tmp_path / place)
+    root = make_large(tmp_path / "t")
+    assert host.paths(root, "*.x", timeout=30) == ["z/a.x"]
+    assert host.files(root, "needle", timeout=30) == ["z/a.x"]
+    assert host.files(root, "absent", timeout=30) == []
+
+
+def test_a_file_that_rg_wrongly_ignores_does_not_make_an_empty_answer(host, tmp_path):
+    plant(tmp_path, {".git/": "", ".gitignore": "a.x", "d/.gitignore": "\ufeff!a.x"})
+    assert both(host, make_large(plant(tmp_path, needles("d/a.x")))) == (["d/a.x"],) * 2

@@ -9,6 +9,11 @@ from farhand.client.connection import Fields
 
 LIMIT = Option("--limit N", "print at most N results")
 NULL = Option("-0 --null", "end each name with NUL, and print it exactly")
+_LEFT_OUT = {
+    "ignored": ("ignored path", "add --all to search there"),
+    "binary": ("binary file", "add --all to search it as text"),
+    "link": ("link", "give it as the path to follow it"),
+}
 
 
 class ListingPrinter(Printer):
@@ -24,6 +29,13 @@ class ListingPrinter(Printer):
             self.warn(f"{output.name(self.prefix + skipped['path'])}: {skipped['reason']}")
         if more := result.get("skipped_count", 0) - len(result.get("skipped", ())):
             self.warn(f"{more:,} more could not be searched")
+        for row in result.get("left_out", ()):
+            noun, cure = _LEFT_OUT[row["reason"]]
+            example = output.name(self.prefix + row["example"])
+            if row["count"] == 1:
+                self.warn(f"left out the {noun} {example}; {cure}")
+            else:
+                self.warn(f"left out {row['count']:,} {noun}s, such as {example}; {cure}")
         if result["hidden"]:
             self.warn("the policy left something out")
         if result["truncated"]:

@@ -21,6 +21,10 @@ def read_text(call: Call, path: str) -> Iterator[bytes]:
         yield chunk
 
 
+def is_binary(call: Call, path: str) -> bool:
+    return any(0 in chunk for chunk in read_text(call, path))
+
+
 def _chunks(call: Call, path: str) -> Iterator[bytes]:
     if call.system.native:
         yield from local_chunks(path)

@@ -42,8 +42,25 @@ class Glob:
 
 
 def without_dot(text: str) -> str:
-    """`./x` means `x` at the top, and is written for `Glob` as `/x`."""
-    return re.sub(r"^(\./+)+", "/", text)
+    """`./x` means `x` at the top, and is written for `Glob` as `/x`. The top itself is no glob."""
+    return "" if re.fullmatch(r"\./*", text) else re.sub(r"^(\./+)+", "/", text)
+
+
+def search_glob(text: str) -> Glob:
+    """A glob that a caller gave. It is refused if it can match no path beneath a directory."""
+    glob = Glob(text)
+    if all(map(_is_impossible, glob.alternatives)):
+        reason = "no path has an empty, . or .. segment; give the directory to search as the path"
+        raise invalid_glob(text, reason)
+    return glob
+
+
+def _is_impossible(segments: list[Segment]) -> bool:
+    return any("".join(segment) in ("", ".", "..") for segment in segments)
+
+
+def invalid_glob(text: str, reason: str) -> FarhandError:
+    return FarhandError("invalid_request", f"invalid glob {text[:200]!r}: {reason}")
 
 
 def is_literal(tokens: Iterable[str]) -> bool:
@@ -61,7 +78,7 @@ class _Parser(Cursor):
         return self._sequence(0)
 
     def _error(self, reason: str) -> FarhandError:
-        return FarhandError("invalid_request", f"invalid glob {self._text[:200]!r}: {reason}")
+        return invalid_glob(self._text, reason)
 
     def _sequence(self, depth: int) -> list[list[str]]:
         expanded: list[list[str]] = [[]]

@@ -137,3 +137,6 @@ class Rules:
             if not verdict:
                 kept.append(name)
         return kept
+
+
+NO_RULES = Rules(((), (), (), ()), False)

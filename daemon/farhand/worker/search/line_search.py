@@ -11,7 +11,7 @@ from itertools import chain, groupby, islice
 
 from farhand.worker.calls.call import Call
 
-from .file_text import UTF16_MARKS, as_utf8, read_text, until_binary
+from .file_text import UTF16_MARKS, as_utf8, is_binary, read_text, until_binary
 from .policy_filter import PolicyFilter
 from .programs import ProgramFailed, RunningProgram, batches
 from .ripgrep import ripgrep_for
@@ -32,6 +32,8 @@ class LineSearch(ExitStack):
         self._query = query
         self._policy = policy
         self._skipped = skipped
+        # Whether a file is binary and may match, where that is known. It spares a second fetch.
+        self._examined: dict[str, bool] = {}
         self.rg = ripgrep_for(call, query, policy.root)
 
     def lines(self, paths: Iterable[str]) -> Iterator[Line]:
@@ -39,6 +41,30 @@ class LineSearch(ExitStack):
         lines = self._search(paths)
         self.callback(lines.close)
         return lines
+
+    def binaries(self, paths: list[str]) -> list[str]:
+        """The binary files among these. Some that cannot match may be omitted."""
+        native = self._call.system.native
+        unknown = [path for path in paths if path not in self._examined]
+        found = {path for path in paths if self._examined.get(path)}
+        for batch in batches(unknown, len(unknown)):
+            for path in batch if native else self._worth_fetching(batch):
+                with suppress(OSError):  # the search itself has reported it
+                    if is_binary(self._call, self._policy.root + path):
+                        found.add(path)
+        return [path for path in paths if path in found]
+
+    def matching_files(self, paths: list[str]) -> Iterator[str]:
+        """For a query that does not skip binary files."""
+        for batch in batches(paths, len(paths)):
+            if self.rg and not self._policy.sealed:
+                with suppress(ProgramFailed):
+                    yield from self.rg.matching_as_text(batch)
+                    continue
+            for path in batch:
+                with suppress(OSError):
+                    if any(self._scan(path, self._policy.is_sealed(path))):
+                        yield path
 
     def _search(self, paths: Iterable[str]) -> Generator[Line, None, None]:
         for sealed, run in groupby(paths, self._policy.is_sealed):
@@ -63,9 +89,10 @@ class LineSearch(ExitStack):
     def _by_python(self, paths: list[str], sealed: bool) -> Iterator[Line]:
         native = self._call.system.native
         if not (sealed or native):
+            self._examined.update(dict.fromkeys(paths, False))
             paths = self._worth_fetching(paths)
         allowed: Iterable[str] = filter(self._policy.allows, paths)
-        if native and self._query.skip_binary and not sealed:
+        if native and not sealed and (self._query.skip_binary or len(paths) > 1):
             # Most files have no match, and this spares sending their lines to the child.
             allowed = self._process.matching_files(self._policy.root, list(allowed))
         for path in allowed:
@@ -80,7 +107,7 @@ class LineSearch(ExitStack):
 
     def _scan(self, path: str, sealed: bool) -> Iterator[Line]:
         query = self._query
-        text = self._text(path, sealed)
+        text = self._noting_binary(path, self._text(path, sealed))
         start = list(islice(text, 2))
         is_whole = len(start) < 2
         chunks = until_binary(chain(start, text)) if query.skip_binary else chain(start, text)
@@ -88,8 +115,15 @@ class LineSearch(ExitStack):
             # Only a file that matches is read ahead to its end, where a NUL may yet be.
             look_ahead = index == 0 and query.skip_binary and not is_whole
             if look_ahead and any(0 in chunk for chunk in self._text(path, sealed)):
+                self._examined[path] = True
                 return
             yield (path, *line)
+
+    def _noting_binary(self, path: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            if 0 in chunk:
+                self._examined[path] = True
+            yield chunk
 
     def _text(self, path: str, sealed: bool) -> Iterator[bytes]:
         content = self._policy.sealed_content(path) if sealed else None

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from farhand.worker.calls.call import Call
 
 _REAP_SECONDS = 1
+_POLL_SECONDS = 0.05
+_PATIENCE_SECONDS = 0.5
 _STDERR_BYTES = 4 << 20
 _OUTPUT_BYTES = 8 << 20
 _ARGUMENT_BYTES = 100_000  # for one command: below what any system allows
@@ -20,10 +22,17 @@ class ProgramFailed(Exception):
 
 
 class RunningProgram:
-    """Leaving the `with` block kills the program if it has not ended."""
+    """Leaving the `with` block kills the program if it has not ended.
 
-    def __init__(self, call: Call, argv: Sequence[str], cwd: str) -> None:
+    If the program is slow, `diagnosis` is run step by step beside it, and may raise to give it up.
+    """
+
+    def __init__(
+        self, call: Call, argv: Sequence[str], cwd: str, diagnosis: Iterable[None] = ()
+    ) -> None:
         self._call = call
+        self._diagnosis = iter(diagnosis)
+        self._slow_from = time.monotonic() + _PATIENCE_SECONDS
         self.stderr = bytearray()
         self.status: int | None = None
         # Without a home, rg reads no personal ignore files. `IgnoreLoader` applies those.
@@ -38,13 +47,21 @@ class RunningProgram:
     def chunks(self) -> Iterator[bytes]:
         while self.status is None:
             self._call.check()
-            out, err = self._process.poll(self._call.remaining(0.05))
+            out, err = self._process.poll(self._call.remaining(_POLL_SECONDS))
             self.status = self._process.status()
             self.stderr += err
             if len(self.stderr) > _STDERR_BYTES:
                 raise ProgramFailed
             if out:
                 yield out
+            elif self.status is None and time.monotonic() > self._slow_from:
+                self._diagnose()
+
+    def _diagnose(self) -> None:
+        until = time.monotonic() + _POLL_SECONDS
+        for _ in self._diagnosis:
+            if time.monotonic() > until:
+                break
 
     def output(self, most_bytes: int = _OUTPUT_BYTES) -> bytes:
         pieces = []

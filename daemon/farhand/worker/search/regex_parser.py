@@ -1,4 +1,4 @@
-"""grep's one regex dialect, a subset of ripgrep's, parsed into a tree.
+"""grep's one regex dialect, most of ripgrep's with look-around added, parsed into a tree.
 
 The tree has no flags and no captures: case is spelled out in its sets, and only whether a line
 matches is ever asked.
@@ -6,6 +6,7 @@ matches is ever asked.
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Union
 
@@ -13,9 +14,10 @@ from farhand.protocol.errors import FarhandError
 
 from .characters import SPACES, in_any_case
 from .cursor import Cursor
+from .properties import SCRIPTS, property_ranges
 from .ranges import LAST, POSIX_CLASSES, Ranges, complement, merged, pairs, without
 
-Node = Union["Chars", "Anchor", "Repeat", "Choice"]
+Node = Union["Chars", "Anchor", "Repeat", "Choice", "LookAround"]
 
 MAX_CHARACTERS = 32_768
 MAX_REPEAT = 1000
@@ -23,9 +25,12 @@ MAX_NESTING = 50
 LINE_ENDS = pairs("\n\n\r\r")
 _SURROGATES = [(0xD800, 0xDFFF)]
 _CONTROLS = {"a": "\a", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
-_ANCHORS = {"A": "^", "z": "$", "b": "b", "B": "B"}
+_ANCHORS = {"A": "^", "z": "$", "Z": "$", "b": "b", "B": "B"}
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _COUNTS = re.compile(r"\{ *([0-9]{1,9}) *(?:(,) *([0-9]{1,9})? *)?\}")
+# Any other { is a character. ripgrep's `\b{start}` must not be taken for text.
+_LIKE_COUNTS = re.compile(r"\{ *,? *[0-9]|(?<=\\b)\{(start|end)")
+_PROPERTY = re.compile(r"([pP])(?:\{(\^?)([^}]{1,60})\}|([A-Z]))")
 _CODE = re.compile(
     r"(?a)[xuU]\{([\da-fA-F]{1,8})\}|x([\da-fA-F]{2})|u([\da-fA-F]{4})|U([\da-fA-F]{8})"
 )
@@ -67,6 +72,30 @@ class Repeat:
 class Choice:
     def __init__(self, branches: list[list[Node]]) -> None:
         self.branches = branches
+
+
+class LookAround:
+    def __init__(self, kind: str, node: Choice) -> None:
+        self.kind = kind  # one of `?=`, `?!`, `?<=` and `?<!`
+        self.node = node
+
+
+def _widths(nodes: list[Node]) -> tuple[int, float]:
+    """The fewest and the most characters that the nodes match in a row."""
+    least, most = 0, 0.0
+    for node in nodes:
+        if isinstance(node, Chars):
+            least, most = least + 1, most + 1
+        elif isinstance(node, Choice):
+            lows, highs = zip(*map(_widths, node.branches))
+            least, most = least + min(lows), most + max(highs)
+        elif isinstance(node, Repeat):
+            low, high = _widths([node.node])
+            times = math.inf if node.most is None else node.most
+            least, most = least + low * node.least, most + (high and times and high * times)
+        elif isinstance(node, Anchor) and node.kind == "$":
+            most += 1  # it takes the CR of a CRLF
+    return least, most
 
 
 def parse(pattern: str, *, literal: bool, ignore_case: bool) -> Choice:
@@ -112,31 +141,46 @@ class _Parser(Cursor):
                 branches.append([])
             elif node := self._group(depth + 1) if char == "(" else self._atom(char):
                 branches[-1].append(self._repeated(node, depth))
+        for branch in branches:
+            self._require_possible(branch)
         return Choice(branches)
+
+    def _require_possible(self, branch: list[Node]) -> None:
+        """Refuses text before a `^` or after a `$`, as in `$HOME`."""
+        for anchor, nodes, edge in ("^", branch, "start"), ("$", branch[::-1], "end"):
+            places = [
+                at for at, n in enumerate(nodes) if isinstance(n, Anchor) and n.kind == anchor
+            ]
+            if places and _widths(nodes[: places[-1]])[0]:
+                reason = f"{anchor} is the {edge} of the line, so this can match nothing"
+                raise self._error(f"{reason}; write \\{anchor} for the character")
 
     def _within_nesting(self, depth: int) -> None:
         if depth > MAX_NESTING:
             raise self._error(f"it nests more than {MAX_NESTING} deep")
 
-    def _group(self, depth: int) -> Choice | None:
+    def _group(self, depth: int) -> Choice | LookAround | None:
         """None for a group that only sets flags, which last until the enclosing group ends."""
         self._within_nesting(depth)
         outer_case = self._ignore_case
-        if self._accept(_LOOK_AROUND):
-            raise self._error("look-ahead and look-behind are not supported")
-        if flags := self._accept(_FLAGS):
+        look_around = self._accept(_LOOK_AROUND)
+        if not look_around and (flags := self._accept(_FLAGS)):
             self._ignore_case = (outer_case or "i" in flags[1]) and "i" not in (flags[2] or "")
             if flags[3] == ")":
                 return None
-        elif not self._accept(_GROUP_NAME) and self._peek() == "?":
-            raise self._error("this kind of group or flag is not supported")
+        elif not (look_around or self._accept(_GROUP_NAME)) and self._peek() == "?":
+            raise self._error("this kind of group or flag is not supported; use (...) or (?i)")
         inner = self._choice(depth)
         self._take("a ( is never closed; write \\( or search for literal text")
         self._ignore_case = outer_case
-        return inner
+        if not look_around:
+            return inner
+        if "<" in look_around[0] and any(low != high for low, high in map(_widths, inner.branches)):
+            raise self._error("each alternative of a look-behind must have one length, and no $")
+        return LookAround(look_around[0], inner)
 
     def _repeated(self, node: Node, depth: int) -> Node:
-        while self._peek() in ("*", "+", "?", "{"):
+        while self._peek() in ("*", "+", "?") or _LIKE_COUNTS.match(self._text, self._at):
             node = Repeat(node, *self._quantifier())
             self._at += self._peek() == "?"  # laziness does not change which lines match
             self._within_nesting(depth)
@@ -159,7 +203,7 @@ class _Parser(Cursor):
         return least, most
 
     def _atom(self, char: str) -> Node:
-        if char in "*+?{":
+        if char in "*+?":
             raise self._error(f"there is nothing to repeat; write \\{char} for the character")
         if char in "^$":
             return Anchor(char)
@@ -188,6 +232,9 @@ class _Parser(Cursor):
             if code > LAST or 0xD800 <= code <= 0xDFFF:
                 raise self._error("this is not the code of a character")
             return chr(code)
+        if named := self._accept(_PROPERTY):
+            negated = (named[1] == "P") != bool(named[2])
+            return _predefined(self._cased(self._property(named[3] or named[4])), negated=negated)
         char = self._take("it ends in a backslash")
         if char in "dDwW":
             return Chars([], char)
@@ -196,14 +243,25 @@ class _Parser(Cursor):
         if char in _CONTROLS:
             return _CONTROLS[char]
         if char.isdigit():
-            raise self._error("backreferences are not supported")
+            raise self._error("backreferences are not supported; repeat the text, or run grep -P")
         if char in "<>":
             raise self._error(f"\\{char} is not supported; write \\b, or {char} for the character")
         if char.isalpha() or not char.isascii():
-            raise self._error(f"\\{char} is not supported")
+            hint = "remove the backslash, or write \\\\ to match one"
+            raise self._error(f"\\{char} is not supported; {hint}")
         return char
 
+    def _property(self, name: str) -> Ranges:
+        ranges = property_ranges(name)
+        if not ranges:
+            known = f"a category such as L or Nd, one of {', '.join(SCRIPTS)}"
+            hint = f"use {known}, or a range such as [\\x{{1F300}}-\\x{{1FAFF}}]"
+            raise self._error(f"the property {name} is not supported; {hint}")
+        return ranges
+
     def _class(self) -> Chars:
+        if posix := _POSIX_CLASS.match(self._text, self._at - 1):
+            raise self._error(f"a named class goes inside brackets; write [{posix[0]}]")
         negated = self._peek() == "^"
         self._at += negated
         members = [self._members()]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from .characters import word_ranges
 from .ranges import class_body, complement, spelled
-from .regex_parser import Anchor, Chars, Choice, Node, Repeat
+from .regex_parser import Anchor, Chars, Choice, LookAround, Node, Repeat
 
 _REPLACEMENT = 0xFFFD
 
@@ -25,11 +25,18 @@ class _Syntax:
             return {"^": "^", "$": r"\r?$"}.get(node.kind) or self._boundary(node.kind == "b")
         if isinstance(node, Choice):
             return f"(?:{self.branches(node)})"
+        if isinstance(node, LookAround):
+            return self._look_around(node)
         most = "" if node.most is None else node.most
         return f"(?:{self.write(node.node)}){{{node.least},{most}}}"
 
     def branches(self, choice: Choice) -> str:
         return "|".join("".join(map(self.write, branch)) for branch in choice.branches)
+
+    def _look_around(self, node: LookAround) -> str:
+        """Each branch stands alone, since Python wants one width in a look-behind."""
+        parts = (f"({node.kind}{self.branches(Choice([b]))})" for b in node.node.branches)
+        return f"(?:{('' if '!' in node.kind else '|').join(parts)})"
 
     def _chars(self, node: Chars) -> str:
         body = class_body(node.ranges) + "".join(map(self._named, node.named))
@@ -94,7 +101,7 @@ def _trimmed(tree: Choice) -> Choice:
 
 
 def _leaves(node: Node) -> Iterator[Chars | Anchor]:
-    if isinstance(node, Repeat):
+    if isinstance(node, (Repeat, LookAround)):
         yield from _leaves(node.node)
     elif isinstance(node, Choice):
         for branch in node.branches:
@@ -102,6 +109,13 @@ def _leaves(node: Node) -> Iterator[Chars | Anchor]:
                 yield from _leaves(child)
     else:
         yield node
+
+
+def looks_around(node: Node) -> bool:
+    """rg's own matcher cannot."""
+    if isinstance(node, Choice):
+        return any(looks_around(child) for branch in node.branches for child in branch)
+    return looks_around(node.node) if isinstance(node, Repeat) else isinstance(node, LookAround)
 
 
 def concerns_words(tree: Choice) -> bool:

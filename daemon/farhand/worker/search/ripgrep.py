@@ -14,25 +14,26 @@ from farhand.worker.calls.call import Call
 from farhand.worker.system.machine import Machine
 
 from . import regex_writer
-from .file_text import MAX_LINE_BYTES, line_text, read_text
+from .file_text import is_binary
 from .globs import GLOBSTAR, STAR, Glob, Segment
 from .programs import ProgramFailed, RunningProgram
+from .ripgrep_rows import CUT_OPTIONS, ROW_OPTIONS, rows
 from .scanner import Line, Query
 from .skipped import Skipped
 
 _OLDEST_VERSION = 13  # that is tested
 _PROBE_SECONDS = 3
 _REMEMBER_SECONDS = 60
-_ROW = re.compile(rb"\./([^\0]+)\0([0-9]{1,18})(?:(:)|-)(.*)\n")
 _COMPLAINT = re.compile(r"(?m)^(?:rg: )?\./([^\n\ufffd]+): ([^:\n]+) \(os error \d+\)\n")
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]")
-_MAX_ROW_BYTES = MAX_LINE_BYTES + (1 << 20)
+_COUNT = re.compile(rb"\./([^\0]+)\0[0-9]+\n")
+_COUNTS_BYTES = 256 << 20
 _located: WeakKeyDictionary[Machine, tuple[float, str | None]] = WeakKeyDictionary()
 
 
 def ripgrep_for(call: Call, query: Query, root: str) -> Ripgrep | None:
     """None if the host has no rg that can be relied on for this query."""
-    if regex_writer.trips_old_ripgrep(query.pattern):
+    if regex_writer.looks_around(query.pattern) or regex_writer.trips_old_ripgrep(query.pattern):
         return None
     expires, program = _located.get(call.machine, (0.0, None))
     if expires <= time.monotonic():
@@ -73,10 +74,10 @@ def _loose_segment(segment: Segment) -> str:
 
 
 def exclusion_options(paths: Iterable[str]) -> list[str]:
-    """Options that keep rg out of `.git`, and out of those paths that a glob can safely name."""
+    """Options that keep rg out of those paths that a glob can safely name."""
     plain = sorted(path for path in paths if path.isascii() and path.isprintable())
     escaped = (re.sub(r"[^\w/]", r"\\\g<0>", path) for path in plain)
-    return ["--glob=!.git", *(f"--glob=!/{path}" for path in escaped)]
+    return [f"--glob=!/{path}" for path in escaped]
 
 
 class Ripgrep:
@@ -92,18 +93,42 @@ class Ripgrep:
         if regex_writer.concerns_bad_bytes(query.pattern):
             self._pattern.append("--encoding=utf-8")
 
-    def _start(self, options: list[str], paths: list[str]) -> RunningProgram:
+    def _start(
+        self, options: list[str], paths: list[str], diagnosis: Iterable[None] = ()
+    ) -> RunningProgram:
         argv = [*self._command, *options, *(f"./{path}" for path in paths)]
-        return RunningProgram(self._call, argv, self._root)
+        return RunningProgram(self._call, argv, self._root, diagnosis)
 
-    def matching_files(self, options: list[str], most_bytes: int) -> tuple[list[str], list[str]]:
+    def matching_files(
+        self, options: list[str], most_bytes: int, diagnosis: Iterable[None]
+    ) -> tuple[list[str], list[str]]:
         """The files beneath the root that match, and the paths that could not be read."""
-        with self._start(
-            [*self._pattern, "--hidden", "--files-with-matches", *options], [""]
-        ) as rg:
+        options = [*self._pattern, "--hidden", "--files-with-matches", *options]
+        options += [] if self._query.skip_binary else ["--text"]
+        with self._start(options, [""], diagnosis) as rg:
             files = _listed(rg.output(most_bytes))
             _require_success(rg)
             return files, list(_unreadable(rg))
+
+    def all_but_binaries(self, options: list[str], diagnosis: Iterable[None]) -> set[str]:
+        """The files beneath the root, without those in which rg stops at a NUL.
+
+        rg gives no count for those. The pattern is one that is quick to rule out.
+        """
+        options = ["--regexp", r"\x01\x02", "--hidden", "--count", "--include-zero", *options]
+        with self._start(options, [""], diagnosis) as rg:
+            counted = _COUNT.findall(rg.output(_COUNTS_BYTES))
+            _require_success(rg)
+            return {*map(os.fsdecode, counted), *_unreadable(rg)}
+
+    def matching_as_text(self, paths: list[str]) -> list[str]:
+        return self._holding(self._pattern, paths)
+
+    def _holding(self, pattern: list[str], paths: list[str]) -> list[str]:
+        with self._start(["--text", "--files-with-matches", *pattern], paths) as rg:
+            found = set(_listed(rg.output()))
+            _require_success(rg)
+        return [path for path in paths if path in found]
 
     def lines(self, paths: list[str], skipped: Skipped) -> Iterator[Line]:
         query = self._query
@@ -111,10 +136,8 @@ class Ripgrep:
             paths = self._without_binaries(paths)
         if not paths:
             return
-        options = [*self._pattern, "--text", "--threads=1", "--line-number", "--with-filename"]
-        options += ["--no-heading", "--no-context-separator", f"--context={query.context}"]
-        if query.width:
-            options += [f"--max-columns={query.width}", "--max-columns-preview"]
+        options = [*self._pattern, "--text", "--threads=1", f"--context={query.context}"]
+        options += ROW_OPTIONS + (CUT_OPTIONS if query.cut else [])
         with self._start(options, paths) as rg:
             try:
                 yield from self._printed_lines(rg, set(paths))
@@ -124,26 +147,24 @@ class Ripgrep:
 
     def _printed_lines(self, rg: RunningProgram, paths: set[str]) -> Iterator[Line]:
         check_binary = self._query.skip_binary and self._call.system.native
-        for name, rows in groupby(_rows(rg.chunks()), itemgetter(1)):
+        for name, group in groupby(rows(rg.chunks(), cut=self._query.cut), itemgetter(0)):
             path = os.fsdecode(name)
             if path not in paths:
                 raise ProgramFailed
             if not (check_binary and self._is_binary(path)):
-                yield from ((path, int(row[2]), bool(row[3]), line_text(row[4])) for row in rows)
+                yield from ((path, *line) for _, line in group)
         _require_success(rg)
 
     def _is_binary(self, path: str) -> bool:
         """rg's own test depends on where its buffers end, so it is not used."""
         try:
-            return any(0 in chunk for chunk in read_text(self._call, self._root + path))
+            return is_binary(self._call, self._root + path)
         except OSError as error:
             raise ProgramFailed from error
 
     def _without_binaries(self, paths: list[str]) -> list[str]:
         """On a host with only sh, `_is_binary` would have to fetch each file."""
-        with self._start(["--text", "--files-with-matches", "--regexp", r"\x00"], paths) as rg:
-            binaries = set(_listed(rg.output()))
-            _require_success(rg)
+        binaries = set(self._holding(["--regexp", r"\x00"], paths))
         return [path for path in paths if path not in binaries]
 
 
@@ -164,20 +185,4 @@ def _require_success(rg: RunningProgram) -> None:
     """rg may only have complained of paths that it cannot read."""
     other_complaints = _COMPLAINT.sub("", rg.stderr.decode(errors="replace"))
     if other_complaints or not (rg.status in (0, 1) or (rg.status == 2 and rg.stderr)):
-        raise ProgramFailed
-
-
-def _rows(chunks: Iterable[bytes]) -> Iterator[re.Match[bytes]]:
-    pending = bytearray()
-    for chunk in chunks:
-        pending += chunk
-        if len(pending) > _MAX_ROW_BYTES:
-            raise ProgramFailed
-        if b"\n" in chunk:
-            data, at = bytes(pending), 0
-            while row := _ROW.match(data, at):
-                yield row
-                at = row.end()
-            del pending[:at]
-    if pending:
         raise ProgramFailed

@@ -97,7 +97,8 @@ def _serve(requests: BinaryIO, answers: BinaryIO, query: Query) -> NoReturn:
 
 def _first_match(query: Query, root: str, paths: list[str]) -> str | None:
     for path in paths:
-        text = with_lines_ended(until_binary(as_utf8(local_chunks(root + path))))
+        chunks = as_utf8(local_chunks(root + path))
+        text = with_lines_ended(until_binary(chunks) if query.skip_binary else chunks)
         try:
             if Scanner(query).has_match(text):
                 return path

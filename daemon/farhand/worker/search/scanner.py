@@ -10,21 +10,23 @@ from typing import Tuple
 
 from . import regex_writer
 from .characters import python_misclassifies
+from .excerpts import MAX_LINE_CHARACTERS, excerpt
 from .file_text import line_text
 from .fixed_text import FixedText
 from .regex_parser import Choice
 
-NumberedLine = Tuple[int, bool, str]  # its number, whether it matches, and its text
-Line = Tuple[str, int, bool, str]  # the same after the path of its file
+# Its number, whether it matches, its text, and the column at which that starts.
+NumberedLine = Tuple[int, bool, str, int]
+Line = Tuple[str, int, bool, str, int]  # the same after the path of its file
 
 
 class Query:
-    """What to look for. A line may be cut after `width` bytes."""
+    """What to look for. With `cut`, only an excerpt of a long line is wanted."""
 
-    def __init__(self, pattern: Choice, context: int, width: int | None, skip_binary: bool) -> None:
+    def __init__(self, pattern: Choice, context: int, *, cut: bool, skip_binary: bool) -> None:
         self.pattern = pattern
         self.context = context
-        self.width = width
+        self.cut = cut
         self.skip_binary = skip_binary
         self.fixed_text = FixedText(pattern)
         self._concerns_words = regex_writer.concerns_words(pattern)
@@ -35,11 +37,14 @@ class Query:
         if not lines:
             return set()
         text = (b"\n".join(lines) if self.fixed_text.texts else block).decode(errors="replace")
+        return set(compress(lines, map(self.regex_for(text).search, text.split("\n"))))
+
+    def regex_for(self, text: str) -> re.Pattern[str]:
         exact = self._concerns_words and python_misclassifies(text)
         if exact not in self._regexes:
             source = regex_writer.for_python(self.pattern, exact_words=exact)
             self._regexes[exact] = re.compile(source)
-        return set(compress(lines, map(self._regexes[exact].search, text.split("\n"))))
+        return self._regexes[exact]
 
 
 class Scanner:
@@ -96,4 +101,9 @@ class Scanner:
         return shown
 
     def _shown(self, number: int, matches: bool, raw: bytes) -> NumberedLine:
-        return number, matches, line_text(raw[: self._query.width])
+        text = line_text(raw)
+        if not self._query.cut or len(text) <= MAX_LINE_CHARACTERS:
+            return number, matches, text, 1
+        searched = text + "\r" * raw.endswith(b"\r")
+        found = self._query.regex_for(text).search(searched) if matches else None
+        return (number, matches, *excerpt(text, found.start() if found else 0))

@@ -18,6 +18,9 @@ class Skipped:
         self._policy = policy
         self._reasons: dict[bytes, str] = {}
 
+    def __len__(self) -> int:
+        return len(self._reasons)
+
     def add(self, path: str, reason: str) -> None:
         if self._policy.allows(path):
             self._reasons[os.fsencode(path)] = reason

@@ -24,13 +24,14 @@ Listing = Tuple[List[str], List[str], List[str]]  # regular files, directories, 
 
 MAX_IGNORE_FILE_BYTES = 1 << 20
 _KIND_INDEX = {"file": 0, "directory": 1}
+_DIGIT_INDEX = {"0": 0, "1": 1, "2": 2, "3": 1}  # 3 is a directory that was not entered
 _READ_EACH = """mark=$1 most=$2; shift 2
 for f do [ -f "$f" ] && head -c "$most" "$f"; printf %s "$mark"; done"""
 _LINK_EACH = """for f do readlink "$f"
 if [ -d "$f" ]; then k=directory; elif [ -f "$f" ]; then k=file; elif [ -e "$f" ]; then k=other
 else k=; fi; printf '\\0%s\\0' "$k"; done"""
 _LIST_TREES = r"""exec find "$@" \
--name .git -prune -exec printf '2%s\0' {} + -o -type f -exec printf '0%s\0' {} + \
+-name .git -type d -prune -exec printf '3%s\0' {} + -o -type f -exec printf '0%s\0' {} + \
 -o -type d -exec printf '1%s\0' {} + -o -exec printf '2%s\0' {} +"""
 
 
@@ -168,10 +169,10 @@ def _only_refusals(stderr: bytearray) -> bool:
 
 
 def _listings(rows: list[str]) -> dict[str, Listing]:
-    """From rows that are a path after a digit, which is its index in a `Listing`."""
+    """From rows that are a path after a digit, which gives its index in a `Listing`."""
     listings: dict[str, Listing] = {f"{row[1:]}/": ([], [], []) for row in rows if row[:1] == "1"}
     for row in rows:
         parent, _, name = row[1:].rpartition("/")
-        if f"{parent}/" in listings and row[0] in "012" and name not in ("", ".", ".."):
-            listings[f"{parent}/"][int(row[0])].append(name)
+        if f"{parent}/" in listings and row[0] in _DIGIT_INDEX and name not in ("", ".", ".."):
+            listings[f"{parent}/"][_DIGIT_INDEX[row[0]]].append(name)
     return listings

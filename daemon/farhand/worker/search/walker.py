@@ -6,34 +6,19 @@ bytes.
 
 from __future__ import annotations
 
+import math
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from farhand.worker.calls.call import Call
 
 from .ignore_loader import IgnoreLoader
-from .ignore_rules import Rules
+from .ignore_rules import NO_RULES, Rules
+from .left_out import LeftOut
 from .policy_filter import PolicyFilter
+from .selection import Selection
 from .skipped import Skipped
 from .tree_reader import tree_reader
-
-
-class Selection(ABC):
-    """What a search wants. `prefix` is the relative path of the directory that holds the names."""
-
-    for_find: bool  # any kind of entry, and find's ignore files; else regular files, and grep's
-    overrides_ignore = False  # whether the files that it picks count even if they are ignored
-
-    @abstractmethod
-    def pick(self, prefix: str, names: list[str]) -> list[str]:
-        """Those wanted among names that are not directories."""
-
-    @abstractmethod
-    def enters(self, directory: str) -> bool: ...
-
-    def lists(self, directory: str) -> bool:
-        return False
 
 
 class Walker:
@@ -45,8 +30,10 @@ class Walker:
         self._selection = selection
         self._reader = tree_reader(call)
         self._root = policy.root
-        self.ignore_files = IgnoreLoader(call, self._reader, for_find=selection.for_find)
-        self._root_rules = self.ignore_files.rules_at_root(self._root)
+        self.ignore_files = IgnoreLoader(call, self._reader)
+        self._root_rules = NO_RULES
+        if selection.obeys_ignore_files:
+            self._root_rules = self.ignore_files.rules_at_root(self._root)
         self._skipped = skipped
 
     def walk_among(self, files: list[str], unknown: list[str]) -> list[str]:
@@ -59,9 +46,12 @@ class Walker:
         self._reader.forget_listings()
         return found
 
-    def walk(self) -> Iterator[str]:
-        stack = [self._visit("", self._root_rules)]
-        while stack:
+    def walk(
+        self, left_out: LeftOut | None = None, most_entries: float = math.inf
+    ) -> Iterator[str]:
+        """Ends early once `left_out` has seen more than `most_entries`."""
+        stack = [self._visit("", self._root_rules, left_out)]
+        while stack and not (left_out and left_out.entries_seen > most_entries):
             paths, rules = stack[-1]
             for path in paths:
                 if path[-1] != "/":
@@ -71,34 +61,52 @@ class Walker:
                     yield path
                 if self._selection.enters(path):
                     try:
-                        stack.append(self._visit(path, rules))
+                        stack.append(self._visit(path, rules, left_out))
                         break
                     except OSError as error:
                         self._skipped.add(path, error.strerror or str(error))
             else:
                 stack.pop()
 
-    def _visit(self, prefix: str, rules: Rules) -> tuple[Iterator[str], Rules]:
+    def _visit(
+        self, prefix: str, rules: Rules, left_out: LeftOut | None
+    ) -> tuple[Iterator[str], Rules]:
         """The paths that count in one directory, in order, and the ignore rules there."""
         self._call.check()
         selection, directory = self._selection, self._root + prefix
         files, directories, others = self._reader.listing(directory)
-        if prefix:
+        if prefix and selection.obeys_ignore_files:
             present = self.ignore_files.names.intersection(files + directories + others)
             rules = self.ignore_files.rules_within(rules, directory, present)
-        names = files + others if selection.for_find else files
-        names = selection.pick(prefix, self._visible(prefix, names))
-        if not selection.overrides_ignore:
-            names = rules.keep(directory, names, are_directories=False)
-        if directories:
-            kept = rules.keep(directory, self._visible(prefix, directories), are_directories=True)
+        files, directories = self._visible(prefix, files), self._visible(prefix, directories)
+        others = self._visible(prefix, others)
+        picked = selection.pick(prefix, files if selection.only_regular_files else files + others)
+        names = rules.keep(directory, picked, are_directories=False)
+        kept = rules.keep(directory, directories, are_directories=True)
+        if left_out:
+            left_out.entries_seen += len(files) + len(directories) + len(others)
+            if others:
+                left_out.special += [prefix + name for name in sorted(others)]
+            if len(names) + len(kept) < len(picked) + len(directories):
+                self._note_ignored(left_out, prefix, {*picked} - {*names}, {*directories} - {*kept})
+        if kept:
             entered = (directory + name for name in kept if selection.enters(f"{prefix}{name}/"))
             self._reader.prefetch_trees(entered, self.ignore_files.file_names)
             names = names + [name + "/" for name in kept]
         names.sort(key=None if "".join(names).isascii() else os.fsencode)
         return map(prefix.__add__, names), rules
 
+    def _note_ignored(
+        self, left_out: LeftOut, prefix: str, files: set[str], directories: set[str]
+    ) -> None:
+        left_out.ignored_matches += [prefix + name for name in sorted(files)]
+        for path in (f"{prefix}{name}/" for name in sorted(directories)):
+            if self._selection.lists(path):
+                left_out.ignored_matches.append(path)
+            elif self._selection.enters(path):
+                left_out.ignored_directories.append(path)
+
     def _visible(self, prefix: str, names: list[str]) -> list[str]:
-        if ".git" in names:
+        if ".git" in names and not self._selection.names_git:
             names = [name for name in names if name != ".git"]
         return self._policy.keep(prefix, names)

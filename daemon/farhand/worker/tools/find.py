@@ -11,11 +11,20 @@ from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import look_up
-from farhand.worker.search.globs import GLOBSTAR, Glob, segment_regex, without_dot
+from farhand.worker.search.globs import (
+    GLOBSTAR,
+    invalid_glob,
+    search_glob,
+    segment_regex,
+    without_dot,
+)
+from farhand.worker.search.hints import refuse_misread_glob
+from farhand.worker.search.left_out import LeftOut
 from farhand.worker.search.page import Page, printed_size
 from farhand.worker.search.policy_filter import PolicyFilter
+from farhand.worker.search.selection import Selection
 from farhand.worker.search.skipped import Skipped
-from farhand.worker.search.walker import Selection, Walker
+from farhand.worker.search.walker import Walker
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -26,17 +35,20 @@ DEFAULT_LIMIT = 1000
 @implements(lambda: methods.FIND)
 def find(call: Call, request: requests.Find) -> results.FindResult:
     location = look_up(call, request.path)
-    wanted = _Wanted(request.pattern, location.path)
+    wanted = _Wanted(request.pattern, location.path, obeys_ignore_files=not request.all)
     if not stat.S_ISDIR(call.system.stat(location.real).mode):
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), location.path)
     page: Page[str] = Page(call, request, DEFAULT_LIMIT, lambda rows: {"paths": rows})
     policy = PolicyFilter(call, location)
     skipped = Skipped(policy)
+    left_out = LeftOut(call, policy, wanted)
     stopped_at = None
-    for found in filter(policy.allows, Walker(call, policy, wanted, skipped).walk()):
+    for found in filter(policy.allows, Walker(call, policy, wanted, skipped).walk(left_out)):
         if not page.add(found, printed_size(found)):
             stopped_at = found
             break
+    if not page.count:
+        refuse_misread_glob(request.pattern)
     return {
         **page.finish(),
         **skipped.fields(stopped_at),
@@ -45,14 +57,16 @@ def find(call: Call, request: requests.Find) -> results.FindResult:
         "base": location.path.rstrip("/") or "/",
         "hidden": len(policy.hidden),
         "engine": "python",
+        "left_out": [] if page.truncated_by else left_out.rows(found_nothing=not page.count),
     }
 
 
 class _Wanted(Selection):
-    for_find = True
+    only_regular_files = False
 
-    def __init__(self, pattern: str, root: str) -> None:
-        self._glob = glob = Glob(without_dot(pattern) or "*")
+    def __init__(self, pattern: str, root: str, *, obeys_ignore_files: bool) -> None:
+        self._glob = glob = search_glob(without_dot(pattern) or "*")
+        super().__init__(glob, obeys_ignore_files=obeys_ignore_files)
         self._base = (root.rstrip("/") + "/")[1:] if pattern.startswith("/") else ""
         flags = re.DOTALL | (0 if any(map(str.isupper, pattern)) else re.IGNORECASE)
         self._matches = re.compile(glob.regex(), flags).fullmatch
@@ -69,6 +83,11 @@ class _Wanted(Selection):
             for segments in glob.alternatives
         ]
         self._everywhere = any(endless and not way for way, endless in self._ways)
+        if not self.enters(""):
+            reason = (
+                f"it can match nothing beneath {root}; give the directory to search as the path"
+            )
+            raise invalid_glob(pattern, reason)
 
     def pick(self, prefix: str, names: list[str]) -> list[str]:
         if self._glob.directories_only:

@@ -5,43 +5,37 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import Location, look_up
-from farhand.worker.search.globs import Glob, without_dot
-from farhand.worker.search.ignore_rules import GlobSet
+from farhand.worker.search.excerpts import MAX_LINE_CHARACTERS
+from farhand.worker.search.hints import refuse_misread_regex
+from farhand.worker.search.left_out import SMALL_TREE_ENTRIES
 from farhand.worker.search.line_search import LineSearch
 from farhand.worker.search.page import Page, printed_size
 from farhand.worker.search.policy_filter import PolicyFilter
-from farhand.worker.search.programs import ProgramFailed
 from farhand.worker.search.regex_parser import parse
-from farhand.worker.search.ripgrep import Ripgrep, exclusion_options, glob_options
 from farhand.worker.search.scanner import Line, Query
 from farhand.worker.search.skipped import Skipped
-from farhand.worker.search.walker import Selection, Walker
+from farhand.worker.search.tree_search import TreeSearch, WantedFiles
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
 DEFAULT_LIMIT = 100
-MAX_LINE_CHARACTERS = 500
 CUT_MARK = "... [truncated]"
-_WIDTH_BYTES = 4 * MAX_LINE_CHARACTERS + 48  # always more characters than are kept
-# rg's list of files is held in memory. If it is longer than this, the tree is walked instead, which
-# with so many matches soon reaches a limit.
-_SHORT_LIST_BYTES = 1 << 20
-_LONG_LIST_BYTES = 16 << 20
+_COLUMN_NOTE_BYTES = 32  # allowed for printing `column`
 
 
 @implements(lambda: methods.GREP)
 def grep(call: Call, request: requests.Grep) -> results.GrepResult:
     location = look_up(call, request.path)
     pattern = parse(request.pattern, literal=request.literal, ignore_case=request.ignore_case)
-    wanted = _Wanted(request.glob or "")
+    wanted = WantedFiles(request.glob or "", location.path, obeys_ignore_files=not request.all)
     is_directory = stat.S_ISDIR(call.system.stat(location.real).mode)
-    query = Query(pattern, request.context, None if request.stream else _WIDTH_BYTES, is_directory)
+    skip_binary = is_directory and not request.all
+    query = Query(pattern, request.context, cut=not request.stream, skip_binary=skip_binary)
 
     def as_part(rows: list[results.Match]) -> results.Part:
         return {"matches": rows} if is_directory else {"matches": rows, "single_file": True}
@@ -55,15 +49,20 @@ def grep(call: Call, request: requests.Grep) -> results.GrepResult:
         (base, shown), (directory, name) = map(os.path.split, location)
         policy = PolicyFilter(call, Location(directory, directory), levels=0)
     skipped, stopped_at = Skipped(policy), None
+    left_out: list[results.LeftOut] = []
     with LineSearch(call, query, policy, skipped) as search:
         if is_directory:
-            ends_early = call.system.native and not request.stream
-            most_bytes = _SHORT_LIST_BYTES if ends_early else _LONG_LIST_BYTES
-            walker = Walker(call, policy, wanted, skipped)
-            files = _files(walker, search.rg, policy, wanted, most_bytes)
+            tree = TreeSearch(call, search, policy, wanted, skipped)
+            files = tree.files(ends_early=call.system.native and not request.stream)
             stopped_at = matches.gather(search.lines(files))
+            if not matches.page.count:
+                stopped_at = matches.gather(search.lines(tree.files_rg_may_have_missed()))
         else:
             matches.gather((shown, *line[1:]) for line in search.lines([name]))
+        if not (matches.page.count or request.literal):
+            refuse_misread_regex(request.pattern)
+        if is_directory and not matches.page.truncated_by:
+            left_out = tree.left_out(query, matches.files)
     by_rg = search.rg and (is_directory or not call.guard.is_sealed(location.real))
     return {
         **matches.page.finish(),
@@ -74,49 +73,8 @@ def grep(call: Call, request: requests.Grep) -> results.GrepResult:
         "base": base,
         "hidden": len(policy.hidden),
         "engine": "rg" if by_rg else "python",
+        "left_out": left_out,
     }
-
-
-def _files(
-    walker: Walker, rg: Ripgrep | None, policy: PolicyFilter, wanted: _Wanted, most_bytes: int
-) -> Iterable[str]:
-    """The files to search: only those that match, if rg can be relied on to list them all."""
-    ignore_files = walker.ignore_files
-    # rg would obey a denied ignore file. Under a seal the walker must see every name, so that
-    # `hidden` does not depend on the pattern.
-    denies_rules = any(path.endswith(ignore_files.file_names) for path in policy.hidden)
-    if rg and not (ignore_files.rg_may_differ or denies_rules or policy.sealed):
-        options = wanted.rg_options + exclusion_options(policy.hidden)
-        with suppress(ProgramFailed):
-            files = walker.walk_among(*rg.matching_files(options, most_bytes))
-            if not ignore_files.rg_may_differ:  # that walk has read more ignore files
-                return files
-    return walker.walk()
-
-
-class _Wanted(Selection):
-    for_find = False
-
-    def __init__(self, text: str) -> None:
-        self._negated = text.startswith("!")
-        text = without_dot(text[self._negated :])
-        if text.endswith("/") and not self._negated:
-            text = f"{text}**" if "/" in text[:-1] else f"**/{text}**"
-        globs = [Glob(text)] if text else []
-        self.overrides_ignore = bool(globs) and not self._negated
-        self.rg_options = glob_options(globs[0], self._negated) if globs else []
-        self._files = GlobSet(glob for glob in globs if not glob.directories_only)
-        self._pruned = GlobSet(globs if self._negated else ())
-        self._everything = not globs
-
-    def pick(self, prefix: str, names: list[str]) -> list[str]:
-        if self._everything:
-            return names
-        return [name for name in names if self._files.matches(prefix + name, name) != self._negated]
-
-    def enters(self, directory: str) -> bool:
-        path = directory[:-1]
-        return not (self._negated and self._pruned.matches(path, path.rpartition("/")[2]))
 
 
 class _Matches:
@@ -125,6 +83,7 @@ class _Matches:
     def __init__(self, page: Page[results.Match], context: int) -> None:
         self.page = page
         self.cut = False
+        self.files: set[str] = set()  # with a match; all of them, if the tree is small
         self._context = context
 
     def gather(self, lines: Iterable[Line]) -> str | None:
@@ -133,7 +92,7 @@ class _Matches:
         match: results.Match = {"path": "", "line": 0, "text": ""}  # none yet
         before: list[Line] = []
         for line in lines:
-            path, number, matched, _ = line
+            path, number, matched, _, _ = line
             follows = path == match["path"] and number - match["line"] <= self._context
             if page.truncated_by and not follows:
                 break
@@ -147,7 +106,7 @@ class _Matches:
             if not follows:
                 before.append(line)
             elif page.grow(self._size(line)):
-                match.setdefault("after", []).append(self._text(line))
+                match.setdefault("after", []).append(self._context_text(line))
             else:
                 return path
         return match["path"] if page.truncated_by else None
@@ -167,6 +126,10 @@ class _Matches:
         if not page.add(match, size):
             return None
         match["text"] = self._text(line)
+        if line[4] > 1:
+            match["column"], self.cut = line[4], True
+        if len(self.files) <= SMALL_TREE_ENTRIES:
+            self.files.add(line[0])
         if before:
             match["before"] = list(map(self._text, before))
         if crowded:
@@ -174,10 +137,17 @@ class _Matches:
         return match
 
     def _size(self, line: Line) -> int:
-        path, number, _, text = line
+        path, number, _, text, column = line
         if self.page.stream:
             return len(path) + len(text) + 8
-        return printed_size(f"{path}:{number}: {_shortened(text)}")
+        return printed_size(f"{path}:{number}: {_shortened(text)}") + _COLUMN_NOTE_BYTES * (
+            column > 1
+        )
+
+    def _context_text(self, line: Line) -> str:
+        """A match beyond the limit can be context, which has no `column` to show a cut start."""
+        self.cut |= line[4] > 1
+        return "..." * (line[4] > 1) + self._text(line)
 
     def _text(self, line: Line) -> str:
         text = line[3]

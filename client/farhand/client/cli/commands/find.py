@@ -1,6 +1,6 @@
 from farhand.client.cli import output
-from farhand.client.cli.arguments import Arguments
-from farhand.client.cli.command import Command, Operand, Usage
+from farhand.client.cli.arguments import Arguments, split_target
+from farhand.client.cli.command import Command, Operand, Option, Usage, UsageError
 from farhand.client.cli.common import DIRECTORY, ON_HOST
 from farhand.client.cli.listings import LIMIT, NULL, ListingPrinter, call_listing
 from farhand.client.connection import Fields
@@ -18,8 +18,19 @@ class _Paths(ListingPrinter):
         return 1 if result["skipped_count"] else 0
 
 
+def _names_a_host(word: str) -> bool:
+    """A colon that is escaped, or that starts a class such as `[:digit:]`, is part of a glob."""
+    host = split_target(word)[0] if word else None
+    return host is not None and not host.endswith(("\\", "[", "[!", "[^"))
+
+
 def _run(arguments: Arguments, pattern: str, target: str = ".") -> int:
-    return call_listing(arguments, "find", target, _Paths, pattern=pattern)
+    if _names_a_host(pattern) and not _names_a_host(target):
+        usage = f"the glob comes first, as in: farhand find '*' {output.name(pattern)}"
+        raise UsageError(f"{usage}; write \\: for a colon in a name")
+    return call_listing(
+        arguments, "find", target, _Paths, pattern=pattern, all=arguments.flag("all")
+    )
 
 
 COMMAND = Command(
@@ -27,6 +38,6 @@ COMMAND = Command(
     summary="Find files by name",
     details="A glob without a slash matches names at any depth, in any case unless it has a "
     "capital. Ignore files are obeyed.",
-    options=(LIMIT, NULL, *ON_HOST),
+    options=(Option("-a --all", "also find what is ignored"), LIMIT, NULL, *ON_HOST),
     examples=("farhand find '*.conf' web1:/etc", "farhand find 'src/**/*.{js,ts}' web1:app"),
 )

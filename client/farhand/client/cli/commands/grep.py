@@ -36,6 +36,7 @@ def _run(arguments: Arguments, pattern: str, target: str = ".") -> int:
         glob=arguments.text("glob"),
         ignore_case=arguments.flag("ignore-case"),
         literal=arguments.flag("fixed-strings"),
+        all=arguments.flag("all"),
         context=arguments.integer("context"),
     )
 
@@ -49,6 +50,7 @@ COMMAND = Command(
         Option("-F --fixed-strings", "take the pattern literally"),
         Option("-C --context N", "show N lines around each match"),
         Option("-g --glob GLOB", "search only files that match, or with ! those that do not"),
+        Option("-a --all", "also search ignored files, and binary files as text"),
         Option("-n --line-number", "changes nothing: line numbers are always shown"),
         Option("-r --recursive", "changes nothing: a directory is always searched whole"),
         LIMIT,

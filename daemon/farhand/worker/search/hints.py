@@ -1,0 +1,47 @@
+"""Patterns that are valid, but were probably written for another tool.
+
+They are searched for as written, and refused only if that finds nothing.
+"""
+
+from __future__ import annotations
+
+import re
+
+from farhand.protocol.errors import FarhandError
+
+# These are looked for once each escaped backslash is out of the way.
+_REGEX_MISTAKES = {
+    # A pattern that also has a bare | shows that its author knows the difference.
+    r"\A(?!.*(?<!\\)\|).*[^|]\\\|(?!\\\||\Z)": (
+        r"\| is the character |. For alternatives write a|b, and (a|b) to group them. "
+        "To confirm that you mean the character, write [|]"
+    ),
+    r"(?:(?<!\\)[\].]|\\[dwsDWS])\\\+|\\\{[0-9]+,?[0-9]*\\\}": (
+        r"\+ and \{ are characters. For a repeat write + or {2}, with no backslash. "
+        "To confirm that you mean the character, write [+] or [{]"
+    ),
+    r"\(\?[imU]*s[imU]*[:)]|\[\\s\\S\]|\[\\S\\s\]": (
+        "lines are matched one at a time, so no pattern spans several. "
+        "Search for one of the lines, with context"
+    ),
+}
+_GLOB_MISTAKES = {
+    r"\A!": r"find cannot negate a glob. For the character, write \!",
+    r"\A~/": "~ is not expanded in a glob. Give that directory as the path",
+    r"\||\A[^{]*, ?\*|\.\w+ \*|\{[^}]*, ": "for alternatives write *.{js,ts}, with no spaces",
+    r"\A\^|\$\Z|\\\.|\A\.\*.*\.\*\Z": "it is a glob, such as *.py or *name*, and not a regex",
+}
+
+
+def refuse_misread_regex(pattern: str) -> None:
+    _refuse(pattern, pattern.replace("\\\\", "_"), _REGEX_MISTAKES)
+
+
+def refuse_misread_glob(pattern: str) -> None:
+    _refuse(pattern, pattern, _GLOB_MISTAKES)
+
+
+def _refuse(pattern: str, examined: str, mistakes: dict[str, str]) -> None:
+    for sign, hint in mistakes.items():
+        if re.search(sign, examined):
+            raise FarhandError("invalid_request", f"nothing matches {pattern[:200]!r}: {hint}")

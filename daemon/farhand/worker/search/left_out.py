@@ -1,0 +1,76 @@
+"""What a search passed over by its own rules, so that the answer can say so."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Literal
+
+from farhand.worker.calls.call import Call
+
+from .policy_filter import PolicyFilter
+from .selection import Selection
+from .tree_reader import tree_reader
+
+if TYPE_CHECKING:
+    from farhand.protocol import results
+
+# In a tree with no more entries than this, it costs next to nothing to learn what was left out.
+SMALL_TREE_ENTRIES = 500
+
+
+class LeftOut:
+    """Paths are relative to the root. The first in each list makes the best example."""
+
+    def __init__(self, call: Call, policy: PolicyFilter, selection: Selection) -> None:
+        self._call = call
+        self._policy = policy
+        self._selection = selection
+        self.entries_seen = 0
+        self.ignored_matches: list[str] = []  # those that the glob picks
+        self.ignored_directories: list[str] = []  # the others that could hold such a path
+        self.special: list[str] = []  # neither regular files nor directories
+        self.binary: list[str] = []
+
+    @property
+    def is_small_tree(self) -> bool:
+        return self.entries_seen <= SMALL_TREE_ENTRIES
+
+    def rows(self, *, found_nothing: bool) -> list[results.LeftOut]:
+        """Beside results, only what the caller would not expect to be missing is reported."""
+        ignored: list[str] = []
+        links: list[str] = []
+        if found_nothing:
+            ignored = self.ignored_matches + self.ignored_directories
+        elif self._selection.names_a_file:
+            ignored = self.ignored_matches
+        if found_nothing or self.is_small_tree:
+            links = self._links(only_outward=not found_nothing)
+        return (
+            self._row("ignored", ignored)
+            + self._row("binary", self.binary)
+            + self._row("link", links)
+        )
+
+    def _row(
+        self, reason: Literal["ignored", "binary", "link"], paths: list[str]
+    ) -> list[results.LeftOut]:
+        paths = list(filter(self._policy.allows, paths))
+        return [{"reason": reason, "count": len(paths), "example": paths[0]}] if paths else []
+
+    def _links(self, *, only_outward: bool) -> list[str]:
+        """The links that the search would have had use for, had it followed them."""
+        root, selection = self._policy.root, self._selection
+        wanted = []
+        links = tree_reader(self._call).links([root + path for path in self.special])
+        for path, link in zip(self.special, links):
+            parent, slash, name = path.rpartition("/")
+            if link.get("target_type") == "directory":
+                is_wanted = selection.enters(path + "/")
+            else:
+                is_file = link.get("target_type") == "file" and selection.only_regular_files
+                is_wanted = is_file and bool(selection.pick(parent + slash, [name]))
+            target = os.path.normpath(os.path.join(root, parent, link.get("target", "")))
+            if is_wanted and not (only_outward and f"{target}/".startswith(root)):
+                wanted.append(path)
+        hidden = set(self._policy.with_hidden_targets(wanted))
+        return [path for path in wanted if path not in hidden]

@@ -1,0 +1,29 @@
+"""find and grep say what they left out."""
+
+import pytest
+
+from tests.support.policy import plant
+
+
+def test_an_empty_answer_names_what_all_would_add(remote):
+    plant(remote.dir, {"d/.ignore": ".env", "d/.env": "needle\n", "d/log": "\0\0\nneedle\n"})
+    found, grepped = remote.run("find", ".env", "d"), remote.run("grep", "needle", "d")
+    assert (found.stdout, grepped.stdout, grepped.returncode) == (b"", b"", 1)
+    assert b"ignored path d/.env; add --all" in found.stderr
+    assert b"binary file d/log; add --all" in grepped.stderr
+    assert remote.run("find", "--all", ".env", "d").stdout == b"d/.env\n"
+    everything = remote.run("grep", "--all", "needle", "d")
+    assert (everything.stdout, everything.stderr) == (b"d/.env:1:needle\nd/log:2:needle\n", b"")
+
+
+@pytest.mark.parametrize("words", [["web1:dir"], ["web1:"], ["web1:/etc", "*.conf"]])
+def test_a_host_in_place_of_the_glob_is_refused(shared_sandbox, words):
+    done = shared_sandbox.run("find", *words)
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert b"the glob comes first" in done.stderr
+
+
+@pytest.mark.parametrize("words", [[r"a\:1"], ["a?[[:digit:]]"], ["a:1", "local:"]])
+def test_a_glob_can_still_hold_a_colon(shared_sandbox, words):
+    (shared_sandbox.home / "a:1").touch()
+    assert shared_sandbox.run("find", *words).stdout == b"a:1\n"
