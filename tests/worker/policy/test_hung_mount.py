@@ -46,7 +46,12 @@ def test_only_calls_on_that_path_are_stopped(sandbox, python):
         assert call("bash", command="sleep 1.1")[0] == "ok"
         assert call("read", path="file")[0] == call("write", path="new", content="")[0] == "ok"
         assert call("read", path="other")[0] == call("read", path="target")[0] == "denied"
-        for method, params in [("bash", {"command": "cat nfs/x"})]:
+        for method, params in [
+            ("bash", {"command": "cat nfs/x"}),
+            ("read", {"path": "nfs/x"}),
+            ("write", {"path": "nfs/x", "content": ""}),
+            ("ls", {"path": "nfs"}),
+        ]:
             code, error = call(method, **params)
             assert (code, on_mount["name"] in error["rule"]) == ("io_error", True)
             assert "does not answer" in error["message"]

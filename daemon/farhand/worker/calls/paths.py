@@ -40,6 +40,7 @@ def anchored(call: Call, path: str) -> str:
 def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -> Location:
     """What `path` names exactly. With `follow` off, a final link is meant, not its target."""
     path = anchored(call, path)
+    call.guard.require_answering(path)
     parent, name = os.path.split(path.rstrip("/"))
     try:
         if follow or name in ("", ".."):
