@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 # with so many matches soon reaches a limit.
 _SHORT_LIST_BYTES = 1 << 20
 _LONG_LIST_BYTES = 16 << 20
-_BINARY_BYTES = 32 << 20  # read in all, to learn which binary files are worth a mention
+# How much is read in all to learn which binary files are worth a mention.
+_BINARY_BYTES = 256 << 20
+_BINARY_BYTES_BESIDE_RESULTS = 32 << 20
 
 
 class WantedFiles(Selection):
@@ -134,7 +136,8 @@ class TreeSearch:
         left_out, files = self._whole_walk
         if query.skip_binary:
             binaries = self._binaries([path for path in files if path not in matched])
-            left_out.binary = self._that_may_match(query, binaries)
+            room = _BINARY_BYTES_BESIDE_RESULTS if matched else _BINARY_BYTES
+            left_out.binary = self._that_may_match(query, binaries, room)
         rows = left_out.rows(found_nothing=not matched)
         is_explained = matched or rows or self._policy.hidden or self._skipped
         if self._wanted.text and not is_explained and not any(map(self._policy.allows, files)):
@@ -152,11 +155,11 @@ class TreeSearch:
                 return [path for path in files if path not in others and self._policy.allows(path)]
         return self._search.binaries(list(filter(self._policy.allows, files)))
 
-    def _that_may_match(self, query: Query, binaries: list[str]) -> list[str]:
-        """Those that match, and then those that there was no time to search."""
+    def _that_may_match(self, query: Query, binaries: list[str], room: int) -> list[str]:
+        """Those that match, and then those that do not fit in `room` bytes."""
         if not binaries:
             return []
-        searched, unsearched, room = [], [], _BINARY_BYTES
+        searched, unsearched = [], []
         stats = self._call.system.stat_each([self._policy.root + path for path in binaries])
         for path, found in zip(binaries, stats):
             if found and found.size <= room:
