@@ -79,6 +79,30 @@ def test_a_progress_bar_is_shown_as_a_terminal_would_leave_it(remote):
     assert remote.wire.call("bash", command=r"printf 'a\rb'")["stdout"] == "a\rb"
 
 
+def test_a_match_in_a_long_line_says_where_to_read_on(remote):
+    (remote.dir / "min.js").write_text(f"{'x' * 100_000}needle{'y' * 100_000}\n")
+    shown = display(remote, "grep", pattern="needle")
+    column = int(re.search(r"\[from column (\d+)\] x+needley+", shown)[1])
+    page = display(remote, "read", path="min.js", column=column)
+    assert "needle" in page
+    assert re.search(r"Use offset=1 column=\d+ for more", page)
+
+
+def test_an_empty_search_says_what_it_left_out(remote):
+    (remote.dir / ".ignore").write_text(".env\n")
+    (remote.dir / ".env").write_text("needle\n")
+    shown = display(remote, "grep", pattern="needle")
+    assert "No matches. Left out 1 ignored, such as .env. Use all=true" in shown
+    assert display(remote, "grep", pattern="needle", all=True).startswith(".env:1: needle")
+
+
+def test_a_file_that_is_not_text_is_described(remote):
+    assert "Binary file" in display(remote, "read", path="/bin/sh")
+    (remote.dir / "latin").write_bytes(b"caf\xe9\n")
+    assert "Not UTF-8" in display(remote, "read", path="latin")
+    assert display(remote, "read", path="latin", encoding="latin-1").startswith("café\n")
+
+
 def test_streams_and_signals_are_told_apart(remote):
     shown = display(remote, "bash", command="echo bad >&2; kill -9 $$")
     assert shown == "[stderr]\nbad\n\n[local. Exit code 137 (signal 9)]"

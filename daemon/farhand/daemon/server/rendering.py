@@ -155,10 +155,16 @@ def _find(result: Fields) -> Rendered:
     return _listing(result, (_found_path(result, path) for path in result["paths"]), "results")
 
 
+def _with_column(match: Fields) -> Fields:
+    if "column" not in match:
+        return match
+    return {**match, "text": f"[from column {match['column']}] {match['text']}"}
+
+
 def _grep(result: Fields) -> Rendered:
     rows = (
         f"{_found_path(result, path)}{mark}{line}{mark} {text}"
-        for path, line, mark, text in grep_rows(result["matches"])
+        for path, line, mark, text in grep_rows(map(_with_column, result["matches"]))
     )
     return _listing(result, rows, "matches")
 
