@@ -50,10 +50,14 @@ local function show(params, result)
   vim.fn.setqflist({}, " ", { title = title, items = items })
   vim.cmd("botright cwindow")
   local skipped = result.skipped_count or 0
+  local left_out = vim.tbl_map(function(group)
+    return ("; left out %d (%s)"):format(group.count, group.reason)
+  end, result.left_out or {})
   ui.say(
     ("%d %s"):format(#items, #items == 1 and "match" or "matches")
       .. (result.truncated and ", and more that are not shown" or "")
       .. (skipped > 0 and ("; %d places could not be searched"):format(skipped) or "")
+      .. table.concat(left_out)
       .. (result.hidden > 0 and "; the policy left something out" or "")
   )
 end
