@@ -131,6 +131,18 @@ def test_staged_data_is_private_and_goes_with_its_client(remote):
     assert (remote.dir / "secret").read_text() == "old"
 
 
+def test_a_file_removed_during_its_upload_comes_back_as_a_new_file(remote):
+    remote.wire.call("write", path="fresh", content="")
+    (remote.dir / "f").write_text("old")
+    call = remote.wire.send("write", path="f", input=True)
+    remote.wire.call("input", id=call, data=b"new")
+    (remote.dir / "f").unlink()
+    remote.wire.call("input", id=call, eof=True)
+    assert remote.wire.wait(call)["created"]
+    assert mode_of(remote.dir / "f") == mode_of(remote.dir / "fresh") != 0o600
+    assert sorted(os.listdir(remote.dir)) == ["f", "fresh"]
+
+
 def test_a_running_program_can_be_replaced(remote):
     shutil.copy(shutil.which("sleep"), remote.dir / "sleep")
     with subprocess.Popen([remote.dir / "sleep", "60"]) as running:

@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+import stat
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 import trio
@@ -36,10 +38,19 @@ def _item(entry: operations.Entry) -> Item:
     return Item(name, kind, entry.get("size", 0), mode, mtime_ns, None)
 
 
-def _resembles(there: operations.Entry, item: Item) -> bool:
+def _resembles(there: operations.Entry, item: Item, *, preserve: bool) -> bool:
     """Some hosts and filesystems keep only whole seconds."""
     same_time = abs(there.get("mtime_ns", 0) - item.mtime_ns) < 10**9
-    return same_time and (there.get("size"), there.get("mode")) == (item.size, item.mode)
+    right_mode = not preserve or there.get("mode") == item.mode
+    return same_time and right_mode and there.get("size") == item.size
+
+
+def _directory_to_stamp(there: operations.Entry, item: Item, *, preserve: bool) -> Item:
+    if preserve or "mode" not in there:
+        return item
+    if there["mode"] & stat.S_IWUSR:
+        return replace(item, keeps_mode=True)
+    return replace(item, mode=there["mode"])  # a read-only directory is opened while it is filled
 
 
 async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult:
@@ -55,7 +66,7 @@ async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult
     destination = await open_route(
         exchange, side(target, request.cwd if origin == target else None)
     )
-    transfer = Transfer(source, destination, progress=request.progress)
+    transfer = Transfer(source, destination, preserve=request.preserve, progress=request.progress)
     async with open_nursery_with_one_error() as nursery:
         tree = _Tree(transfer, request, nursery)
         scanned = await tree.scan()
@@ -102,6 +113,7 @@ class _Tree:
         transfer.source_root = transfer.source_root or part["real"]
         different: list[Item] = []
         alike: list[Item] = []
+        preserve = self._request.preserve
         for item, there in zip(listed, await self._survey(part, listed), strict=True):
             if not self._has_parent(item):
                 continue
@@ -109,10 +121,10 @@ class _Tree:
                 transfer.fail(item.name, there["problem"])
                 self._refused.add(item.name)
             elif item.kind == "directory":
-                self.directories.append(item)
+                self.directories.append(_directory_to_stamp(there, item, preserve=preserve))
             elif item.kind == "symlink" and there.get("target") == item.target:
                 transfer.result["unchanged"] += 1
-            elif item.kind == "file" and _resembles(there, item):
+            elif item.kind == "file" and _resembles(there, item, preserve=preserve):
                 alike.append(item)
             else:
                 different.append(item)
@@ -159,7 +171,7 @@ class _Tree:
             source_name="" if name in (".", "..", "~") else name,
             source_real=part["real"],
             source_identity=part["identity"] if same_machine else None,
-            entries=[(item.name, item.kind) for item in items],
+            entries=[(item.name, item.kind, item.mode) for item in items],
         )
         survey = await transfer.destination.call(operations.DESTINATION_SURVEY, request)
         transfer.root = survey["root"]

@@ -43,6 +43,7 @@ class Item:
     mode: int
     mtime_ns: int
     target: str | None  # of a link
+    keeps_mode: bool = False  # a directory that is there already, and is not to be given `mode`
 
     @property
     def parent(self) -> str:
@@ -60,8 +61,11 @@ def _join(root: str, name: str) -> str:
 
 
 class Transfer:
-    def __init__(self, source: Route, destination: Route, *, progress: bool) -> None:
+    def __init__(
+        self, source: Route, destination: Route, *, preserve: bool, progress: bool
+    ) -> None:
         self.source, self.destination = source, destination
+        self._preserve = preserve
         self.source_root = self.root = ""
         self.total = self._done = 0  # the bytes to move, and those moved so far
         self._progress_due = 0.0 if progress else float("inf")
@@ -166,7 +170,10 @@ class Transfer:
 
     def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> operations.Copied:
         path = _join(self.root, item.name)
-        return operations.Copied(path, item.mode, item.mtime_ns, data, crc, item.target)
+        return operations.Copied(path, self._mode(item), item.mtime_ns, data, crc, item.target)
+
+    def _mode(self, item: Item) -> operations.Mode | None:
+        return None if item.keeps_mode else operations.Mode(item.mode, forced=self._preserve)
 
     def _fail_or_raise(self, items: list[Item], error: FarhandError) -> None:
         if error.code in _FATAL:
@@ -185,7 +192,9 @@ class Transfer:
 
     async def _stream(self, item: Item) -> None:
         path, resumable = _join(self.root, item.name), item.size >= _RESUMABLE_BYTES
-        write = operations.Write(path, mode=item.mode, mtime_ns=item.mtime_ns, within=self.root)
+        write = operations.Write(
+            path, mode=self._mode(item), mtime_ns=item.mtime_ns, within=self.root
+        )
         async with open_upload(
             self.destination, path, mode=item.mode, resumable=resumable, within=self.root
         ) as upload:

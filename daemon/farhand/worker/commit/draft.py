@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
 
+def stamp(file: File, mode: int | None, mtime_ns: int | None) -> None:
+    """Set the file's mode and time, where the filesystem has such things."""
+    if mode is not None:
+        with suppress(PermissionError):
+            file.set_mode(mode)
+    if mtime_ns is not None:
+        with suppress(PermissionError):
+            file.set_mtime(mtime_ns)
+
+
 class Draft:
     """New content: bytes, or a file that an upload has filled."""
 
@@ -23,7 +33,7 @@ class Draft:
         content: bytes | File,
         *,
         in_place: bool = False,
-        mode: int | None = None,
+        mode: operations.Mode | None = None,
         mtime_ns: int | None = None,
         report: Mapping[str, object] | None = None,
     ) -> None:
@@ -40,14 +50,12 @@ class Draft:
         else:
             file.fill_from(self.content)
 
-    def stamp(self, file: File) -> None:
-        """Give the file a copy's mode and time, where the filesystem has such things."""
-        if self.mode is not None:
-            with suppress(PermissionError):
-                file.set_mode(self.mode)
-        if self.mtime_ns is not None:
-            with suppress(PermissionError):
-                file.set_mtime(self.mtime_ns)
+    def stamp(self, file: File, target: Target) -> None:
+        """Give the file a copy's time, and its mode unless the target keeps its own."""
+        mode = None
+        if self.mode is not None and (self.mode.forced or target.file is None):
+            mode = self.mode.bits
+        stamp(file, mode, self.mtime_ns)
 
     def result(self, commit: operations.Commit) -> Mapping[str, object] | None:
         """What the intent log keeps, as the answer for a caller whose link is lost."""

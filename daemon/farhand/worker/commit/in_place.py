@@ -63,7 +63,7 @@ def overwrite(mutation: Mutation, target: Target, draft: Draft) -> operations.Co
             raise
         mutation.result = result
         _unmark(mutation, marker, "landed")
-        draft.stamp(file)
+        draft.stamp(file, target)
     return commit
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ from farhand.worker.calls.call import Call
 from farhand.worker.system.primitives import File
 from farhand.worker.system.versions import HASHED_BYTES
 
-from .draft import Draft
+from .draft import Draft, stamp
 from .in_place import overwrite
 from .mutation import Mutation, creation_mode, make_parents, temporary_name
 from .target import Changed, Target, open_target
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
 _ATTEMPTS = 8
+_PRIVATE = 0o600
 # The directory takes no new file, or the target is a mount point or in a sticky directory.
 _NEEDS_IN_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
 
@@ -70,7 +72,7 @@ def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> operations.C
         staged = _stage(mutation, target, draft, stack)
         if target.file is not None and not staged.imitate(target.file):
             return None
-        draft.stamp(staged)
+        draft.stamp(staged, target)
         staged.sync()
         done = draft.describe(target, in_place=False)
         result = draft.result(done)
@@ -97,9 +99,14 @@ def _stage(mutation: Mutation, target: Target, draft: Draft, stack: ExitStack) -
             path = mutation.scratch(temporary_name(target.real))
             mutation.system.rename(draft.content.path, path)
             draft.content.path = path
+        is_private = stat.S_IMODE(draft.content.opened.mode) == _PRIVATE
+        if is_private and target.file is None and draft.mode is None:
+            # The upload may have been staged to replace a file that has since been removed.
+            stamp(draft.content, _mode_of_a_new_file(mutation, target.real), None)
         return draft.content
     path = mutation.scratch(temporary_name(target.real))
-    mode = staging_mode(mutation.call, directory, exists=target.file is not None, mode=draft.mode)
+    private = target.file is not None or draft.mode is not None
+    mode = staging_mode(mutation.call, directory, private=private)
     try:
         staged = mutation.system.create(path, mode)
     except FileNotFoundError:
@@ -110,6 +117,13 @@ def _stage(mutation: Mutation, target: Target, draft: Draft, stack: ExitStack) -
     return staged
 
 
-def staging_mode(call: Call, directory: str, *, exists: bool, mode: int | None) -> int:
-    """Private until its mode is known. A plain new file starts as it will end."""
-    return 0o600 if exists or mode is not None else creation_mode(call, directory, 0o666)
+def _mode_of_a_new_file(mutation: Mutation, real: str) -> int:
+    """An empty file is made to find out, since a default ACL has a say as well as the umask."""
+    mode = staging_mode(mutation.call, os.path.dirname(real), private=False)
+    with mutation.system.create(mutation.scratch(temporary_name(real)), mode) as sample:
+        return stat.S_IMODE(sample.opened.mode)
+
+
+def staging_mode(call: Call, directory: str, *, private: bool) -> int:
+    """A file is private if it gets its mode later. A plain new file starts as it will end."""
+    return _PRIVATE if private else creation_mode(call, directory, 0o666)

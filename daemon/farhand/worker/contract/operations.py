@@ -47,12 +47,19 @@ class Upload(Struct):
     size: int
 
 
+class Mode(Struct):
+    """The mode of a copy's source."""
+
+    bits: int
+    forced: bool  # whether a file that exists takes it too
+
+
 class Write(OnPath):
     content: bytes = b""
     upload: Upload | None = None  # in place of `content`
     in_place: bool = False
     encoding: str | None = None
-    mode: int | None = None
+    mode: Mode | None = None
     mtime_ns: int | None = None
     within: str | None = None  # a directory that no link may lead the path out of
 
@@ -256,7 +263,7 @@ class Survey(OnPath):
     source_name: str
     source_real: str
     source_identity: str | None  # None if the source is on another machine
-    entries: list[tuple[str, results.Kind]]
+    entries: list[tuple[str, results.Kind, int]]  # each with its mode
 
 
 class Surveyed(TypedDict):
@@ -267,7 +274,7 @@ class Surveyed(TypedDict):
 class Copied(OnPath):
     """A file with its `data`, a link with its `target`, or a directory."""
 
-    mode: int
+    mode: Mode | None
     mtime_ns: int
     data: bytes = b""
     crc: int = 0

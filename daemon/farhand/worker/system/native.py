@@ -220,12 +220,9 @@ class NativeSystem(System):
         os.rmdir(path)
 
     def remove_tree(self, path: str) -> None:
-        from shutil import rmtree
+        from .native_removal import remove_tree
 
-        try:
-            rmtree(path)  # which also resists a directory being swapped for a link meanwhile
-        except RecursionError:
-            raise OSError(errno.ELOOP, "Directories are nested too deeply", path) from None
+        remove_tree(path)
 
     def spawn(
         self,

@@ -254,17 +254,21 @@ class System(ABC):
             return file.read(0, limit)
 
     def make_directories(self, path: str, mode: int) -> None:
-        try:
-            self.mkdir(path, mode)
-        except FileNotFoundError:
-            if self.stat_or_none(os.path.dirname(path)) is not None:
-                raise  # as under /proc, where nothing can be created
-            self.make_directories(os.path.dirname(path), mode)
-            self.make_directories(path, mode)
-        except OSError:
-            found = self.stat_or_none(path)
-            if found is None or not stat.S_ISDIR(found.mode):
-                raise
+        missing = [path]
+        while missing:
+            path = missing[-1]
+            try:
+                self.mkdir(path, mode)
+            except FileNotFoundError:
+                if self.stat_or_none(os.path.dirname(path)) is not None:
+                    raise  # as under /proc, where nothing can be created
+                missing.append(os.path.dirname(path))
+                continue
+            except OSError:
+                found = self.stat_or_none(path)
+                if found is None or not stat.S_ISDIR(found.mode):
+                    raise
+            missing.pop()
 
     def remove_tree(self, path: str) -> None:
         """Remove a directory and all beneath it, following no link."""

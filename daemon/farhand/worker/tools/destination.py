@@ -11,7 +11,7 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.failures import attempt
 from farhand.worker.calls.paths import Location, anchored, confined, locate
-from farhand.worker.commit.draft import Draft
+from farhand.worker.commit.draft import Draft, stamp
 from farhand.worker.commit.mutation import Mutation, begin_mutation, temporary_name
 from farhand.worker.commit.replace import commit
 from farhand.worker.contract.files import is_within
@@ -40,11 +40,11 @@ def destination_survey(call: Call, request: operations.Survey) -> operations.Sur
                 raise FarhandError("invalid_request", f"cannot copy {source} into itself")
     answers: list[operations.Entry] = []
     refused = set()
-    for name, kind in request.entries:
+    for name, kind, mode in request.entries:
         call.check()
         answer: operations.Entry | str = "its directory was not copied"
         if os.path.dirname(name) not in refused:
-            answer = attempt(partial(_prepare, call, root, name, kind))
+            answer = attempt(partial(_prepare, call, root, name, kind, mode))
         if isinstance(answer, str):
             refused.add(name)
             answer = {"problem": answer}
@@ -67,7 +67,9 @@ def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
     return root
 
 
-def _prepare(call: Call, root: str, name: str, wanted: results.Kind) -> operations.Entry:
+def _prepare(
+    call: Call, root: str, name: str, wanted: results.Kind, new_mode: int
+) -> operations.Entry:
     """No link beneath `root` is followed, and no link can replace a directory.
 
     So whatever links the source sends, what it sends next cannot be led through them.
@@ -77,7 +79,9 @@ def _prepare(call: Call, root: str, name: str, wanted: results.Kind) -> operatio
     found = call.system.stat_or_none(real, follow=False)
     if found is None:
         if wanted == "directory":
-            call.system.make_directories(real, 0o700)  # private until it is filled
+            # It gets its mode now: if this copy is cut short, the next will leave the mode alone.
+            call.system.make_directories(real, 0o700)
+            _stamp_directory(call, real, new_mode | stat.S_IRWXU, None)
         return {}
     kind = kind_of(found.mode)
     if kind != wanted and (kind, wanted) != ("file", "symlink"):
@@ -126,20 +130,21 @@ def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
 
 @implements(lambda: operations.DESTINATION_STAMP)
 def destination_stamp(call: Call, request: operations.Batch) -> operations.Outcomes:
-    """Give directories their modes and times. As with `cp -a`, so too one that was there before."""
+    """Give directories their modes and times."""
     home = call.system.resolve(call.machine.home)
 
-    def stamp(directory: operations.Copied) -> None:
+    def finish(directory: operations.Copied) -> None:
         real = confined(locate(call, directory.path, write=True), request.within).real
         # sshd refuses the keys of a user whose home others can write to.
-        _stamp_directory(call, real, None if real == home else directory.mode, directory.mtime_ns)
+        mode = None if directory.mode is None or real == home else directory.mode.bits
+        _stamp_directory(call, real, mode, directory.mtime_ns)
 
-    return _outcomes([attempt(partial(stamp, directory)) for directory in request.files])
+    return _outcomes([attempt(partial(finish, directory)) for directory in request.files])
 
 
 def _stamp_directory(call: Call, real: str, mode: int | None, mtime_ns: int | None) -> None:
     with call.system.open_directory(real) as directory:
-        Draft(b"", mode=mode, mtime_ns=mtime_ns).stamp(directory)
+        stamp(directory, mode, mtime_ns)
 
 
 def _outcomes(problems: list[str | None]) -> operations.Outcomes:

@@ -13,7 +13,7 @@ from zlib import crc32
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import Location, confined, locate
-from farhand.worker.commit.draft import Draft
+from farhand.worker.commit.draft import stamp
 from farhand.worker.commit.intent_log import discard
 from farhand.worker.commit.mutation import Mutation, make_parents, temporary_name
 from farhand.worker.commit.replace import staging_mode
@@ -39,9 +39,8 @@ def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
     with Mutation(call, request.name) as holder, ExitStack() as stack:
         file = partial = _open_partial(call, location, stack) if request.resumable else None
         if file is None or not file.try_lock():
-            mode = staging_mode(
-                call, os.path.dirname(location.real), exists=bool(found), mode=request.mode
-            )
+            private = found is not None or request.mode is not None
+            mode = staging_mode(call, os.path.dirname(location.real), private=private)
             file = stack.enter_context(_create(holder, location, mode))
             if partial is not None:
                 # Another copy, or a worker whose link has died, has the partial file locked.
@@ -89,7 +88,7 @@ def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | No
         return None
     if identity_of(file.opened) != identity_of(found):
         return None
-    Draft(b"", mtime_ns=time.time_ns()).stamp(file)  # or it could expire while it is in use
+    stamp(file, None, time.time_ns())  # or it could expire while it is in use
     return file
 
 

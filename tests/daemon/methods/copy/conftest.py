@@ -8,8 +8,8 @@ def cp(request, remote):
     """Copies recursively between this machine and each kind of host, in each direction."""
     hosts = ("local", remote.name) if request.param == "up" else (remote.name, "local")
 
-    def run(path, to):
-        return copy(remote.wire, (hosts[0], path), (hosts[1], to), recursive=True)
+    def run(path, to, **params):
+        return copy(remote.wire, (hosts[0], path), (hosts[1], to), recursive=True, **params)
 
     return run
 

@@ -43,7 +43,7 @@ def test_a_tree_arrives_whole_and_a_second_copy_sends_only_what_changed(remote, 
     (source / "run").chmod(0o700)
     (source / "near").unlink()
     (source / "near").symlink_to("key")
-    second = cp(source, parent)
+    second = cp(source, parent, preserve=True)
     assert (second["files"], second["unchanged"]) == (3, first["files"] - 3)
     assert picture(parent / "tree") == picture(source)
 
@@ -78,7 +78,7 @@ def test_between_two_hosts(remote):
         ("absent", "there"),
     ],
 )
-def test_places_and_modes_are_those_of_cp_a(remote, path, to):
+def test_places_and_modes_with_p_are_those_of_cp_a(remote, path, to):
     outcomes = []
     for side in "ours", "theirs":
         files = {"tree/file": b"new!", "there/tree/file": b"old", "there/other": b"other"}
@@ -87,7 +87,7 @@ def test_places_and_modes_are_those_of_cp_a(remote, path, to):
         for name, mode in {"tree": 0o750, "there": 0o711, "there/tree": 0o777}.items():
             (root / name).chmod(mode)
         if side == "ours":
-            done = remote.sandbox.run("cp", "-r", path, f"{remote.name}:{root}/{to}", cwd=root)
+            done = remote.sandbox.run("cp", "-rp", path, f"{remote.name}:{root}/{to}", cwd=root)
         else:
             done = subprocess.run(["cp", "-a", path, to], cwd=root, capture_output=True)
         timeless = {name: entry[::2] for name, entry in picture(root).items()}
@@ -95,11 +95,45 @@ def test_places_and_modes_are_those_of_cp_a(remote, path, to):
     assert outcomes[0] == outcomes[1]
 
 
+def modes(root):
+    return {name: entry[0] for name, entry in picture(root).items()}
+
+
+def test_what_exists_keeps_its_mode_unless_asked(remote, cp):
+    kept = {"small": b"s", "large": noise(MIB + 1), "linked": b"l", "closed/file": b"f"}
+    source = make(remote.dir / "tree", kept | {"new/file": b"n"})
+    target = make(remote.dir / "copy", dict.fromkeys(kept, b"old"))
+    os.link(target / "linked", remote.dir / "other name")
+    for name, mode in {".": 0o700, "new": 0o750, "new/file": 0o640}.items():
+        (source / name).chmod(mode)
+    for name, mode in {"small": 0o600, "large": 0o750, "linked": 0o660, "closed": 0o555}.items():
+        (target / name).chmod(mode)
+    expected = modes(source) | modes(target)
+
+    assert cp(f"{source}/.", target)["files"] == 5
+    assert modes(target) == expected
+    again = cp(f"{source}/.", target)
+    assert (again["files"], again["unchanged"], modes(target)) == (0, 5, expected)
+    assert cp(f"{source}/.", target, preserve=True)["files"] == 3
+    assert picture(target) == picture(source)
+
+
+@pytest.mark.root
+def test_a_private_directory_copied_by_sudo_does_not_close_the_destination(sandbox):
+    sandbox.add_host("box", account=Account(sudo="nopasswd"))
+    source = make(sandbox.root / "tree", {"farhand-test.conf": b"x"})
+    source.chmod(0o700)
+    etc = sandbox.new_directory()
+    etc.chmod(0o755)
+    sandbox.run("cp", "-r", "--sudo", f"{source}/.", f"box:{etc}", check=True)
+    assert modes(etc) == modes(source) | {".": "drwxr-xr-x"}
+
+
 def test_a_home_directory_keeps_its_mode(sandbox):
     home = sandbox.add_host("box").home
     source, mode = make(sandbox.root / "open", {"file": b"x"}), home.stat().st_mode
     source.chmod(0o777)
-    sandbox.run("cp", "-r", ".", "box:", cwd=source, check=True)
+    sandbox.run("cp", "-rp", ".", "box:", cwd=source, check=True)
     assert ((home / "file").read_bytes(), home.stat().st_mode) == (b"x", mode)
 
 

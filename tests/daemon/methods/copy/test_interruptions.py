@@ -66,6 +66,16 @@ def test_a_new_daemon_resumes_and_keeps_only_blocks_that_still_match(sandbox):
     assert temporaries(sandbox.root) == []
 
 
+def test_directories_that_an_interrupted_copy_made_get_their_modes(sandbox):
+    scene = Scene(sandbox)
+    source, target = scene.source.parent, sandbox.root / "new"
+    source.chmod(0o775)
+    scene.params |= {"path": f"{source}/.", "to": target, "recursive": True}
+    scene.interrupt()
+    assert scene.wire.call("copy", **scene.params)["failed"] == []
+    assert picture(target) == picture(source)
+
+
 def test_a_source_that_has_shrunk_leaves_no_tail(sandbox):
     scene = Scene(sandbox, direction="down")
     scene.interrupt()

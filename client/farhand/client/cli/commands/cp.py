@@ -98,6 +98,7 @@ def _check_sources(sources: list[tuple[str | None, str]]) -> None:
 def _copy(arguments: Arguments, params: Fields, to_host: str) -> int:
     verbose = os.isatty(output.STDERR) and not (arguments.flag("quiet") or arguments.flag("json"))
     params["recursive"] = arguments.flag("recursive")
+    params["preserve"] = arguments.flag("preserve")
     if names_many_hosts(to_host):
         return call(arguments, "copy", to_host, params, lambda: _Progress(verbose=verbose))
     printer = _Progress(verbose=verbose)
@@ -114,10 +115,12 @@ COMMAND = Command(
         Operand("DESTINATION", Kind.COPY_PATH),
     ),
     summary="Copy files up, down or between hosts",
-    details="As for scp, a path with no host is on this machine. Modes, times and links are kept, "
-    "unchanged files are skipped, and a large file that was interrupted resumes.",
+    details="As for scp, a path with no host is on this machine. Times and links are kept. What "
+    "is new gets its source's mode, and what exists keeps its own. Unchanged files are skipped, "
+    "and a large file that was interrupted resumes.",
     options=(
         Option("-r --recursive", "copy directories"),
+        Option("-p --preserve", "give existing files and directories the source's mode too"),
         Option("-q --quiet", "show no progress"),
         Option(
             "-H --host HOST",
