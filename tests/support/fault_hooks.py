@@ -67,7 +67,7 @@ def _refuse(*args, **kwargs):
 
 for _name in ("create", "rename", "unlink", "symlink"):
     _before(native.NativeSystem, _name)
-for _name in ("sync", "truncate", "imitate"):
+for _name in ("sync", "truncate", "extend", "shorten", "imitate"):
     _before(native.NativeFile, _name)
 native.NativeFile.write = _write
 mutation.Mutation.__enter__, mutation.Mutation.__exit__ = _enter, _exit

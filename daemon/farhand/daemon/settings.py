@@ -26,9 +26,10 @@ class HostOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     python: Program | None = None
     transport: Literal["auto", "asyncssh", "ssh"] | None = None
     login_env: bool | None = None
+    in_place: tuple[Directory, ...] = ()
 
     def same_login(self, other: "HostOptions") -> bool:
-        return msgspec.structs.replace(self, cwd=other.cwd) == other
+        return msgspec.structs.replace(self, cwd=other.cwd, in_place=other.in_place) == other
 
 
 class Config(HostOptions, frozen=True):
@@ -46,6 +47,7 @@ class Config(HostOptions, frozen=True):
             python=own.python or self.python,
             transport=own.transport or self.transport,
             login_env=self.login_env if own.login_env is None else own.login_env,
+            in_place=self.in_place + own.in_place,
         )
 
 

@@ -150,7 +150,7 @@ def test_other_mutations_settle_at_every_step(scene, method):
 
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_host_with_only_sh_settles_wherever_the_link_is_cut(sandbox, in_place):
-    scene = Scene(sandbox, busybox=True)
+    scene = Scene(sandbox, busybox=in_place, python="none")  # BusyBox always writes in place
     before = scene.relay.bytes
     scene.wire.wait(scene.grow(in_place=in_place))
     size = scene.relay.bytes - before

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from farhand.worker.system.native import NativeSystem
-from farhand.worker.system.primitives import NotRegular
+from farhand.worker.system.primitives import Descriptor, NotRegular
 
 ODD_NAMES = [
     "-rf",
@@ -178,14 +178,30 @@ def test_reads_and_writes_match_a_model(system, work):
             model[offset : offset + len(data)] = data
             del model[generator.randrange(len(model) * 9 // 10, len(model)) :]
             file.truncate(len(model))
-        file.reserve(len(model) + 10)
-        file.reserve(5)
+        assert file.extend(15) == len(model)
+        assert not file.shorten(5, expected=len(model))
+        assert file.shorten(len(model) + 10, expected=len(model) + 15)
         file.sync()
     model += bytes(10)
     assert path.read_bytes() == model
     for offset, size in (0, 10), (65_530, 10), (0, 1 << 30), (70_001, 3), (1 << 40, 5), (3, 0):
         with system.open(str(path)) as file:
             assert file.read(offset, size) == model[offset : offset + size]
+
+
+@pytest.mark.parametrize("name", ["app.log", "two\nlines", "é"])
+def test_writers_are_found(system, work, name):
+    path = work / name
+    path.write_text("text")
+    (work / "other").mkdir()
+    with system.open(str(path)) as file, path.open(), (work / "other" / name).open("w"):
+        assert file.writers() == []
+        with path.open("a"), path.open("r+b", buffering=0) as updater:
+            updater.seek(2)
+            assert set(file.writers()) == {
+                Descriptor(os.getpid(), reads=False, writes=True, appends=True, position=4),
+                Descriptor(os.getpid(), reads=True, writes=True, appends=False, position=2),
+            }
 
 
 def test_a_file_that_claims_to_be_empty_is_read(system):

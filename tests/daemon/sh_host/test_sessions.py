@@ -5,6 +5,7 @@ import os
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -247,6 +248,24 @@ def test_imitate_declines_visible_attributes(system, work, command):
         assert not new.imitate(original)
 
 
+@pytest.mark.parametrize("host", ["dash"], indirect=True)
+def test_without_getfattr_gnu_cp_carries_attributes_over(host, work):
+    for path in Path("/usr/bin").iterdir():
+        if path.name not in ("getfattr", "sh"):
+            (host.bin / path.name).symlink_to(path)
+    host.env["PATH"] = str(host.bin)
+    system = host.connect()
+    (work / "original").write_text("old")
+    os.setxattr(work / "original", "user.note", b"x")
+    with system.open(f"{work}/original") as original, system.create(f"{work}/new", 0o600) as new:
+        new.write(0, b"new text")
+        assert new.imitate(original) and not system.blind_to_attributes
+    assert ((work / "new").read_text(), os.getxattr(work / "new", "user.note")) == (
+        "new text",
+        b"x",
+    )
+
+
 @pytest.mark.root
 def test_rename_never_copies(host, work):
     for name in "tmpfs", "bound", "origin":
@@ -276,7 +295,7 @@ def test_a_full_disk_is_reported(host, work):
     sizes = []
     with system.create(f"{host.tmp}/file", 0o600) as file, system.open(f"{work}/big") as big:
         for action in [
-            lambda: file.reserve(100_000),
+            lambda: file.extend(100_000),
             lambda: file.write(0, b"x" * 300_000),
             lambda: file.fill_from(big),
         ]:

@@ -1,11 +1,14 @@
-"""A file that another program never stops appending to, as with a log."""
+"""A file that another program is writing to, as with a log."""
 
+import os
 import threading
 from contextlib import contextmanager
 
 import pytest
 
-from tests.support.wire import fails
+from tests.support.namespace import Account
+from tests.support.waiting import wait_until
+from tests.support.wire import edit, fails
 
 
 @contextmanager
@@ -50,3 +53,58 @@ def test_a_write_gives_up_and_says_why(far):
         wire.call("write", path="log", content="new")
     assert set((home / "log").read_text().split()) == {"line"}
     assert list(home.glob(".farhand*")) == []
+
+
+@pytest.mark.parametrize("new", ["", "two", "much longer"])
+def test_an_idle_appender_keeps_its_file(remote, new):
+    with (remote.dir / "log").open("ab", buffering=0) as log:
+        log.write(b"one\n")
+        assert edit(remote.wire, "log", "one", new)["in_place"]
+        log.write(b"later\n")
+    assert (remote.dir / "log").read_text() == f"{new}\nlater\n"
+
+
+def test_a_copy_over_the_file_keeps_its_appender_too(remote):
+    (remote.dir / "new").write_bytes(bytes(2_000_000))
+    with (remote.dir / "log").open("ab", buffering=0) as log:
+        remote.wire.call("copy", path="new", to="log")
+        log.write(b"later")
+    assert (remote.dir / "log").read_bytes() == bytes(2_000_000) + b"later"
+
+
+def test_a_file_in_use_is_not_shortened(remote):
+    with growing(remote.dir / "log"), fails("busy"):
+        wait_until(lambda: (remote.dir / "log").stat().st_size)
+        remote.wire.call("write", path="log", content="")
+    assert set((remote.dir / "log").read_text().split()) == {"line"}
+
+
+def test_a_writer_that_does_not_append_allows_no_change_of_size(remote):
+    with (remote.dir / "log").open("wb", buffering=0) as log:
+        log.write(b"one\n")
+        with fails("busy") as error:
+            edit(remote.wire, "log", "one", "longer")
+        edit(remote.wire, "log", "one", "two")
+        log.write(b"later\n")
+    assert f"process {os.getpid()} " in error.message
+    assert (remote.dir / "log").read_text() == "two\nlater\n"
+
+
+@pytest.mark.root
+def test_a_writer_that_proc_hides_keeps_its_file(sandbox):
+    home, wire = sandbox.add_host("box", account=Account()).home, sandbox.connect()
+    wire.call("write", host="box", path="log", content="one\n")
+    with (home / "log").open("a") as log:
+        edit(wire, "log", "one", "longer", host="box")
+        log.write("later\n")
+    assert (home / "log").read_text() == "longer\nlater\n"
+
+
+def test_a_host_with_only_sh_sees_an_appender_when_it_could_rename(sandbox):
+    home, wire = sandbox.add_host("box", python="none").home, sandbox.connect()
+    (home / "log").write_text("one\n")
+    assert not edit(wire, "log", "one", "two", host="box")["in_place"]
+    with (home / "log").open("a") as log:
+        edit(wire, "log", "two", "longer", host="box")
+        log.write("later\n")
+    assert (home / "log").read_text() == "longer\nlater\n"

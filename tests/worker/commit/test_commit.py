@@ -40,9 +40,10 @@ def test_the_mode_is_kept(remote, mode, in_place):
     path.write_text("old and long")
     path.chmod(mode)
     inode = path.stat().st_ino
-    assert edit(remote.wire, "f", "old and long", "new", in_place=in_place)["in_place"] == in_place
+    done = edit(remote.wire, "f", "old and long", "new", in_place=in_place)
+    assert done["in_place"] == (in_place or remote.kind == "busybox")
     assert (path.read_text(), mode_of(path)) == ("new", mode)
-    assert (path.stat().st_ino == inode) == in_place
+    assert (path.stat().st_ino == inode) == done["in_place"]
     assert os.listdir(remote.dir) == ["f"]
 
 
@@ -56,7 +57,6 @@ def test_owner_and_group_are_kept(remote):
     assert (path.stat().st_uid, path.stat().st_gid, mode_of(path)) == (4321, 8765, 0o4750)
 
 
-@WITH_PYTHON
 def test_attributes_and_acls_are_kept_and_none_is_gained(remote):
     def acl(path):
         return subprocess.check_output([program("getfacl"), "-cn", path.name], cwd=remote.dir)
@@ -69,7 +69,7 @@ def test_attributes_and_acls_are_kept_and_none_is_gained(remote):
     subprocess.run([program("setfacl"), "-dm", "u:8765:rw", remote.dir], check=True)
     for path in (rich, plain):
         before = acl(path)
-        assert not edit(remote.wire, path, "old", "new")["in_place"]
+        assert edit(remote.wire, path, "old", "new")["in_place"] == (remote.kind == "busybox")
         assert acl(path) == before
     assert os.getxattr(rich, "user.origin") == b"\0\xff"
     remote.wire.call("write", path="created", content="")
@@ -153,6 +153,17 @@ def test_a_running_program_can_be_replaced(remote):
     assert (remote.dir / "sleep").read_text() == "#!/bin/sh\n"
 
 
+def test_a_running_script_is_not_changed_under_its_shell(remote):
+    script = remote.dir / "script"
+    script.write_text("#!/bin/bash\necho started; read -r\necho old\n")
+    script.chmod(0o755)
+    with subprocess.Popen([script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as running:
+        running.stdout.readline()
+        edit(remote.wire, "script", "old", "new")
+        assert running.communicate(b"\n")[0] == b"old\n"
+    assert "new" in script.read_text()
+
+
 @WITH_PYTHON
 def test_a_program_that_holds_a_lock_is_waited_for(remote):
     path = remote.dir / "f"
@@ -194,9 +205,37 @@ def test_a_mounted_file_is_written_in_place(sandbox, busybox):
     shell(wire, "echo one > a; touch b; mount --bind a b")
     assert edit(wire, "b", "one", "two")["in_place"]
     assert (host.home / "a").read_text() == "two\n"
-    edit(wire, "a", "two", "three", in_place=True)
+    edit(wire, "a", "two", "three")
     assert wire.call("read", path="b")["text"] == "three\n"
     assert not list(host.home.glob(".farhand*"))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("python", [None, "none"])
+def test_a_file_mounted_in_another_users_namespace_is_written_in_place(sandbox, python):
+    host, wire = connect(sandbox, account=Account(), python=python)
+    name, inside = "my app\\.conf", sandbox.new_directory() / "inside"
+    for path in name, f"other/{name}":
+        wire.call("write", path=path, content="one")
+    assert not edit(wire, name, "one", "two")["in_place"]
+    inside.touch()
+    container = sandbox.add_namespace(binds={inside: host.home / name})
+    assert edit(wire, name, "two", "three")["in_place"]
+    assert container.path(inside).read_text() == "three"
+    assert not edit(wire, f"other/{name}", "one", "two")["in_place"]
+
+
+def test_a_setting_names_files_to_write_in_place(sandbox):
+    host, wire = connect(sandbox)
+    (host.home / "link").symlink_to("real")
+    names = {"one": True, "real/a/b": True, "x.ini": True, "one more": False, "x.init": False}
+    for name in names:
+        wire.call("write", path=name, content="old")
+    (sandbox.config_dir / "config.toml").write_text(
+        'in_place = ["~/one"]\n[hosts.box]\nin_place = ["~/link/", "/*.ini"]\n'
+    )
+    assert {name: edit(wire, name, "old", "new")["in_place"] for name in names} == names
+    assert host.sshd.logins() == 1
 
 
 @pytest.mark.root

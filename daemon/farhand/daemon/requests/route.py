@@ -57,6 +57,8 @@ class Route:
         mutation: MutationPlan | None = None,
     ) -> RemoteCall[ResultT]:
         exchange, context = self.exchange, Context(self.cwd, mutation=mutation)
+        if mutation is not None:
+            context.in_place = self.host.options.in_place
         self.sent = True
         link.used = now = trio.current_time()
         if exchange.scope.deadline != math.inf:

@@ -93,8 +93,32 @@ fh_write() {
     } 4>&1
 }
 
-fh_write_zeros() {
-    { { head -c "$2" /dev/zero 2>/dev/null && echo whole >&4; } | fh_copy_in "$1"; } 4>&1
+fh_size() {
+    set -f
+    listing=$(ls -ldnL "$file") || exit
+    set -- $listing
+    size=$5
+}
+
+# fh_extend SIZE: append zeros in one write, and print where they end.
+fh_extend() {
+    fh_size
+    {
+        if ! dd if=/dev/zero bs="$1" count=1 >&4; then
+            fh_truncate "$size" 2>/dev/null
+            exit 1
+        fi
+        # The file's size would also count what another program has appended since.
+        { read -r _ size </proc/self/fdinfo/4; } 2>/dev/null || fh_size
+    } 4>>"$file" || exit
+    echo "$size"
+}
+
+# fh_shorten SIZE EXPECTED
+fh_shorten() {
+    fh_size
+    [ "$size" = "$2" ] || return 0
+    fh_truncate "$1" && echo shortened
 }
 
 fh_fill() {
@@ -130,9 +154,29 @@ fh_touch() {
     touch -c -d "$1" "$3" 2>/dev/null || touch -c -t "$2" "$3"
 }
 
-# fh_own OWNER MODE PATH. The owner goes first: until it is right, the mode admits the wrong group.
+# fh_own OWNER MODE ORIGINAL PATH. The owner goes first: until it is right, the mode admits the wrong
+# group, and changing it drops capabilities.
 fh_own() {
-    [ -z "$1" ] || chown "$1" "$3" && chmod "$2" "$3"
+    [ -z "$1" ] || chown "$1" "$4" || exit
+    [ "$fh_attributes_are" != copied ] || cp --attributes-only --preserve=xattr "$3" "$4" || exit
+    chmod "$2" "$4" || true # some filesystems have no modes; the caller looks at the result
+}
+
+# Outside Linux, `ls` marks a file that has attributes. On Linux they take getfattr to see, or GNU cp
+# to copy; before 8.17, that would also empty the file.
+fh_choose_attributes() {
+    fh_attributes_are=shown
+    [ "$fh_kernel" != Linux ] || fh_have getfattr || case $(cp --version) in
+    *'GNU coreutils) '[5-7].* | *'GNU coreutils) 8.'[0-9][!0-9]* | *'GNU coreutils) 8.1'[0-6]*)
+        fh_attributes_are=unseen
+        ;;
+    *'GNU coreutils) '*) fh_attributes_are=copied ;;
+    *) fh_attributes_are=unseen ;;
+    esac
+}
+
+fh_attribute_support() {
+    printf %s "$fh_attributes_are"
 }
 
 # The mark that `ls` gives a file with an ACL, then whatever the host can show of its attributes.

@@ -6,21 +6,24 @@ Each operation checks that the path still has the inode that was opened, and rai
 import errno
 import hashlib
 import os
+import re
 import stat
 import time
 from datetime import UTC, datetime
 from typing import Protocol
 
-from farhand.worker.system.primitives import File, Stat, identity_of
+from farhand.worker.system.primitives import Descriptor, File, Stat, identity_of
 
 from .channel import Channel, Request
 from .locks import Locks
+from .parsing import parse_descriptors, parse_size
 from .quoting import Word, printf_formats
 
 HEAD_BYTES = 1 << 16
 _HEAD_SECONDS = 1.0
 _WRITE_BYTES = 1 << 18  # the shell holds a few copies of each request, and routers are small
 _DIGEST_BYTES = 64 << 20
+_DESCRIPTORS_BYTES = 4 << 20
 _SYNC_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP)
 # The kernel derives these from the content, so they differ without anything being lost.
 _IGNORED_ATTRIBUTE_LINES = (b"#", b"security.ima=", b"security.evm=")
@@ -115,15 +118,11 @@ class ShellFile(File):
     def truncate(self, size: int) -> None:
         self._change("fh_truncate", size).output()
 
-    def reserve(self, size: int) -> None:
-        before = self.stat().size
-        if size <= before:
-            return
-        try:
-            require_whole(self._change("fh_write_zeros", before, size - before))
-        except OSError:
-            self.truncate(before)
-            raise
+    def extend(self, size: int) -> int:
+        return parse_size(self._change("fh_extend", size).output(), at_least=size) - size
+
+    def shorten(self, size: int, *, expected: int) -> bool:
+        return bool(self._change("fh_shorten", size, expected).output())
 
     def fill_from(self, source: File) -> None:
         assert isinstance(source, ShellFile)
@@ -178,10 +177,21 @@ class ShellFile(File):
                 return False
             same_owner = (want.uid, want.gid) == (self.opened.uid, self.opened.gid)
             owner = "" if same_owner else f"{want.uid}:{want.gid}"
-            have = self._stat_with(self._on_file("fh_own", owner, octal(want.mode)))
+            own = self._on_file("fh_own", owner, octal(want.mode), original.location)
+            have = self._stat_with(own)
+            own.output()
         except OSError:
             return False
         return (have.mode, have.uid, have.gid) == (want.mode, want.uid, want.gid)
+
+    def descriptors(self) -> list[Descriptor]:
+        # Each `ls` has its own way to print any other character.
+        ending = re.split(r"[^\w./-]", f"/{os.path.basename(self.location)}", flags=re.ASCII)[-1]
+        if "\n" in self.location:  # the listing's line may end there
+            ending = ""
+        return parse_descriptors(
+            self._channel.ask("fh_descriptors", ending, self.location, limit=_DESCRIPTORS_BYTES)
+        )
 
     def try_lock(self) -> bool:
         self._head = None

@@ -6,7 +6,7 @@ import stat
 from typing import NamedTuple
 
 from farhand.protocol.results import Kind
-from farhand.worker.system.primitives import Stat
+from farhand.worker.system.primitives import Descriptor, Stat, descriptor_of
 
 from .replies import malformed
 
@@ -47,6 +47,8 @@ _FACTS = re.compile(
     rb"(\d{1,10})\0([ -~]{1,64})\0([^\0]{0,255})\0([-0-9a-f]{0,64})\0([0-7]{1,4})\0(gnu|bsd|ls)\0"
     rb"(/[^\0]*)\n"
 )
+_SIZE = re.compile(rb"(\d{1,20})\n")
+_DESCRIPTOR = re.compile(rb"(\d{1,10}) (\d{1,20}) ([0-7]{1,12})")
 _PROGRESS = re.compile(rb"(?:status\.(\d{1,3})\n)?((?:fed\.\d{1,20}\n)*)(notice\n)?")
 
 
@@ -127,6 +129,21 @@ def parse_path(output: bytes, *, absolute: bool) -> str:
     if not output or b"\0" in output or (absolute and not output.startswith(b"/")):
         raise malformed()
     return os.fsdecode(output)
+
+
+def parse_size(output: bytes, *, at_least: int) -> int:
+    size = int(_match(_SIZE, output)[1])
+    if size < at_least:
+        raise malformed()
+    return size
+
+
+def parse_descriptors(output: bytes) -> list[Descriptor]:
+    descriptors = []
+    for line in output.splitlines():
+        pid, position, flags = _match(_DESCRIPTOR, line).groups()
+        descriptors.append(descriptor_of(int(pid), int(flags, 8), int(position)))
+    return descriptors
 
 
 def parse_progress(output: bytes) -> Progress:

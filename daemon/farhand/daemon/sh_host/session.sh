@@ -28,6 +28,7 @@ fh_environment() {
 fh_begin() {
     export LC_ALL=C TZ=UTC0
     unset BASH_ENV BLOCK_SIZE CDPATH CLICOLOR_FORCE ENV IFS LS_BLOCK_SIZE POSIXLY_CORRECT
+    unset QUOTING_STYLE TIME_STYLE
     # Handlers, because commands would inherit a signal that is ignored.
     trap exit HUP INT PIPE TERM
     trap fh_end EXIT
@@ -36,6 +37,7 @@ fh_begin() {
     fh_choose_stat
     fh_choose_mv
     fh_choose_sync
+    fh_choose_attributes
     for fh_sum in cksum md5sum sha256sum cat; do
         fh_have "$fh_sum" && break
     done

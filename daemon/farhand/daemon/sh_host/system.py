@@ -21,6 +21,7 @@ from .replies import malformed
 
 _ENVIRONMENT_BYTES = 4 << 20
 _ENTRIES_BYTES = 64 << 20
+_MOUNTS_BYTES = 16 << 20
 _ARGUMENT_BYTES = 48 << 10  # of paths for one program: well within any system's limit
 _STAT_BYTES = 512  # of fields for one path
 _EVERY_BYTE = b"-" + bytes(range(256)) + b"\x001\\n%s"
@@ -45,11 +46,11 @@ class ShellSystem(System):
         # The environment is read before `fh_begin`, which changes it.
         environment = Request("fh_environment", limit=_ENVIRONMENT_BYTES)
         environment.text += b"{ fh_begin; } </dev/null >/dev/null 2>&1\n"
-        about = Request("fh_facts")
+        about, attributes = Request("fh_facts"), Request("fh_attribute_support")
         echo = Request("printf", *printf_formats(_EVERY_BYTE))
-        script = b"".join(map(_script, ("session", "files", "contents", "processes")))
+        script = b"".join(map(_script, ("session", "files", "contents", "proc", "processes")))
         self.channel.start(script + b"fh_supervisor=%s\n" % quote(_script("supervisor")))
-        self.channel.send(environment, about, echo)
+        self.channel.send(environment, about, attributes, echo)
         if echo.output() != _EVERY_BYTE:
             raise OSError(errno.EILSEQ, "The host's shell does not pass every byte unchanged")
         facts = parse_facts(about.output())
@@ -60,6 +61,7 @@ class ShellSystem(System):
         self.home = self.environ.get("HOME") or facts.directory
         self.hostname = facts.hostname
         self.boot_id = facts.boot_id
+        self.blind_to_attributes = attributes.output() == b"unseen"
         self._umask = facts.umask
         self._stat_style = facts.stat_style
 
@@ -154,6 +156,15 @@ class ShellSystem(System):
         exact = () if mode == 0o777 else ("-m", f"{allowed:o}")
         self.channel.ask("fh_mkdir", _umask_for(allowed), *exact, _absolute(path), path=path)
 
+    def make_directories(self, path: str, mode: int) -> None:
+        if mode == 0o777:  # one round trip at any depth, but -p cannot give parents a mode
+            self.channel.ask("fh_mkdir", _umask_for(~self._umask), "-p", _absolute(path), path=path)
+        else:
+            super().make_directories(path, mode)
+
+    def remove_tree(self, path: str) -> None:
+        self.channel.ask("rm", "-rf", _absolute(path), path=path)
+
     def symlink(self, target: str, path: str) -> None:
         self.channel.ask("fh_symlink", target, _absolute(path), path=path)
 
@@ -192,6 +203,12 @@ class ShellSystem(System):
         if program and program not in paths:
             raise malformed()
         return program or None
+
+    def mount_table(self) -> bytes:
+        return self.channel.ask("fh_mount_table", limit=_MOUNTS_BYTES)
+
+    def mounts_mentioning(self, text: bytes) -> list[bytes]:
+        return self.channel.ask("fh_mounts", text, limit=_MOUNTS_BYTES).split(b"\n")
 
     def _ask(self, command: str, path: str, limit: int = 1 << 16) -> bytes:
         return self.channel.ask(command, _absolute(path), path=path, limit=limit)

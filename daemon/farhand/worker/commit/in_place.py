@@ -7,28 +7,70 @@ byte can be checked against the two.
 
 from __future__ import annotations
 
-import errno
 import os
+import time
 from typing import TYPE_CHECKING
 
+from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled
 from farhand.worker.system.primitives import File, HostLost, identity_of
 
 from .draft import Draft
 from .intent_log import inode_marker
 from .mutation import Mutation
-from .target import Target
-from .undo import copy_over, same_content
+from .target import Changed, Target
+from .undo import Outpaced, Rewriter, same_content
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
+_QUIET_SECONDS = 0.5
+
 
 def overwrite(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit:
-    file, system, machine = target.file, mutation.system, mutation.call.machine
-    assert file is not None
-    if target.running:
-        raise OSError(errno.ETXTBSY, os.strerror(errno.ETXTBSY), target.real)
+    if draft.size != target.stat.size:
+        _require_safe_to_resize(mutation.call, target, draft.size)
+    try:
+        file = mutation.system.open(target.real, write=True)
+    except FileNotFoundError:
+        raise Changed from None
+    with file:
+        if file.opened != target.stat:
+            raise Changed
+        return _overwrite(mutation, target, draft, file)
+
+
+def _require_safe_to_resize(call: Call, target: Target, size: int) -> None:
+    assert target.file is not None
+    writers = target.file.writers()
+    for writer in writers:
+        # One that reads too and has not moved, as a database has not, says where each write goes.
+        if not writer.appends and (writer.position or not writer.reads):
+            raise FarhandError(
+                "busy",
+                f"process {writer.pid} is writing to {target.real} without appending, so a change "
+                "of size would garble it; stop that process first, or start it with >> and not >",
+            )
+    if writers and size < target.stat.size:
+        # A line that arrives at the very moment of shortening is lost, so the writer must be idle.
+        deadline = time.monotonic() + _QUIET_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            call.pause(left)
+        if target.file.stat().size != target.stat.size:
+            raise _still_written(target)
+
+
+def _still_written(target: Target) -> FarhandError:
+    return FarhandError(
+        "busy",
+        f"another program keeps appending to {target.real}, and shortening it could lose a line; "
+        "stop that program first, or retry when it is idle",
+    )
+
+
+def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> operations.Commit:
+    system, machine = mutation.system, mutation.call.machine
     base = f"{machine.private_subdirectory('undo')}/{mutation.name}-{os.urandom(4).hex()}"
     old_path, new_path = mutation.scratch(f"{base}.old"), mutation.scratch(f"{base}.new")
     with system.create(old_path, 0o600) as old, system.create(new_path, 0o600) as new:
@@ -56,7 +98,7 @@ def overwrite(mutation: Mutation, target: Target, draft: Draft) -> operations.Co
             _sync_directory(mutation, marker)
             mutation.call.check()
             target.verify()
-            _write_or_undo(mutation, target, old, new)
+            _write_or_undo(target, file, old, new)
         except Exception as error:
             if not isinstance(error, (Unsettled, HostLost)):
                 _unmark(mutation, marker, "undone")
@@ -78,17 +120,20 @@ def _unmark(mutation: Mutation, marker: str, outcome: str) -> None:
     mutation.system.unlink(marker)
 
 
-def _write_or_undo(mutation: Mutation, target: Target, old: File, new: File) -> None:
-    assert target.file is not None
+def _write_or_undo(target: Target, file: File, old: File, new: File) -> None:
+    rewriter = Rewriter(file, target.stat.size, target.stat.mode)
     try:
-        copy_over(target.file, new, target.stat.mode)
-    except OSError as cause:
+        rewriter.put(new)
+    except (OSError, Outpaced) as cause:
         try:
-            if not same_content(target.file, old):
-                copy_over(target.file, old, target.stat.mode)
-        except OSError as error:
+            if not same_content(file, old):
+                rewriter.put(old)
+        except (OSError, Outpaced) as error:
+            reason = cause.strerror if isinstance(cause, OSError) else "it keeps growing"
             raise Unsettled(
-                f"writing {target.real} failed ({cause.strerror}) and so did undoing it; "
+                f"writing {target.real} failed ({reason}) and so did undoing it; "
                 f"the old content is in {old.path}"
             ) from error
+        if isinstance(cause, Outpaced):
+            raise _still_written(target) from None
         raise

@@ -140,7 +140,8 @@ def _judge_in_place(
     with ExitStack() as stack:
         try:
             old, new = (stack.enter_context(system.open(intent[k])) for k in ("old", "new"))
-            file = locked or stack.enter_context(system.open(intent["path"], write=True))
+            path = intent["path"] if locked is None else locked.path
+            file = stack.enter_context(system.open(path, write=True))
         except FileNotFoundError:
             return "torn"
         if locked is None:

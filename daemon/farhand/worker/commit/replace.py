@@ -20,8 +20,9 @@ from farhand.worker.system.versions import HASHED_BYTES
 
 from .draft import Draft, stamp
 from .in_place import overwrite
+from .keeping_inode import must_keep_inode
 from .mutation import Mutation, creation_mode, make_parents, temporary_name
-from .target import Changed, Target, open_target
+from .target import Changed, Target, open_for_writing, open_target
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
@@ -51,7 +52,7 @@ def commit(
 
 def _land(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit:
     done = None
-    if target.file is None or not (draft.in_place or target.stat.links > 1):
+    if target.file is None or not (draft.in_place or must_keep_inode(mutation.call, target)):
         try:
             done = _by_rename(mutation, target, draft)
         except OSError as error:
@@ -67,13 +68,19 @@ def _land(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit
 
 
 def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit | None:
-    """None, with nothing changed, if the new file cannot be made just like the old one."""
+    """None, with nothing changed, if the new file cannot take the old one's place in every way."""
     with ExitStack() as stack:
         staged = _stage(mutation, target, draft, stack)
         if target.file is not None and not staged.imitate(target.file):
             return None
         draft.stamp(staged, target)
         staged.sync()
+        if target.file is not None:
+            # This is asked late, since a program may open the file while the new one is synced.
+            if target.file.writers():
+                return None
+            if mutation.system.native:
+                _hold_open_for_writing(mutation.call, target, stack)
         done = draft.describe(target, in_place=False)
         result = draft.result(done)
         mutation.record(
@@ -88,6 +95,14 @@ def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> operations.C
         mutation.consumed(staged.path)
         mutation.changed_directory(target.real)
         return done
+
+
+def _hold_open_for_writing(call: Call, target: Target, stack: ExitStack) -> None:
+    """Closing it after the rename also wakes those who wait for inotify's `close_write`."""
+    try:
+        stack.enter_context(open_for_writing(call, target.real)[0])
+    except FileNotFoundError:
+        raise Changed from None
 
 
 def _stage(mutation: Mutation, target: Target, draft: Draft, stack: ExitStack) -> File:

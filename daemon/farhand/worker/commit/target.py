@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import ABSENT
@@ -14,9 +14,6 @@ from farhand.worker.system.versions import snapshot
 
 from .intent_log import inode_marker, wait_for_lock
 from .recovery import repair
-
-if TYPE_CHECKING:
-    pass
 
 
 class Changed(Exception):
@@ -28,7 +25,7 @@ class Target:
         self._system = call.system
         self.real = real
         self.file = file  # None if there is none yet
-        self.running = running  # a program that is being executed cannot be written in place
+        self.running = running  # whether it was found to be a program that is being executed
         self.version, self.content = ABSENT, None
         if file is not None:
             self.stat = file.opened
@@ -55,7 +52,7 @@ def _snapshot(file: File) -> tuple[str, bytes | None]:
 def open_target(call: Call, real: str) -> Iterator[Target]:
     while True:
         try:
-            file, running = _open_for_writing(call, real)
+            file, running = _open(call, real)
         except FileNotFoundError:
             break
         with file:
@@ -70,7 +67,14 @@ def open_target(call: Call, real: str) -> Iterator[Target]:
     yield Target(call, real, None)
 
 
-def _open_for_writing(call: Call, real: str) -> tuple[File, bool]:
+def _open(call: Call, real: str) -> tuple[File, bool]:
+    """A descriptor that can write would itself count among the file's writers, so it is put off."""
+    if call.system.native and os.access(real, os.W_OK):
+        return call.system.open(real), False
+    return open_for_writing(call, real)
+
+
+def open_for_writing(call: Call, real: str) -> tuple[File, bool]:
     """Even a commit by rename opens the file for writing: that is the test of permission."""
     try:
         return call.system.open(real, write=True), False

@@ -57,6 +57,7 @@ class Context(Struct):
     env: dict[str, str] | None = None
     umask: int | None = None
     mutation: MutationPlan | None = None
+    in_place: tuple[str, ...] = ()  # the setting of that name, for a mutation
 
 
 class Start(Struct):

@@ -15,7 +15,17 @@ from typing import TYPE_CHECKING
 from farhand.worker.contract.files import own_boot_id
 
 from .native_process import NativeProcess
-from .primitives import CHUNK_BYTES, MAX_LINKS, File, NotRegular, Process, Stat, System, kind_of
+from .primitives import (
+    MAX_LINKS,
+    Descriptor,
+    File,
+    NotRegular,
+    Process,
+    Stat,
+    System,
+    identity_of,
+    kind_of,
+)
 
 if TYPE_CHECKING:
     from farhand.protocol import results
@@ -71,14 +81,27 @@ class NativeFile(File):
     def truncate(self, size: int) -> None:
         os.ftruncate(self.fd, size)
 
-    def reserve(self, size: int) -> None:
-        before = self.stat().size
+    def extend(self, size: int) -> int:
+        flags = fcntl.fcntl(self.fd, fcntl.F_GETFL)
+        fcntl.fcntl(self.fd, fcntl.F_SETFL, flags | os.O_APPEND)
         try:
-            for offset in range(before, size, CHUNK_BYTES):
-                self.write(offset, bytes(min(CHUNK_BYTES, size - offset)))
-        except OSError:
-            self.truncate(before)
-            raise
+            written = os.write(self.fd, bytes(size))
+        finally:
+            fcntl.fcntl(self.fd, fcntl.F_SETFL, flags)
+        start = os.lseek(self.fd, 0, os.SEEK_CUR) - written
+        if written < size:
+            try:
+                self.write(start + written, bytes(size - written))  # this raises the reason
+            except OSError:
+                self.truncate(start)
+                raise
+        return start
+
+    def shorten(self, size: int, *, expected: int) -> bool:
+        if os.fstat(self.fd).st_size != expected:
+            return False
+        os.ftruncate(self.fd, size)
+        return True
 
     def sync(self) -> None:
         try:
@@ -134,8 +157,32 @@ class NativeFile(File):
         try:
             fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
+            if error.errno == errno.EBADF and self._reopen_for_writing():
+                return self.try_lock()  # NFS locks only a descriptor that can write
             return error.errno != errno.EWOULDBLOCK
         return True
+
+    def _reopen_for_writing(self) -> bool:
+        if fcntl.fcntl(self.fd, fcntl.F_GETFL) & os.O_RDWR:
+            return False
+        try:
+            with NativeFile(self.path, os.O_RDWR) as writable:
+                if identity_of(writable.opened) != identity_of(self.opened):
+                    return False
+                self.fd, writable.fd = writable.fd, self.fd
+        except OSError:
+            return False
+        return True
+
+    def descriptors(self) -> list[Descriptor]:
+        from . import native_proc
+
+        return native_proc.descriptors(self.fd, self.path)
+
+    def writers(self) -> list[Descriptor]:
+        from . import native_proc
+
+        return native_proc.writers(self.fd, self.path)
 
     def close(self) -> None:
         if self.fd >= 0:
@@ -242,6 +289,17 @@ class NativeSystem(System):
                 if path.startswith("/") and os.access(path, os.X_OK) and os.path.isfile(path):
                     return path
         return None
+
+    def mount_table(self) -> bytes:
+        from . import native_proc
+
+        return native_proc.mount_table()
+
+    def mounts_mentioning(self, text: bytes) -> list[bytes]:
+        from . import native_proc
+
+        tables = (table for table in native_proc.NAMESPACES.tables() if text in table)
+        return [line for table in tables for line in table.split(b"\n") if text in line]
 
 
 def _kind(entry: os.DirEntry[str]) -> results.Kind:

@@ -15,6 +15,7 @@ AnyFile = TypeVar("AnyFile", bound="File")
 
 CHUNK_BYTES = 1 << 20
 MAX_LINKS = 40  # that one path may lead through, as on Linux
+_LINUX_APPEND = 0o2010  # O_APPEND is 0o10 on MIPS, where routers run, and 0o2000 elsewhere
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
 
@@ -28,6 +29,22 @@ class Stat(NamedTuple):
     links: int
     uid: int
     gid: int
+
+
+class Descriptor(NamedTuple):
+    """How some process has a file open."""
+
+    pid: int | None  # None if the host does not show which process it is
+    reads: bool
+    writes: bool
+    appends: bool
+    position: int
+
+
+def descriptor_of(pid: int, flags: int, position: int) -> Descriptor:
+    """From the fields of Linux's /proc/PID/fdinfo."""
+    access, appends = flags & os.O_ACCMODE, bool(flags & _LINUX_APPEND)
+    return Descriptor(pid, access != os.O_WRONLY, access != os.O_RDONLY, appends, position)
 
 
 def kind_of(mode: int) -> Kind:
@@ -72,8 +89,15 @@ class File(ABC):
     def truncate(self, size: int) -> None: ...
 
     @abstractmethod
-    def reserve(self, size: int) -> None:
-        """Grow the file to `size` with real blocks, or raise and leave it as it was."""
+    def extend(self, size: int) -> int:
+        """Append at most CHUNK_BYTES of zeros, and say where they start; or raise and add none.
+
+        Nothing that another program appends meanwhile is overwritten.
+        """
+
+    @abstractmethod
+    def shorten(self, size: int, *, expected: int) -> bool:
+        """Truncate the file, unless it has just been seen to have another size than `expected`."""
 
     @abstractmethod
     def sync(self) -> None: ...
@@ -94,6 +118,14 @@ class File(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def descriptors(self) -> list[Descriptor]:
+        """Who else has the file open, as far as /proc shows. This examines every process."""
+
+    def writers(self) -> list[Descriptor]:
+        """Who else has the file open for writing."""
+        return [descriptor for descriptor in self.descriptors() if descriptor.writes]
 
     def evict(self) -> None:  # noqa: B027 (optional)
         """End the lock's holder, where it cannot be relied on to finish or die by itself."""
@@ -170,6 +202,7 @@ class System(ABC):
     hostname: str
     boot_id: str  # empty where the machine has none
     environ: Mapping[str, str]
+    blind_to_attributes = False  # whether `imitate` could lose attributes without knowing it
 
     @abstractmethod
     def stat(self, path: str, *, follow: bool = True) -> Stat: ...
@@ -229,6 +262,14 @@ class System(ABC):
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         """The first executable, trying each name in all directories before the next name."""
 
+    @abstractmethod
+    def mount_table(self) -> bytes:
+        """This process's /proc/PID/mountinfo. Empty where there is none."""
+
+    @abstractmethod
+    def mounts_mentioning(self, text: bytes) -> list[bytes]:
+        """The lines that hold `text`, from the mountinfo of every mount namespace in view."""
+
     def ping(self) -> None:  # noqa: B027 (optional)
         """Return once the machine has answered."""
 
@@ -270,14 +311,6 @@ class System(ABC):
                     raise
             missing.pop()
 
+    @abstractmethod
     def remove_tree(self, path: str) -> None:
         """Remove a directory and all beneath it, following no link."""
-        directories = [path]
-        for directory in directories:
-            for name, kind in self.entries(directory):
-                if kind == "directory":
-                    directories.append(f"{directory}/{name}")
-                else:
-                    self.unlink(f"{directory}/{name}")
-        for directory in reversed(directories):
-            self.rmdir(directory)

@@ -41,10 +41,12 @@ def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
         if file is None or not file.try_lock():
             private = found is not None or request.mode is not None
             mode = staging_mode(call, os.path.dirname(location.real), private=private)
-            file = stack.enter_context(_create(holder, location, mode))
-            if partial is not None:
-                # Another copy, or a worker whose link has died, has the partial file locked.
-                file.fill_from(partial)
+            with _create(holder, location, mode) as created:
+                if partial is not None:
+                    # Another copy, or a worker whose link has died, has the partial file locked.
+                    created.fill_from(partial)
+                # Once it is committed, the next write must not take this call for a writer.
+                file = stack.enter_context(call.system.open(created.path))
         call.emit(
             {"path": file.path, "identity": identity_of(file.opened), "size": file.stat().size}
         )

@@ -1,0 +1,46 @@
+"""The reasons, known before anything is staged, why a rename would lose something."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from farhand.worker.calls.call import Call
+from farhand.worker.calls.paths import anchored
+from farhand.worker.contract.files import is_within
+from farhand.worker.system.mounts import is_mounted_elsewhere
+
+from .target import Target
+
+
+def must_keep_inode(call: Call, target: Target) -> bool:
+    return (
+        target.stat.links > 1
+        or _is_named_in_settings(call, target.real)
+        or (call.system.blind_to_attributes and not _is_being_run(target))
+        or is_mounted_elsewhere(call.system, target.real)
+    )
+
+
+def _is_named_in_settings(call: Call, real: str) -> bool:
+    for setting in call.context.in_place:
+        pattern = anchored(call, setting)
+        with suppress(OSError):  # such a path does not lead to this file
+            pattern = call.system.resolve(pattern)
+        if (
+            is_within(real, pattern)
+            or fnmatchcase(real, pattern)
+            or fnmatchcase(real, f"{pattern}/*")
+        ):
+            return True
+    return False
+
+
+def _is_being_run(target: Target) -> bool:
+    """A program cannot be written in place, and a shell would read on in the changed script."""
+    assert target.file is not None
+    if target.running:
+        return True
+    return bool(target.stat.mode & 0o111) and any(
+        not descriptor.writes for descriptor in target.file.descriptors()
+    )
