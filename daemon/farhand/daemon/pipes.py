@@ -106,6 +106,7 @@ class Pipe(ABC):
         self.on_end: list[Callable[[], None]] = []
         self.ended = False
         self.errors = b""  # the end of its stderr
+        self.silent_failure = "the session ended before a worker started"  # if stderr is empty
         self._error_bytes = 0
         self._early: list[bytes] = []
         # Starts another command on the same login, where the transport can do that.
@@ -138,8 +139,7 @@ class Pipe(ABC):
 
     def failure(self) -> FarhandError:
         """Why it ended before its command had answered."""
-        reason = self.error_text() or "the session ended before a worker started"
-        return FarhandError("unreachable", reason)
+        return FarhandError("unreachable", self.error_text() or self.silent_failure)
 
     def close_if_silent_for(self, seconds: float) -> None:  # noqa: B027 (optional)
         """Have the transport watch for a dead peer, if it does not do so anyway."""

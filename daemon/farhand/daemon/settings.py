@@ -32,17 +32,45 @@ class HostOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return msgspec.structs.replace(self, cwd=other.cwd, in_place=other.in_place) == other
 
 
+class NamedHost(HostOptions, frozen=True):
+    """The settings of one host. These two make no sense for all hosts at once."""
+
+    via: str | None = None
+    enter: tuple[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")], ...] = ()
+
+
 class Config(HostOptions, frozen=True):
     host: str = LOCAL
     connect_timeout: Seconds | None = None
     idle_timeout: Seconds = 600
     dead_after: Seconds = 40
     sudo_timeout: Seconds = 300
-    hosts: dict[str, HostOptions] = msgspec.field(default_factory=dict)
+    hosts: dict[str, NamedHost] = msgspec.field(default_factory=dict)
 
-    def options(self, host: str) -> HostOptions:
-        own = self.hosts.get(host) or self.hosts.get(host.rpartition("@")[2]) or HostOptions()
-        return HostOptions(
+    def __post_init__(self) -> None:
+        for name in self.hosts:
+            self._check_way_in(name)
+
+    def _check_way_in(self, name: str) -> None:
+        own, chain = self.hosts[name], [name]
+        if own.via is not None and not own.enter:
+            raise ValueError(f"`via` of host {name} needs `enter`; a jump host is ssh's ProxyJump")
+        if own.enter and name == LOCAL:
+            raise ValueError("`local` cannot have `enter`; give that host another name")
+        while own.enter:
+            chain.append(host_name(own.via or LOCAL))
+            if chain[-1] in chain[:-1]:
+                raise ValueError(f"`via` goes round in a circle: {' -> '.join(chain)}")
+            own = self.hosts.get(chain[-1]) or NamedHost()
+
+    def options(self, host: str) -> NamedHost:
+        own = self.hosts.get(host) or self.hosts.get(host.rpartition("@")[2]) or NamedHost()
+        if own.enter and host not in self.hosts:
+            name = host.rpartition("@")[2]
+            raise FarhandError("invalid_request", f"{name} has `enter`, which chooses the user")
+        return NamedHost(
+            via=own.via and host_name(own.via),
+            enter=own.enter,
             cwd=own.cwd or (self.cwd if host == self.host else None),
             python=own.python or self.python,
             transport=own.transport or self.transport,

@@ -20,12 +20,21 @@ UNANSWERED = ("timeout", "cancelled", "unreachable", "auth_required", "host_key"
 
 
 class Host:
-    """`transports` all lead to one account on one machine, and are tried in order."""
+    """`transports` all lead to one account on one machine, and are tried in order.
+
+    A host with a `parent` is reached through that host's login.
+    """
 
     def __init__(
-        self, name: str, transports: Sequence[Transport], options: HostOptions, services: Services
+        self,
+        name: str,
+        transports: Sequence[Transport],
+        options: HostOptions,
+        services: Services,
+        parent: "Host | None" = None,
     ) -> None:
         self.name = name
+        self.parent = parent
         self.options = options
         self.endpoint = transports[0].endpoint
         self.phases: list[tuple[str, float]] = []  # of the latest login
@@ -56,6 +65,10 @@ class Host:
             return await self.privileges.link(context)
         if link := self.current_link():
             return link
+        if self.parent is not None:
+            await self.parent.link(context)
+            if link := self.current_link():  # another call may have entered meanwhile
+                return link
         if self._login is None or not self._login.joinable:
             self._login = Login(
                 self.name,

@@ -5,11 +5,12 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from farhand.daemon.hosts.entering import EnteringTransport
 from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
 from farhand.daemon.hosts.workers import Services
 from farhand.daemon.reloading import Signature
-from farhand.daemon.settings import LOCAL, Config, HostOptions
+from farhand.daemon.settings import LOCAL, Config, HostOptions, NamedHost
 from farhand.daemon.transports.local import LocalTransport
 from farhand.daemon.transports.ssh.by_asyncssh import AsyncsshTransport
 from farhand.daemon.transports.ssh.by_openssh import OpenSshTransport
@@ -59,6 +60,8 @@ class Pool:
     async def host(self, name: str, context: LoginContext) -> Host:
         """The host as the ssh config now has it. It may not be connected."""
         key = (name, None if name == LOCAL else context.ssh_config)
+        if (options := self.services.config.options(name)).enter:
+            return self._entered(key, await self.host(options.via or LOCAL, context), options)
         while key in self._resolving:
             await self._resolving[key].wait()
         signature = () if name == LOCAL else self.config_files(key[1]).signature()
@@ -76,6 +79,18 @@ class Pool:
         finally:
             self._resolving.pop(key).set()
         return self._update(key, resolved, signature)
+
+    def _entered(self, key: tuple[str, str | None], parent: Host, options: NamedHost) -> Host:
+        host = entry.host if (entry := self._entries.get(key)) else None
+        if host is None or host.parent is not parent or not options.same_login(host.options):
+            if host is not None:
+                host.retire()
+            transport = EnteringTransport(parent, options.enter, self.services.tasks)
+            host = Host(key[0], [transport], options, self.services, parent)
+            self._hosts[host] = None
+            self._entries[key] = _Entry(host, (), self.services.config, trio.current_time())
+        host.options = options
+        return host
 
     def _update(
         self, key: tuple[str, str | None], resolved: Resolved | None, signature: Signature

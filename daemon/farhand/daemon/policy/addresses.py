@@ -65,7 +65,13 @@ class AddressBook:
         self._lock = trio.Lock()
 
     async def matching(self, patterns: set[str], host: Host, context: LoginContext) -> set[str]:
-        """Those patterns that name `host`, or another name for its address and port."""
+        """Those patterns that name `host`, or another name for its address and port.
+
+        To enter a host is to run a command on its parent, so the parent's rules hold beneath it.
+        """
+        if host.parent is not None:
+            own_name = {pattern for pattern in patterns if matches(host.name, pattern)}
+            return own_name | await self.matching(patterns, host.parent, context)
         if (resolved := self._pool.ssh_settings(host)) is None:
             return {pattern for pattern in patterns if matches(LOCAL, pattern)}
         bare, user = host.name.rpartition("@")[2], resolved.get("user")

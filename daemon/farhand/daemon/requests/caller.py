@@ -72,7 +72,9 @@ class Caller:
         return self._defaults[1]
 
     def configured_hosts(self) -> list[str]:
-        return self._core.pool.config_files(self.defaults().ssh_config).names()
+        by_ssh = self._core.pool.config_files(self.defaults().ssh_config).names()
+        entered = [name for name, options in self._core.config().hosts.items() if options.enter]
+        return list(dict.fromkeys([*by_ssh, *entered]))
 
     def may_reach(self, host: str) -> bool:
         if self.confine is None:

@@ -40,6 +40,8 @@ class NestedPipe(Pipe):
     def _release(self) -> None:
         # The parent may lack the right to kill it. It exits once its mutations have settled.
         self._command.feed(b"")
+        if not self.entered:  # it may be waiting in a queue, where it reads no input
+            self._command.abandon()
 
     async def next_prompt(self, pattern: re.Pattern[bytes]) -> str:
         """Wait until stderr rests at a match, before the command is entered. Returns all of it."""
