@@ -48,7 +48,10 @@ def _fitted(image: Image.Image, data: bytes) -> tuple[bytes, str, str]:
     ImageOps.exif_transpose(image, in_place=True)
     width, height = image.size
     shown = _in_colour(image)
-    shown.thumbnail((MAX_SIDE_PIXELS, MAX_SIDE_PIXELS))
+    if (scale := MAX_SIDE_PIXELS / max(width, height)) < 1:
+        # Pillow's `thumbnail` can round the short side of a thin image down to nothing.
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        shown = shown.resize(size, reducing_gap=2)
     fitted, mime_type = _encoded(shown, lossless=lossless)
     if shown.size == (width, height):
         return fitted, mime_type, ""
