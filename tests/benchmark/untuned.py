@@ -4,6 +4,7 @@ import filecmp
 import shutil
 from functools import partial
 
+from farhand.worker.contract.limits import MAX_BYTES
 from tests.benchmark.inputs import (
     GLOB,
     LITERAL,
@@ -39,7 +40,7 @@ def end_of_log(bench, call, size):
 def whole_page(bench, call, size):
     path, count = _lines_file(bench, size)
     read = partial(call, "read", path=path, offset=count // 2)
-    return Contestant(read, lambda page: page["text"] == _lines(count // 2, 512))
+    return Contestant(read, lambda page: page["text"] == _lines(count // 2, MAX_BYTES // 100))
 
 
 def _edit(bench, call, size, count):

@@ -25,9 +25,13 @@ def test_the_schemas_are_those_of_pi_with_a_host(sandbox, pi):
         native = stock.run([], "--tools", ",".join(SEVEN)).tools
     tools = pi.run([]).tools
     assert sorted(tools) == SEVEN
-    for tool in tools.values():
-        del tool["parameters"]["properties"]["host"]
-    del tools["bash"]["parameters"]["properties"]["cwd"]
+    added = {"bash": ["cwd"], "read": ["column", "encoding"], "find": ["all"], "grep": ["all"]}
+    added |= {"edit": ["encoding"], "write": ["encoding"], "ls": []}
+    for name, tool in tools.items():
+        for parameter in "host", *added[name]:
+            del tool["parameters"]["properties"][parameter]
+        for ours, theirs in ("1900 lines", "2000 lines"), ("32KB", "50KB"):
+            tool["description"] = tool["description"].replace(ours, theirs)
     assert tools == native
 
 

@@ -32,6 +32,20 @@ async def test_a_new_fence_backs_off_to_a_try_each_second(simulation, autojump_c
     assert pauses(simulation.server) == pytest.approx([0.05, 0.1, 0.2, 0.4, 0.8, 1, 1, 1])
 
 
+async def test_a_fault_in_settling_a_fence_does_not_end_the_daemon(
+    simulation, autojump_clock, monkeypatch
+):
+    await lose_a_mutation(simulation)
+    fences = simulation.core.fences
+    with monkeypatch.context() as fault:
+        fault.setattr(fences, "_link", lambda fence: 1 / 0)
+        await trio.sleep(5)
+        assert "a fault in farhand" in fences.listing()[0]["reason"]
+    simulation.server.refusal = None
+    await trio.sleep(5)
+    assert not fences.listing()
+
+
 async def test_an_old_fence_backs_off_to_a_try_each_half_minute(simulation, autojump_clock):
     await lose_a_mutation(simulation)
     await trio.sleep(250)

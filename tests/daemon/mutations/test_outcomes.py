@@ -253,21 +253,6 @@ def test_missing_evidence_stays_unknown(scene):
     assert "notes were removed" in fence["reason"]
 
 
-def test_a_fault_in_settling_a_fence_does_not_end_the_daemon(scene):
-    with scene.stopped_at("reply", timeout=1) as (call, _):
-        scene.relay.refuse()
-        scene.relay.cut()
-        with fails("outcome_unknown"):
-            scene.wire.wait(call)
-    config = scene.sandbox.ssh_config.read_text()
-    scene.sandbox.ssh_config.write_text(f"Include ~a\0b\n{config}")
-    wait_until(lambda: "a fault in farhand" in scene.fences()[0]["reason"])
-    scene.sandbox.ssh_config.write_text(config)
-    scene.relay.restore()
-    wait_until(lambda: not scene.fences())
-    assert scene.path.read_text() == NEW
-
-
 def test_a_failure_before_sending_fences_nothing(scene):
     scene.wire.call("disconnect")
     scene.relay.refuse()
