@@ -9,6 +9,8 @@ from tests.support.sandbox import FARHAND, Sandbox
 
 NEAR, FAR = "loopback", "40 ms"
 LINKS = {NEAR: None, FAR: 0.02}  # seconds in each direction
+HOME, POOR = "home", "poor"
+NARROW_LINKS = {HOME: (0.03, 20e6), POOR: (0.1, 4e6)}  # those seconds, and bits per second
 TRANSPORTS = ("asyncssh", "ssh")
 KINDS = {
     "asyncssh": {},
@@ -47,7 +49,10 @@ class Bench(Sandbox):
     def host(self, link=NEAR, kind="asyncssh"):
         if (link, kind) not in self._hosts:
             name = f"{kind}-{link.replace(' ', '')}"
-            host = self._hosts[link, kind] = self.add_host(name, delay=LINKS[link], **KINDS[kind])
+            delay, width = NARROW_LINKS.get(link) or (LINKS[link], None)
+            host = self._hosts[link, kind] = self.add_host(name, delay=delay, **KINDS[kind])
+            if width:
+                host.relay.narrow(width)
             if KINDS[kind].get("busybox"):
                 # A worker looks in /usr/bin too, unless PATH has a program of the name.
                 for searcher in "rg", "fd", "fdfind":

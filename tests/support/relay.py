@@ -50,6 +50,14 @@ class Relay:
         """Cut, once, when `count` more bytes have passed in either direction."""
         self._order(f"cut_after {count}")
 
+    def narrow(self, bits_per_second):
+        """Carry at most this in each direction, over all connections together. 0 is no limit."""
+        self._order(f"narrow {bits_per_second}")
+
+    def stall(self, seconds):
+        """Hold all traffic for that long from now, and lose none."""
+        self._order(f"stall {seconds}")
+
     def refuse(self):
         """Refuse new connections; current ones go on."""
         self._order("refuse")

@@ -14,6 +14,7 @@ from contextlib import suppress
 CHUNK_BYTES = 256 * 1024
 # Enough for 1 GiB/s at 60 ms, yet a receiver that stops reading does stop the sender.
 MAX_HELD_BYTES = 64 * 1024 * 1024
+SLICE_SECONDS = 0.004  # how long one connection has a narrow line to itself
 
 
 def spawn(function, *args):
@@ -34,9 +35,36 @@ def receive(connection):
         return b""
 
 
+class Line:
+    """One direction of the link, whose width all connections share."""
+
+    def __init__(self):
+        self.bytes_per_second = 0  # no limit
+        self.free_at = 0
+        self.lock = threading.Lock()
+
+    def slices(self, data, due):
+        """Give each piece of `data` at the time when it would have arrived."""
+        while data:
+            with self.lock:
+                rate = self.bytes_per_second
+                size = max(int(rate * SLICE_SECONDS), 256) if rate else len(data)
+                piece, data = data[:size], data[size:]
+                arrival = max(due, self.free_at)
+                if rate:
+                    arrival = self.free_at = arrival + len(piece) / rate
+            sleep_until(arrival)
+            yield piece
+
+
+def sleep_until(moment):
+    if (remaining := moment - time.monotonic()) > 0:
+        time.sleep(remaining)
+
+
 class Direction:
-    def __init__(self, relay, source, sink):
-        self.relay, self.source, self.sink = relay, source, sink
+    def __init__(self, relay, line, source, sink):
+        self.relay, self.line, self.source, self.sink = relay, line, source, sink
         self.dropping = False
         self.broken = False
         self.chunks = queue.SimpleQueue()
@@ -56,12 +84,13 @@ class Direction:
     def deliver(self):
         while True:
             due, data = self.chunks.get()
-            if (remaining := due - time.monotonic()) > 0:
-                time.sleep(remaining)
+            sleep_until(due)
             if not data:
                 break
-            if not (self.dropping or self.broken):
-                self.send(data)
+            for piece in self.line.slices(data, due):
+                if self.dropping or self.broken:
+                    break
+                self.send(piece)
             with self.room:
                 self.held -= len(data)
                 self.room.notify()
@@ -81,8 +110,8 @@ class Direction:
 class Link:
     def __init__(self, relay, client):
         self.client, self.server = client, socket.socket()
-        self.requests = Direction(relay, self.client, self.server)
-        self.replies = Direction(relay, self.server, self.client)
+        self.requests = Direction(relay, relay.up, self.client, self.server)
+        self.replies = Direction(relay, relay.down, self.server, self.client)
 
     def run(self, port):
         with self.client, self.server:
@@ -111,6 +140,7 @@ class Relay:
     def __init__(self, port, target_port, delay):
         self.port, self.target_port, self.delay = port, target_port, delay
         self.lock = threading.Lock()
+        self.up, self.down = Line(), Line()
         self.links = set()
         self.listener = None
         self.silent = False
@@ -157,6 +187,14 @@ class Relay:
             self.cut_at = self.delivered + int(count)
         if int(count) == 0:
             self.cut()
+
+    def narrow(self, bits_per_second):
+        self.up.bytes_per_second = self.down.bytes_per_second = float(bits_per_second) / 8
+
+    def stall(self, seconds):
+        for line in self.up, self.down:
+            with line.lock:
+                line.free_at = time.monotonic() + float(seconds)
 
     def refuse(self):
         if self.listener:

@@ -161,6 +161,18 @@ def test_a_relay_delays_and_carries_every_byte(sandbox):
     assert line.relay.bytes == len(content) + 3
 
 
+def test_a_narrow_or_stalled_relay_is_no_quicker_than_it_was_told(sandbox):
+    line = Line(sandbox)
+    client, server = line.open()
+    line.relay.narrow(4_000_000)
+    start = time.monotonic()
+    line.relay.stall(0.1)
+    client.sendall(bytes(50_000))
+    client.shutdown(socket.SHUT_WR)
+    assert read_to_end(server) == bytes(50_000)
+    assert time.monotonic() - start >= 0.2
+
+
 def test_a_relay_refuses_cuts_and_recovers(sandbox):
     line = Line(sandbox)
     client, server = line.open()
