@@ -10,6 +10,7 @@ from functools import partial
 import trio
 
 from farhand.daemon.hosts.link import Link, checked
+from farhand.daemon.methods.large_files import send_large
 from farhand.daemon.methods.transfer import Item, Transfer, one_each
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.exchange import Exchange, Fields
@@ -184,7 +185,7 @@ class _Tree:
             size = 0
             for item in (item for item in items if (item.target is not None) == links):
                 if item.size > _BATCH_BYTES:
-                    await self._start(partial(self._transfer.send_large, item), item.size)
+                    await self._start(partial(send_large, self._transfer, item), item.size)
                     continue
                 batch.append(item)
                 size += item.size

@@ -1,38 +1,29 @@
-"""Moving a copy's files: small ones in batches, large ones as resumable streams."""
+"""A copy's progress and result, and moving its small files in batches."""
 
 import posixpath
 from collections.abc import Sized
-from contextlib import suppress
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import TypeVar
 
 import trio
 
 from farhand.daemon.hosts.host import UNANSWERED
-from farhand.daemon.hosts.link import LinkLost, checked
 from farhand.daemon.nurseries import open_nursery_with_one_error
-from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route
-from farhand.daemon.requests.upload import Upload, open_upload
 from farhand.protocol import results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
 from farhand.worker.contract import operations
-from farhand.worker.contract.files import changed_during_copy
-from farhand.worker.contract.limits import BLOCK_BYTES, DIGEST_BYTES
 
 T = TypeVar("T")
 Answer = TypeVar("Answer", bound=operations.Problem)
-_RESUMABLE_BYTES = 2 * BLOCK_BYTES
-_RESUMES = 3
 _GROWTH_BYTES = 1 << 20  # beyond its listed size, which is zero for a file under /proc
 _PROGRESS_SECONDS = 0.1
 _MAX_FAILURES = 1000
 _STAMPS_PER_CALL = 2000
 # What ends the whole copy. Anything else is one file's trouble.
-_FATAL = (*UNANSWERED, "outcome_unknown")
+FATAL = (*UNANSWERED, "outcome_unknown")
 
 
 @dataclass
@@ -56,7 +47,7 @@ def one_each(answers: list[T], questions: Sized) -> list[T]:
     return answers
 
 
-def _join(root: str, name: str) -> str:
+def join(root: str, name: str) -> str:
     return f"{root.rstrip('/')}/{name}" if name else root
 
 
@@ -67,7 +58,7 @@ class Transfer:
         self.source, self.destination = source, destination
         self._preserve = preserve
         self.source_root = self.root = ""
-        self.total = self._done = 0  # the bytes to move, and those moved so far
+        self.total = self.done = 0  # the bytes to move, and those moved so far
         self._progress_due = 0.0 if progress else float("inf")
         self.result: results.CopyResult = {
             "path": "",
@@ -96,13 +87,13 @@ class Transfer:
                 self.fail(item.name, answer["problem"])
         return [(item, answer) for item, answer in pairs if "problem" not in answer]
 
-    async def _advance(self, size: int) -> None:
-        self._done += size
+    async def advance(self, size: int) -> None:
+        self.done += size
         if trio.current_time() >= self._progress_due:
             self._progress_due = trio.current_time() + _PROGRESS_SECONDS
-            await self.source.exchange.emit({"done": self._done, "total": self.total})
+            await self.source.exchange.emit({"done": self.done, "total": self.total})
 
-    async def _digests(
+    async def digests(
         self, pairs: list[tuple[str, str]], size: int | None
     ) -> list[list[operations.Digest]]:
         """For the source and the destination, which work at the same time."""
@@ -121,8 +112,8 @@ class Transfer:
         """Size and time are not enough to go by: archives and build tools set fixed times."""
         if not items:
             return []
-        pairs = [(_join(self.source_root, i.name), _join(self.root, i.name)) for i in items]
-        ours, theirs = await self._digests(pairs, None)
+        pairs = [(join(self.source_root, i.name), join(self.root, i.name)) for i in items]
+        ours, theirs = await self.digests(pairs, None)
         changed = [
             item
             for item, one, other in zip(items, ours, theirs, strict=True)
@@ -139,7 +130,7 @@ class Transfer:
             await self._commit_small(fetched)
 
     async def _fetch(self, items: list[Item]) -> list[tuple[Item, operations.Copied]]:
-        paths = [_join(self.source_root, item.name) for item in items]
+        paths = [join(self.source_root, item.name) for item in items]
         request = operations.Fetch(paths, max(item.size for item in items) + _GROWTH_BYTES)
         result = await self.source.call(operations.SOURCE_FETCH, request)
         return [
@@ -159,93 +150,27 @@ class Transfer:
             outcomes = one_each((await mutate(self.destination, change))["files"], items)
         except FarhandError as error:
             if error.code != "fenced" or len(batch) == 1:
-                return self._fail_or_raise(items, error)
+                return self.fail_or_raise(items, error)
             for one in batch:  # to find the one that is fenced
                 await self._commit_small([one])
             return None
         for item, _ in self._drop_failures(items, outcomes):
             self.result["files"] += 1
             self.result["bytes"] += item.size
-        await self._advance(sum(item.size for item in items))
+        await self.advance(sum(item.size for item in items))
 
     def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> operations.Copied:
-        path = _join(self.root, item.name)
-        return operations.Copied(path, self._mode(item), item.mtime_ns, data, crc, item.target)
+        path = join(self.root, item.name)
+        return operations.Copied(path, self.mode(item), item.mtime_ns, data, crc, item.target)
 
-    def _mode(self, item: Item) -> operations.Mode | None:
+    def mode(self, item: Item) -> operations.Mode | None:
         return None if item.keeps_mode else operations.Mode(item.mode, forced=self._preserve)
 
-    def _fail_or_raise(self, items: list[Item], error: FarhandError) -> None:
-        if error.code in _FATAL:
+    def fail_or_raise(self, items: list[Item], error: FarhandError) -> None:
+        if error.code in FATAL:
             raise error
         for item in items:
             self.fail(item.name, error.message)
-
-    async def send_large(self, item: Item) -> None:
-        try:
-            for _ in range(_RESUMES):
-                with suppress(LinkLost):
-                    return await self._stream(item)
-            await self._stream(item)
-        except FarhandError as error:
-            self._fail_or_raise([item], error)
-
-    async def _stream(self, item: Item) -> None:
-        path, resumable = _join(self.root, item.name), item.size >= _RESUMABLE_BYTES
-        write = operations.Write(
-            path, mode=self._mode(item), mtime_ns=item.mtime_ns, within=self.root
-        )
-        async with open_upload(
-            self.destination, path, mode=item.mode, resumable=resumable, within=self.root
-        ) as upload:
-            upload.expect(item.size)
-            try:
-                await self._fill(item, upload)
-                write.upload = await upload.complete()
-                change = Change(operations.WRITE, write, [path], Effect.CONTENT, resendable=False)
-                await mutate(self.destination, change)
-            except FarhandError as error:
-                self._done -= upload.size
-                upload.worth_keeping = error.code in _FATAL
-                raise
-        self.result["files"] += 1
-        self.result["bytes"] += upload.size
-
-    async def _fill(self, item: Item, upload: Upload) -> None:
-        path = _join(self.source_root, item.name)
-        changed = changed_during_copy(path)
-
-        async def on_part(part: Fields) -> None:
-            piece = checked(part, operations.Piece)
-            data = piece.get("data", b"")
-            if upload.size + len(data) > 2 * item.size:  # a host could go on for ever
-                raise changed
-            await upload.send(data, piece.get("crc", 0))
-            await self._advance(len(data))
-
-        version = await self._resume(upload, path, item.size)
-        request = operations.Stream(path, upload.size)
-        sent = await self.source.call(
-            operations.SOURCE_STREAM, request, on_part, may_retry=lambda: False
-        )
-        if sent["size"] != upload.size or version not in (None, sent["version"]):
-            raise changed
-
-    async def _resume(self, upload: Upload, source_path: str, size: int) -> str | None:
-        """Keep the blocks of an earlier attempt that match the source, and say which version."""
-        if not upload.staged["size"]:
-            return None
-        whole_blocks = min(upload.staged["size"], size) // BLOCK_BYTES * BLOCK_BYTES
-        (ours,), (theirs,) = await self._digests(
-            [(source_path, upload.staged["path"])], whole_blocks
-        )
-        hashes = [digest.get("blocks", b"") for digest in (ours, theirs)]
-        same = len(commonprefix(hashes))  # noqa: RUF071 (not paths)
-        agreed = min(same // DIGEST_BYTES * BLOCK_BYTES, whole_blocks)
-        await upload.restart_at(agreed)
-        self.result["resumed_bytes"] += agreed
-        await self._advance(agreed)
-        return ours.get("version", "") if agreed else None
 
     async def stamp(self, directories: list[Item]) -> None:
         """Last, and deepest first: filling a directory changes its time, and needs its mode."""
