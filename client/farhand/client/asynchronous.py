@@ -3,19 +3,28 @@
 import inspect
 import itertools
 import socket
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Self, Unpack
+from typing import Self, TypeVar, Unpack
 
 import anyio
 import anyio.abc
 import anyio.to_thread
 
-from farhand.client.connection import RECEIVE_BYTES, DaemonLost, Fields, OnData, encode_request
-from farhand.client.daemon_socket import connect
+from farhand.client.connection import RECEIVE_BYTES, DaemonLost, Fields, OnData
+from farhand.client.dialer import Dialer
+from farhand.client.plain_call import encode_request
+from farhand.client.replacement import log_notice
 from farhand.client.tools import NESTED_CALL, BaseClient, CommonParams, Path, read_bytes_params
 from farhand.protocol import codec
 from farhand.protocol.errors import FarhandError
+
+T = TypeVar("T")
+
+
+async def _in_thread(wait_for_daemon: Callable[[], T]) -> T:
+    """A frozen daemon must not keep a task from being cancelled."""
+    return await anyio.to_thread.run_sync(wait_for_daemon, abandon_on_cancel=True)
 
 
 class _Call:
@@ -70,7 +79,7 @@ class _Channel:
                     elif message[1] in self.calls:
                         failure = message[2] and FarhandError.from_wire(message[2])
                         self.calls.pop(message[1]).finish(failure or message[3])
-                    elif message[1] in (0, None):
+                    elif message[1] is None:
                         refusal = message[2]
         finally:
             self.open = False
@@ -111,8 +120,7 @@ class AsyncClient(BaseClient[Awaitable[Fields]]):
     """
 
     def _prepare(self, hello: Fields, socket_path: str | None) -> None:
-        self._hello = encode_request(0, "hello", hello)
-        self._socket_path = socket_path
+        self._dialer = Dialer(hello, socket_path, start=True, on_notice=log_notice)
         self._ids = itertools.count(1)
         self._channel: _Channel | None = None
         self._tasks: anyio.abc.TaskGroup | None = None
@@ -128,34 +136,40 @@ class AsyncClient(BaseClient[Awaitable[Fields]]):
             tasks.cancel_scope.cancel()
             await tasks.__aexit__(None, None, None)  # the body's exception goes on unwrapped
 
-    async def _send(self, request: bytes) -> _Channel:
+    async def _send(self, call_id: int, method: str, params: Fields) -> _Channel:
         if self._tasks is None:
             raise RuntimeError("use an AsyncClient inside `async with`")
-        channel = self._channel
-        if channel is not None and channel.open:
-            if channel.task_in_on_data == anyio.get_current_task().id:
-                raise RuntimeError(NESTED_CALL)
+        channel, dialer = self._channel, self._dialer
+
+        def request() -> bytes:
+            return encode_request(call_id, method, dialer.adapted(method, params))
+
+        if channel is not None and channel.task_in_on_data == anyio.get_current_task().id:
+            raise RuntimeError(NESTED_CALL)
+        settled = not (self._connecting.locked() or dialer.awaits_idle_daemon)
+        if settled and channel is not None and channel.open:
             with suppress(OSError):  # the daemon has gone, and never saw this request
-                channel.send(request)
+                channel.send(request())
                 return channel
-        async with self._connecting:
-            if self._channel is channel:
-                raw = await anyio.to_thread.run_sync(connect, self._socket_path)
-                self._channel = _Channel(socket.socket(fileno=raw.detach()), self._tasks)
-                request = self._hello + request
-            assert self._channel is not None
+            channel.open = False
+        async with self._connecting:  # calls leave it in the order that they came
+            if dialer.awaits_idle_daemon and await _in_thread(dialer.replace_daemon):
+                self._channel = None
+            if (channel := self._channel) is None or not channel.open:
+                raw = await _in_thread(dialer.open)
+                self._channel = channel = _Channel(socket.socket(fileno=raw.detach()), self._tasks)
             try:
-                self._channel.send(request)
+                channel.send(request())
             except OSError as error:
                 raise FarhandError("unreachable", "the daemon hung up; try again") from error
-            return self._channel
+            return channel
 
     async def call(
         self, method: str, /, *, on_data: OnData | None = None, **params: object
     ) -> Fields:
         """Any method of the protocol. `on_data` may be async; replies wait while it runs."""
         call_id, call = next(self._ids), _Call(method, on_data)
-        channel = await self._send(encode_request(call_id, method, params))
+        channel = await self._send(call_id, method, params)
         channel.calls[call_id] = call
         try:
             await call.done.wait()
@@ -164,6 +178,8 @@ class AsyncClient(BaseClient[Awaitable[Fields]]):
                 with suppress(OSError, RuntimeError):
                     channel.send(encode_request(next(self._ids), "cancel", {"id": call_id}))
         assert call.outcome is not None
+        if isinstance(call.outcome, FarhandError):
+            raise self._dialer.explained(call.outcome)
         if isinstance(call.outcome, Exception):
             raise call.outcome
         return call.outcome

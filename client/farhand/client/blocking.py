@@ -4,6 +4,7 @@ import threading
 from typing import Self, Unpack
 
 from farhand.client.connection import Connection, Fields, OnData
+from farhand.client.replacement import log_notice
 from farhand.client.tools import NESTED_CALL, BaseClient, CommonParams, Path, read_bytes_params
 
 
@@ -11,7 +12,7 @@ class Client(BaseClient[Fields]):
     """Failures raise FarhandError. Threads may share one, and take turns."""
 
     def _prepare(self, hello: Fields, socket_path: str | None) -> None:
-        self._connection = Connection(hello, path=socket_path)
+        self._connection = Connection(hello, path=socket_path, on_notice=log_notice)
         self._lock = threading.RLock()
         self._in_call = False
 

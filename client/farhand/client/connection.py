@@ -6,15 +6,16 @@ import os
 import select
 from collections.abc import Callable, Mapping
 
-from farhand.client.daemon_socket import connect
-from farhand.protocol import VERSION, codec
+from farhand.client.dialer import Dialer, OnNotice
+from farhand.client.plain_call import Fields as Fields
+from farhand.client.plain_call import encode_request
+from farhand.protocol import codec
 from farhand.protocol.errors import FarhandError
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from typing import Any
 
-Fields = dict[str, "Any"]
 OnData = Callable[[Fields], object]
 # Takes a `prompt` notification; returns the answer, or None to decline.
 OnPrompt = Callable[[Fields], str | None]
@@ -58,20 +59,7 @@ def hello_params(kind: str, **fields: object) -> Fields:
         cwd = "/(a directory that has been removed)"  # so that relative paths fail
     umask = _umask()
     env = {name: value for name, value in os.environ.items() if name}
-    return {"version": VERSION, "kind": kind, "env": env, "cwd": cwd, "umask": umask, **fields}
-
-
-def encode_request(request_id: int, method: str, params: Mapping[str, object]) -> bytes:
-    try:
-        data = codec.encode(codec.REQUEST, request_id, method, [params])
-    except (TypeError, ValueError, OverflowError) as error:
-        raise FarhandError("invalid_request", f"{method}: {error}") from error
-    if len(data) > codec.MAX_MESSAGE_BYTES:
-        raise FarhandError(
-            "too_large",
-            f"a request of {len(data):,} bytes is over the limit of {codec.MAX_MESSAGE_BYTES:,}",
-        )
-    return data
+    return {"kind": kind, "env": env, "cwd": cwd, "umask": umask, **fields}
 
 
 class Connection:
@@ -79,15 +67,14 @@ class Connection:
 
     def __init__(
         self,
-        hello: Fields | None,
+        hello: Fields,
         *,
         path: str | None = None,
         start: bool = True,
         on_prompt: OnPrompt | None = None,
+        on_notice: OnNotice | None = None,
     ) -> None:
-        self._hello = hello
-        self._path = path
-        self._start = start
+        self._dialer = Dialer(hello, path, start=start, on_notice=on_notice)
         self._on_prompt = on_prompt
         self._socket: _socket.socket | None = None
         self._decoder = codec.Decoder()
@@ -102,7 +89,7 @@ class Connection:
     ) -> Fields:
         """`input_fd` is read to its end as the call's `input`. Ctrl-C cancels the call."""
         self._last_id = call_id = self._last_id + 1
-        self._send_first(encode_request(call_id, method, params))
+        self._send_first(call_id, method, params)
         try:
             try:
                 return self._await(call_id, on_data, input_fd)
@@ -121,16 +108,18 @@ class Connection:
                 self.close()  # closing cancels the call
             raise
 
-    def _send_first(self, request: bytes) -> None:
+    def _send_first(self, call_id: int, method: str, params: Mapping[str, object]) -> None:
+        dialer = self._dialer
+        if dialer.awaits_idle_daemon and dialer.replace_daemon():
+            self.close()
         if self._socket is not None:
+            request = encode_request(call_id, method, dialer.adapted(method, params))
             try:
                 return self._socket.sendall(request)
             except OSError:
                 self.close()  # the daemon never had the whole request, so it can be sent again
-        self._socket, self._decoder = connect(self._path, start=self._start), codec.Decoder()
-        self._send(
-            (b"" if self._hello is None else encode_request(0, "hello", self._hello)) + request
-        )
+        self._socket, self._decoder = dialer.open(), codec.Decoder()
+        self._send(encode_request(call_id, method, dialer.adapted(method, params)))
 
     def _send(self, data: bytes) -> None:
         assert self._socket is not None
@@ -156,10 +145,10 @@ class Connection:
             for message in self._receive():
                 if message[0] == codec.NOTIFICATION:
                     self._notified(call_id, message[1], message[2][0], on_data)
-                elif message[2] is not None and message[1] in (call_id, 0, None):
+                elif message[2] is not None and message[1] in (call_id, None):
                     if message[1] != call_id:
-                        self.close()  # `hello`, or the connection itself, was refused
-                    raise FarhandError.from_wire(message[2])
+                        self.close()  # the connection itself was refused
+                    raise self._dialer.explained(FarhandError.from_wire(message[2]))
                 elif message[1] == call_id:
                     result: Fields = message[3]
                     return result

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from farhand.client.connection import Connection, DaemonLost, Fields
+from farhand.client.dialer import OnNotice
 from farhand.daemon import instance
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import socket_path
@@ -31,17 +32,16 @@ def _deadline(seconds: float, failing: str) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous)
 
 
-def _call(method: str, *, start: bool) -> Fields:
-    # Without `hello`, the daemon does not compare versions.
-    with closing(Connection(None, start=start)) as connection:
+def _call(method: str, *, start: bool, on_notice: OnNotice | None = None) -> Fields:
+    with closing(Connection({}, start=start, on_notice=on_notice)) as connection:
         return connection.call(method, {})
 
 
-def identify(seconds: float, *, start: bool = True) -> Fields:
-    """The `version` and `pid` of the daemon."""
+def identify(seconds: float, *, start: bool = True, on_notice: OnNotice | None = None) -> Fields:
+    """The daemon's answer to `hello`. With `on_notice`, an outdated one is first replaced."""
     with _deadline(seconds, "has not answered"):
         try:
-            return _call("hello", start=start)
+            return _call("hello", start=start, on_notice=on_notice)
         except DaemonLost as error:
             raise FarhandError("unreachable", "the daemon hung up without an answer") from error
 

@@ -13,8 +13,9 @@ from tests.support.doctor import failures, parse
 from tests.support.namespace import Account
 from tests.support.processes import is_alive
 from tests.support.programs import CHECKOUT
-from tests.support.sandbox import FARHAND, OTHER_VERSION
+from tests.support.sandbox import FARHAND
 from tests.support.waiting import wait_until
+from tests.support.wire import fails
 
 
 def daemons(sandbox):
@@ -103,18 +104,29 @@ def test_a_daemon_whose_socket_is_removed_makes_way(sandbox):
     wait_until(lambda: not is_alive(first))
 
 
-def test_a_client_of_another_version_is_told_what_to_do_and_it_works(sandbox):
-    sandbox.execute(sys.executable, "-c", OTHER_VERSION, "daemon", "--detach", check=True)
-    done = sandbox.run("write", "notes", input="text")
-    assert done.returncode == 2
-    assert all(word in done.stderr.decode() for word in ("0.0.1", VERSION, "farhand daemon --stop"))
+def test_a_refused_hello_refuses_later_calls_until_one_is_accepted(sandbox):
+    wire = sandbox.connect(version="0.0.1")
+    for code, hello in ("version_mismatch", {"version": "10.0"}), ("invalid_request", {"new": 1}):
+        with fails(code):
+            wire.call("hello", **hello)
+        with fails(code):
+            wire.call("write", path="notes", content="text")
+        wire.call("hello", version=VERSION)
+        assert wire.call("ls")["path"] == str(sandbox.home)
     assert not (sandbox.home / "notes").exists()
-    checks = parse(sandbox.run("doctor", "--json"))
-    assert failures(checks) == ["daemon"]
-    assert "farhand daemon --stop" in checks["daemon"]["fix"]
 
-    sandbox.run("daemon", "--stop", check=True)
-    sandbox.run("write", "notes", input="text", check=True)
+
+def test_shutdown_if_idle_waits_for_calls_but_not_for_watches(sandbox):
+    wire = sandbox.connect()
+    wire.next_data(wire.send("watch", path="notes"))
+    command = wire.send("bash", command="cat", input=True)
+    wait_until(lambda: len(wire.call("status")["running"]) == 2)
+    with fails("busy"):
+        wire.call("shutdown", if_idle=True)
+    wire.call("input", id=command, eof=True)
+    assert wire.wait(command)["exit_code"] == 0
+    pid = wire.call("shutdown", if_idle=True)["pid"]
+    wait_until(lambda: not is_alive(pid))
 
 
 def file_in_place_of_socket(sandbox):

@@ -17,7 +17,7 @@ def open_connection(
     settings = {"connect_timeout": arguments.text("connect-timeout")}
     prompts = prompts and has_terminal()
     hello = hello_params("cli", client=client, prompts=prompts, settings=settings)
-    return Connection(hello, on_prompt=ask)
+    return Connection(hello, on_prompt=ask, on_notice=output.complain)
 
 
 def common_params(arguments: Arguments) -> Fields:

@@ -23,14 +23,19 @@ class DaemonLost extends Error {}
 export class Daemon {
   #command;
   #hello;
+  #onNotice;
   #channel; // a promise, which calls await in the order that they were made
   #closed = false;
   #repeatable = []; // the methods that change nothing, as `hello` last listed them
 
-  /** `command` runs farhand; `hello` has the parameters for each connection's `hello`. */
-  constructor(command, hello) {
+  /**
+   * `command` runs farhand; `hello` has the parameters for each connection's `hello`.
+   * `onNotice` gets what the user should know about an upgrade of the daemon.
+   */
+  constructor(command, hello, onNotice) {
     this.#command = command;
     this.#hello = hello;
+    this.#onNotice = onNotice;
   }
 
   /** Aborting `signal` asks the daemon to stop. Its reply still decides the outcome. */
@@ -56,16 +61,14 @@ export class Daemon {
 
   async #connect() {
     try {
-      const [path, banner] = await Promise.all([
-        this.#run("daemon", "--start"),
-        this.#run("--version"),
-      ]);
+      const { stdout, stderr } = await this.#start();
+      if (stderr) this.#onNotice?.(stderr.trim());
+      const path = stdout.replace(/\n$/, "");
       await requireOwn(path);
       const socket = createConnection(path);
       await once(socket, "connect");
-      const hello = { ...this.#hello, version: banner.split(" ").at(-1) };
-      return new Channel(socket, hello, {
-        onHello: ({ repeatable }) => (this.#repeatable = repeatable),
+      return new Channel(socket, this.#hello, {
+        onHello: ({ repeatable = [] }) => (this.#repeatable = repeatable),
         onClose: () => (this.#channel = undefined),
       });
     } catch (error) {
@@ -76,11 +79,11 @@ export class Daemon {
     }
   }
 
-  async #run(...words) {
+  /** The command also replaces a daemon that an upgrade has outdated. */
+  async #start() {
     if (this.#closed) throw new Error("the session has ended");
     const [program, ...leading] = this.#command;
-    const { stdout } = await promisify(execFile)(program, [...leading, ...words]);
-    return stdout.replace(/\n$/, "");
+    return promisify(execFile)(program, [...leading, "daemon", "--start"]);
   }
 }
 

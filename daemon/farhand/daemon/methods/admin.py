@@ -8,7 +8,8 @@ from farhand.daemon.hosts.login import CONNECT_SECONDS
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.route import chosen_host, open_route
 from farhand.daemon.settings import LOCAL
-from farhand.protocol import VERSION, requests
+from farhand.protocol import VERSION, methods, requests
+from farhand.protocol.errors import FarhandError
 
 
 async def status(exchange: Exchange, request: requests.Request) -> Fields:
@@ -31,6 +32,7 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
                 "endpoint": host.account(sudo=False),
                 "transport": link.transport,
                 "reason": link.reason,
+                "prompted": link.prompted,
                 "worker": link.greeting["description"],
                 "latency_ms": 1000 * link.round_trip if link.pinged else None,
                 "calls": link.calls,
@@ -50,8 +52,12 @@ async def hosts(exchange: Exchange, request: requests.Request) -> Fields:
     return {"hosts": caller.reachable_hosts(), "default": caller.defaults().host}
 
 
-async def shutdown(exchange: Exchange, request: requests.Request) -> Fields:
-    exchange.core.stopping.set()
+async def shutdown(exchange: Exchange, request: requests.Shutdown) -> Fields:
+    core = exchange.core
+    others = {summary()["method"] for call, summary in core.running.items() if call is not exchange}
+    if request.if_idle and others - {methods.WATCH.name}:
+        raise FarhandError("busy", "the daemon has calls running; see `farhand status`")
+    core.stopping.set()
     return {"pid": os.getpid()}
 
 

@@ -17,7 +17,7 @@ from farhand.daemon.pipes import Duplex, Wakeup
 from farhand.daemon.requests.caller import Caller
 from farhand.daemon.requests.exchange import Exchange, Fields, Turn
 from farhand.daemon.server.dispatch import perform, summarize
-from farhand.protocol import VERSION, codec, methods, requests
+from farhand.protocol import VERSION, codec, installation, methods, requests
 from farhand.protocol.errors import FarhandError
 
 _log = structlog.get_logger()
@@ -44,7 +44,7 @@ class Session:
         self._running = self._open_bytes = 0
         self._progress = Wakeup()
         self._last_in_line: dict[str, Turn] = {}
-        self._mismatch: FarhandError | None = None
+        self._refusal: FarhandError | None = None  # of the latest `hello`
         self._prompt_ids = itertools.count(1)
         self._answers: dict[int, trio.MemorySendChannel[str | None]] = {}
         self._asking = trio.Lock()
@@ -121,8 +121,8 @@ class Session:
     def _accept(self, message: list[Any], size: int) -> None:
         _, request_id, name, params = message
         try:
-            if self._mismatch is not None and name != "shutdown":
-                raise self._mismatch.with_traceback(None)
+            if self._refusal is not None and name not in ("hello", "shutdown"):
+                raise self._refusal.with_traceback(None)
             method = methods.named(name)
             request = requests.parse(name, method.request, params)
             if isinstance(request, requests.Input):
@@ -132,6 +132,8 @@ class Session:
             else:
                 self._start(request_id, method, request, size)
         except FarhandError as error:
+            if name == "hello":
+                self._refusal = error  # later calls would run without the limits that it asked for
             self._reply(request_id, error)
 
     def _serve_at_once(self, request: requests.Request) -> Fields | None:
@@ -149,17 +151,18 @@ class Session:
         return None
 
     def _hello(self, hello: requests.Hello) -> Fields:
-        if hello.version not in (None, VERSION):
-            self._mismatch = FarhandError(
+        if hello.version is not None and installation.is_older(VERSION, hello.version):
+            raise FarhandError(
                 "version_mismatch",
-                f"this client is farhand {hello.version}, but the running daemon is {VERSION}. Run "
-                "`farhand daemon --stop`, and restart editors and agents that use the older one",
+                f"this client needs farhand {hello.version}, but the running daemon is {VERSION}. "
+                "`farhand daemon --start` of the newer one replaces it once nothing is running",
             )
-            raise self._mismatch
+        self._refusal = None
         self._caller.greet(hello)
         return {
             "version": VERSION,
             "pid": os.getpid(),
+            "replaced": installation.DIRECTORY if installation.was_replaced() else None,
             "capabilities": list(methods.METHODS),
             "repeatable": [name for name, method in methods.METHODS.items() if method.repeatable],
         }
@@ -183,6 +186,8 @@ class Session:
         request: requests.Request,
         size: int,
     ) -> None:
+        if self._core.stopping.is_set() and not method.repeatable:
+            raise FarhandError("unreachable", "the daemon is stopping; try again")
         if request_id in self._exchanges:
             raise FarhandError("invalid_request", f"the id {request_id} is still in use")
         if len(self._exchanges) - len(self._waiting) >= _MAX_OPEN:

@@ -51,7 +51,7 @@ def _run(arguments: Arguments) -> int:
     if arguments.flag("stop"):
         daemon_control.stop()
     elif arguments.flag("start"):
-        daemon_control.identify(_START_SECONDS)
+        daemon_control.identify(_START_SECONDS, on_notice=output.complain)
         output.line(socket_path())
     else:
         return _serve(detached=arguments.flag("detach"))
@@ -61,9 +61,11 @@ def _run(arguments: Arguments) -> int:
 COMMAND = Command(
     Usage(_run, options="[--start | --stop | --detach]"),
     summary="Run the daemon in the foreground",
-    details="There is seldom a need to: any other command starts it.",
+    details="There is seldom a need to: any other command starts it, or replaces an older one.",
     options=(
-        Option("--start", "make sure that one is running, and print its socket's path"),
+        Option(
+            "--start", "make sure that an up-to-date one is running, and print its socket's path"
+        ),
         Option("--stop", "stop the one that is running, once its writes have settled"),
         Option("--detach", "go to the background, and log to ~/.local/state/farhand/daemon.log"),
     ),

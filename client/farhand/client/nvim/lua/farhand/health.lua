@@ -25,7 +25,8 @@ function M.check()
   if problem then
     return report("error", problem.message, { "Run `farhand doctor`" })
   end
-  report("ok", ("the daemon (pid %d) answers at %s"):format(status.pid, status.socket))
+  local daemon = ("farhand %s, pid %d"):format(status.version, status.pid)
+  report("ok", ("the daemon (%s) answers at %s"):format(daemon, status.socket))
   if status.fences > 0 then
     report("warn", "some files cannot be saved for now", { "Run `farhand fences`" })
   end

@@ -18,7 +18,7 @@ local function failure(code, message)
   return { code = code, message = message }
 end
 
--- Calls `done(problem, stdout)`.
+-- Calls `done(problem, stdout, stderr)`.
 local function run(command, done)
   local output = {}
   local function keep(_, lines, stream)
@@ -32,7 +32,7 @@ local function run(command, done)
     on_stderr = keep,
     on_exit = function(_, status)
       if status == 0 then
-        return done(nil, output.stdout or "")
+        return done(nil, output.stdout or "", output.stderr or "")
       end
       done(failure("config", output.stderr ~= "" and output.stderr or "the daemon did not start"))
     end,
@@ -42,17 +42,17 @@ local function run(command, done)
   end
 end
 
--- The command starts the daemon if need be, gives up on one that is stuck, and knows the rules for
--- where its socket is. The plugin is part of the same installation, so it has that version.
--- Calls `done(problem, path, version)`.
+local last_notice = ""
+
+-- The command starts the daemon if need be, replaces one that an upgrade has outdated, gives up on
+-- one that is stuck, and knows the rules for where its socket is. Calls `done(problem, path)`.
 local function find_socket(done)
-  run(M.command("--version"), function(failed, banner)
-    if failed then
-      return done(failed)
+  run(M.command("daemon", "--start"), function(problem, path, notice)
+    done(problem, path)
+    if not problem and notice ~= "" and notice ~= last_notice then
+      last_notice = notice
+      vim.notify("farhand: " .. ui.sanitized(notice), vim.log.levels.WARN)
     end
-    run(M.command("daemon", "--start"), function(problem, path)
-      done(problem, path, banner:match("%S*$"))
-    end)
   end)
 end
 
@@ -69,7 +69,7 @@ local function without_nils(fields)
 end
 
 function Connection:_connect()
-  find_socket(function(problem, path, version)
+  find_socket(function(problem, path)
     local found = not problem and uv.fs_stat(path)
     if not (found and found.type == "socket" and found.uid == uv.getuid()) then
       return self:_fail(problem or failure("config", path .. " is not a socket of your own"))
@@ -82,13 +82,13 @@ function Connection:_connect()
           pipe:close()
           return self:_fail(failure("no_daemon", ("cannot reach %s: %s"):format(path, refusal)))
         end
-        self:_start_reading(pipe, version)
+        self:_start_reading(pipe)
       end)
     )
   end)
 end
 
-function Connection:_start_reading(pipe, version)
+function Connection:_start_reading(pipe)
   local unpack_next = vim.mpack.Unpacker()
   self.pipe = pipe
   pipe:read_start(function(_, chunk)
@@ -106,7 +106,7 @@ function Connection:_start_reading(pipe, version)
     end
   end)
   -- If `hello` is refused, so is every call, with the same reason.
-  pipe:write(vim.mpack.encode({ REQUEST, 0, "hello", { self:_hello_params(version) } }))
+  pipe:write(vim.mpack.encode({ REQUEST, 0, "hello", { self:_hello_params() } }))
   pipe:write(self.unsent)
   self.unsent = nil
 end
@@ -145,11 +145,10 @@ function Connection:_receive(message)
   end)
 end
 
-function Connection:_hello_params(version)
+function Connection:_hello_params()
   local env = vim.fn.environ()
   env[""] = nil
   return {
-    version = version,
     kind = "nvim",
     umask = tonumber(vim.fn.system({ "sh", "-c", "umask" }), 8),
     client = CLIENT,
