@@ -20,7 +20,7 @@ import trio
 from farhand import worker
 from farhand.daemon.hosts.link import Link, LinkLost
 from farhand.daemon.pipes import Duplex, Pipe, ProcessPipe
-from farhand.protocol import errors
+from farhand.protocol import errors, installation
 from farhand.protocol.errors import FarhandError
 
 NO_PYTHON = "none"
@@ -132,6 +132,12 @@ class Boot:
         return stage, bytes(seen)
 
     def _drive_shell(self, shell: Pipe, early: bytes, tasks: trio.Nursery) -> Pipe:
+        if installation.was_replaced():  # this worker is loaded from disk, and would not match
+            raise FarhandError(
+                "version_mismatch",
+                "farhand was reinstalled while its daemon ran, so a host without Python must wait "
+                "for the new daemon. Any command starts that once `farhand status` lists no calls",
+            )
         ours, theirs = socket.socketpair()
         bridge = Duplex(ours, tasks)
         shell.on_end.append(bridge.close)
