@@ -103,7 +103,7 @@ ANSWER = Method("answer", requests.Answer, results.Report)
 ASKPASS = Method("askpass", requests.Askpass, results.Report)
 STATUS = _reports("status", requests.Request)
 HOSTS = _reports("hosts", requests.Request)
-SHUTDOWN = Method("shutdown", requests.Request, results.Report)
+SHUTDOWN = Method("shutdown", requests.Shutdown, results.Report)
 
 READ = looks("read", requests.Read, results.ReadResult, tries_spellings=True)
 FIND = looks("find", requests.Find, results.FindResult, tries_spellings=True)

@@ -53,6 +53,10 @@ class Hello(Request, frozen=True):
     confine: Confine | None = None
 
 
+class Shutdown(Request, frozen=True):
+    if_idle: bool = False
+
+
 class Cancel(Request, frozen=True):
     id: int
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from farhand.protocol import VERSION
 from tests.support.namespace import Account
 from tests.support.nvim import Nvim, NvimError, url
 from tests.support.policy import rule, set_policy
@@ -133,18 +134,13 @@ def test_says_why_the_daemon_cannot_be_had(nvim, file):
     nvim.wait_for_message("cannot run /no/such/farhand")
 
 
-def test_says_what_to_do_about_a_daemon_of_another_version(sandbox, nvim, file):
+def test_replaces_an_older_daemon(sandbox, nvim, file):
     sandbox.stop_daemon()
     sandbox.execute(sys.executable, "-c", OTHER_VERSION, "daemon", "--detach", check=True)
-    nvim.command(f"edit {url('local', file)}")
-    nvim.wait_for_message("the running daemon is 0.0.1. Run `farhand daemon --stop`", 10)
-    assert nvim.lines == [""]
-    nvim.command("checkhealth farhand")
-    wait_until(lambda: "farhand daemon --stop" in "\n".join(nvim.lines))
-    nvim.command("bwipeout!")
-    sandbox.run("daemon", "--stop", check=True)
     nvim.edit(url("local", file))
     assert nvim.lines == ["one"]
+    nvim.command("checkhealth farhand")
+    wait_until(lambda: f"the daemon (farhand {VERSION}," in "\n".join(nvim.lines))
 
 
 def test_each_line_of_a_question_names_its_host(nvim):

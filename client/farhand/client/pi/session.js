@@ -36,7 +36,7 @@ export class Session {
     await this.close();
     const chosen = (name) =>
       this.#pi.getFlag(flagFor(name)) ?? (process.env[variableFor(name)] || null);
-    this.#daemon = new Daemon(this.#command, {
+    const hello = {
       kind: "pi",
       agent: true,
       client: `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`,
@@ -44,7 +44,8 @@ export class Session {
       cwd: ctx.cwd,
       umask: process.umask(),
       settings: Object.fromEntries(Object.keys(SETTINGS).map((name) => [name, chosen(name)])),
-    });
+    };
+    this.#daemon = new Daemon(this.#command, hello, (text) => ctx.ui.notify(text, "warning"));
   }
 
   async close() {

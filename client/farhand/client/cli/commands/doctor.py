@@ -11,6 +11,7 @@ from farhand.client.cli.calls import common_params, open_connection
 from farhand.client.cli.command import Command, Kind, Option, Usage, UsageError
 from farhand.client.cli.common import ON_HOST, OPTIONAL_HOST
 from farhand.client.connection import Fields
+from farhand.client.dialer import is_outdated
 from farhand.client.setup.systemd import JOURNAL, SERVICE, SOCKET, listens_at, unit_state
 from farhand.protocol import VERSION
 from farhand.protocol.errors import FarhandError
@@ -72,13 +73,13 @@ def _service(path: str, pid: int | None) -> Check:
 
 def _daemon(seconds: float) -> tuple[Check, int | None]:
     try:
-        answer = daemon_control.identify(seconds)
+        answer = daemon_control.identify(seconds, on_notice=output.complain)
     except FarhandError as error:
         return _check("daemon", error.message, f"deal with that cause; {_log_hint()}"), None
     detail, fix = f"farhand {answer['version']}, pid {answer['pid']}", None
-    if answer["version"] != VERSION:
-        detail += f", but this client is {VERSION}"
-        fix = f"run `farhand daemon --stop`; if you use the service, {_REINSTALL}"
+    if is_outdated(answer):
+        detail += f", from before {VERSION} was installed"
+        fix = f"let what `farhand status` lists end; if you use the service, {_REINSTALL}"
     return _check("daemon", detail, fix), answer["pid"]
 
 
