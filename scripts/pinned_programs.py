@@ -23,6 +23,7 @@ ENVIRONMENTS = {
         ["nvim>=0.11", "ripgrep>=14", "nodejs>=22.19"],
         {"nvim-current": "nvim", "rg-current": "rg", "node": "node"},
     ),
+    "openssh": (["openssh>=10.1"], {"ssh-current": "ssh", "sshd-current": "sshd"}),
     "python3.8": (["python=3.8"], {"python3.8": "python3.8"}),
     "python3.11": (["python=3.11"], {"python3.11": "python3.11"}),
     "python3.14": (["python=3.14", _WITH_GIL], {"python3.14": "python3.14"}),

@@ -14,7 +14,7 @@ UNPACKED_BIN = TOOLS / "debian" / "bin"
 
 # Never taken from PATH, where the name may mean an old version or a version manager's shim.
 PINNED = {
-    *("rg-current", "nvim-current", "node", "pi"),
+    *("rg-current", "nvim-current", "ssh-current", "sshd-current", "node", "pi"),
     *("python3.8", "python3.11", "python3.14", "python-newest"),
 }
 DEBIAN_NAMES = {"fd": "fdfind"}

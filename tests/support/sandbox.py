@@ -120,6 +120,7 @@ class Sandbox:
         options=(),
         sshd_options=(),
         sshd_env=None,
+        sshd_program="sshd",
         transport="asyncssh",
         python=None,
         busybox=False,
@@ -151,6 +152,7 @@ class Sandbox:
                 options=sshd_options,
                 env=env | (sshd_env or {}),
                 shell=shell,
+                server=sshd_program,
                 wrapper=namespace.wrapper if namespace else (),
             )
             sshd = self.own(server)

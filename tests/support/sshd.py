@@ -12,6 +12,9 @@ from tests.support.programs import locate, make_search_path, program
 from tests.support.waiting import wait_until
 
 _MARKER = "TEST_SSHD"
+# Left to itself, OpenSSH 9 agrees on sntrup761, and farhand would never use asyncssh.
+_KEY_EXCHANGES = "-sntrup*"
+_EMPTY_DIRECTORIES = {"sshd": "/run/sshd", "sshd-current": "/var/empty"}
 
 # sshd takes the home directory and shell from the passwd entry, which only root could change.
 _SESSION_SCRIPT = """#!/bin/sh
@@ -40,9 +43,21 @@ class Sshd:
     Sessions run `shell` (bash) in `home`, with `env` added. With `home=None` they get the account's
     own home and shell, which is only for a server inside a namespace: see `wrapper`, a command
     prefix. `options` are sshd_config lines that outrank the defaults, and may end in Match blocks.
+    `server` is the name of the program.
     """
 
-    def __init__(self, directory, *, home, options=(), env=None, port=None, shell=None, wrapper=()):
+    def __init__(
+        self,
+        directory,
+        *,
+        home,
+        options=(),
+        env=None,
+        port=None,
+        shell=None,
+        wrapper=(),
+        server="sshd",
+    ):
         if any(line.lower().startswith("setenv") for line in options):
             raise ValueError("pass variables as env: sshd obeys only one SetEnv line")
         if home is None and not wrapper:
@@ -56,6 +71,7 @@ class Sshd:
         self.client_key = self.directory / "client_key"
         self.authorized_keys = self.directory / "authorized_keys"
         self._wrapper = list(wrapper)
+        self._server = server
         self._process = None
 
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -82,12 +98,12 @@ class Sshd:
     def start(self):
         if os.getuid() == 0 and not self._wrapper:
             # Compiled into sshd, and otherwise made by the system's service.
-            os.makedirs("/run/sshd", 0o755, exist_ok=True)
+            os.makedirs(_EMPTY_DIRECTORIES[self._server], 0o755, exist_ok=True)
         pid_file = self.directory / "sshd.pid"
         pid_file.unlink(missing_ok=True)
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
-                [*self._wrapper, program("sshd"), "-D", "-f", self.config, "-E", self.log],
+                [*self._wrapper, program(self._server), "-D", "-f", self.config, "-E", self.log],
                 env={_MARKER: str(self.directory)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -165,15 +181,24 @@ class Sshd:
             "PrintMotd no",
             "PrintLastLog no",
             "MaxStartups 1000",
+            f"KexAlgorithms {_KEY_EXCHANGES}",
             "SetEnv " + " ".join(_quote(f"{name}={value}") for name, value in self.env.items()),
             *session,
         ]
         if "subsystem" not in keywords:
             defaults.append(f"Subsystem sftp {program('sftp-server')}")
-        # Newer servers come in parts, which are not in the usual place when merely unpacked.
-        if path := locate("sshd-session"):
-            # The same versions lock out an address after failed logins, which tests cause.
-            defaults += [f"SshdSessionPath {_quote(path)}", "PerSourcePenalties no"]
-        if path := locate("sshd-auth"):
-            defaults.append(f"SshdAuthPath {_quote(path)}")
+        defaults += self._version_defaults()
         self.config.write_text("\n".join([*options[:matches], *defaults, *options[matches:], ""]))
+
+    def _version_defaults(self):
+        # Since 9.8, a server locks out an address after failed logins, which tests cause.
+        lenient = "PerSourcePenalties no"
+        if self._server == "sshd-current":
+            return [lenient]
+        lines = []
+        # The same versions come in parts, which are not in the usual place when merely unpacked.
+        if path := locate("sshd-session"):
+            lines += [f"SshdSessionPath {_quote(path)}", lenient]
+        if path := locate("sshd-auth"):
+            lines.append(f"SshdAuthPath {_quote(path)}")
+        return lines
