@@ -1,6 +1,6 @@
 """ssh configurations, each with what should come of it: a transport, or an error's code."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 # It follows each configuration, whose own values therefore win.
 COMMON = """
@@ -15,7 +15,10 @@ KNOWN = "[127.0.0.1]:*,[::1]:* {host}"
 
 @dataclass
 class Case:
-    """In `config`, `; ` ends a line. `key` is the last IdentityFile; `files` lie in `{here}`."""
+    """In `config`, `; ` ends a line. `key` is the last IdentityFile; `files` lie in `{here}`.
+
+    A case with `current` needs the current ssh.
+    """
 
     outcome: str
     config: str = ""
@@ -24,16 +27,22 @@ class Case:
     host: str = "box"
     env: dict = field(default_factory=dict)
     files: dict = field(default_factory=dict)
+    current: bool = False
 
 
 _AGENT = {"SSH_AUTH_SOCK": "{d}/agent"}
 _CROWD = {"SSH_AUTH_SOCK": "{d}/crowded_agent"}
 _OTHER = "Port {other_port}"
+_STOCK = "Port {stock_port}"  # the server that has every key exchange
+_SNTRUP = "sntrup761x25519-sha512@openssh.com"
 _JUMP = "Host box; Port {other_port}; ProxyJump "
 
 NAMES = {
     "plain": Case("asyncssh"),
     "user at host": Case("asyncssh", "User nobody", host="{user}@box"),
+    "URL": Case("asyncssh", "User nobody", host="ssh://{user}@box:{other_port}"),
+    "URL by ssh": Case("ssh", "Compression yes", host="ssh://box:{other_port}/"),
+    "URL without a port": Case("asyncssh", f"Host box; {_OTHER}", host="ssh://{user}@box"),
     "wrong user": Case("auth_required", host="no-such-user@box"),
     "IPv6 HostName": Case("asyncssh", "HostName ::1"),
     "IPv6 address": Case("asyncssh", "HostName %h", host="{user}@::1"),
@@ -77,7 +86,9 @@ KEYS = {
     "too many keys": Case("auth_required", key="{d}/missing", env=_CROWD),
     "agent kept out": Case("auth_required", "IdentitiesOnly yes", "{d}/wrong", env=_AGENT),
     "IdentityAgent": Case("asyncssh", "IdentityAgent {d}/agent", "{d}/missing"),
-    "IdentityAgent $VAR": Case("ssh", "IdentityAgent $A", "{d}/missing", env={"A": "{d}/agent"}),
+    "IdentityAgent $VAR": Case(
+        "asyncssh", "IdentityAgent $A", "{d}/missing", env={"A": "{d}/agent"}
+    ),
     "IdentityAgent none": Case("auth_required", "IdentityAgent none", "{d}/missing", env=_AGENT),
     "certificate beside the key": Case("ssh", key="{d}/certified"),
     "certificate for an agent's key": Case(
@@ -86,6 +97,14 @@ KEYS = {
         "{d}/missing",
     ),
     "key type ruled out": Case("auth_required", "PubkeyAcceptedKeyTypes rsa-sha2-512"),
+    "agent's key type ruled out": Case(
+        "auth_required", "PubkeyAcceptedKeyTypes rsa-sha2-512", "{d}/missing", env=_AGENT
+    ),
+    "only a certificate allowed": Case(
+        "auth_required", "PubkeyAcceptedKeyTypes ssh-ed25519-cert-v01@openssh.com"
+    ),
+    "RSA key long enough": Case("asyncssh", "RequiredRSASize 3072", "{d}/rsa"),
+    "RSA key too short": Case("auth_required", "RequiredRSASize 4096", "{d}/rsa"),
     "PubkeyAuthentication no": Case("auth_required", "PubkeyAuthentication no"),
 }
 _STRICT = "StrictHostKeyChecking yes"
@@ -132,10 +151,20 @@ SESSIONS = {
     "no session": Case("ssh", "SessionType none; StdinNull yes; ForkAfterAuthentication yes"),
     "SetEnv": Case("asyncssh", 'SetEnv SENT="two words"'),
     "SendEnv": Case("asyncssh", "SendEnv SE*", env={"SENT": "along"}),
-    "ForwardAgent": Case("ssh", "ForwardAgent yes", env=_AGENT),
+    "ForwardAgent": Case("asyncssh", "ForwardAgent yes", env=_AGENT),
+    "ForwardAgent by ssh": Case("ssh", "ForwardAgent yes; Compression yes", env=_AGENT),
+    "ForwardAgent, IdentityAgent none": Case(
+        "asyncssh", "ForwardAgent yes; IdentityAgent none", env=_AGENT
+    ),
+    "forwarded agent does not log in": Case(
+        "auth_required", "ForwardAgent {d}/agent; Compression yes", "{d}/missing"
+    ),
     "ControlMaster, none live": Case("asyncssh", "ControlMaster auto; ControlPath {here}/master"),
     "Debian's defaults": Case("asyncssh", "HashKnownHosts yes; GSSAPIAuthentication yes"),
-    "post-quantum": Case("ssh", f"{_OTHER}; KexAlgorithms sntrup761x25519-sha512@openssh.com"),
+    "post-quantum": Case("ssh", f"{_STOCK}; KexAlgorithms {_SNTRUP}"),
+    "post-quantum first": Case("ssh", f"{_STOCK}; KexAlgorithms ^{_SNTRUP}"),
+    "post-quantum last": Case("asyncssh", f"{_STOCK}; KexAlgorithms curve25519-sha256,{_SNTRUP}"),
+    "post-quantum not served": Case("asyncssh", f"KexAlgorithms ^{_SNTRUP}"),
     "hardened": Case("asyncssh", "KexAlgorithms -diffie*; Ciphers aes256-ctr; MACs -*sha1*"),
     "no common key exchange": Case("unreachable", "KexAlgorithms diffie-hellman-group1-sha1"),
     "no common MAC": Case("unreachable", "Ciphers aes256-ctr; MACs hmac-md5"),
@@ -143,4 +172,54 @@ SESSIONS = {
     "verbose": Case("ssh", "LogLevel DEBUG3; Compression yes"),
     "timeouts": Case("asyncssh", "ConnectTimeout 5; ServerAliveInterval 30; BatchMode yes"),
 }
-CASES = NAMES | PROXIES | KEYS | {f"host key: {k}": v for k, v in HOST_KEYS.items()} | SESSIONS
+_EXEC = "Match sessiontype exec; "
+_MATCHES = {
+    "refused outright": Case("config", "RefuseConnection retired"),
+    "commands refused": Case("config", _EXEC + 'RefuseConnection "shells only"'),
+    "shells refused": Case("asyncssh", "Match sessiontype shell; RefuseConnection no"),
+    "any command refused": Case("config", 'Match command "?*"; RefuseConnection no'),
+    "another command refused": Case("asyncssh", 'Match command "rsync*"; RefuseConnection no'),
+    "port for commands": Case("asyncssh", _EXEC + _OTHER),
+    "port for shells": Case("asyncssh", f'Match command ""; {_OTHER}'),
+    "proxy for commands": Case("ssh", _EXEC + "ProxyCommand {nc} %h {other_port}"),
+    "port for commands, RemoteCommand": Case("asyncssh", f"RemoteCommand tmux; {_EXEC}{_OTHER}"),
+    "port for commands, no session": Case("asyncssh", f"SessionType none; {_EXEC}{_OTHER}"),
+    "container for shells": Case(
+        "asyncssh", "Match sessiontype shell; RemoteCommand docker exec -it app sh"
+    ),
+    "Tag": Case("asyncssh", f"Tag work; Match tagged work; {_OTHER}"),
+    "WarnWeakCrypto": Case("asyncssh", "WarnWeakCrypto no; ObscureKeystrokeTiming no"),
+}
+_FEDORA_KEYS = "ecdsa-sha2-nistp256,ssh-ed25519,rsa-sha2-256,rsa-sha2-512"
+# The settings that each system ships. Long lists of algorithms are cut short.
+STOCK = {
+    "Ubuntu": Case(
+        "asyncssh", "SendEnv LANG LC_* COLORTERM; HashKnownHosts yes; GSSAPIAuthentication yes"
+    ),
+    "Fedora": Case(
+        "asyncssh",
+        "IgnoreUnknown GSSAPIKexAlgorithms; "  # which only distributions add
+        "Match final all; GSSAPIAuthentication yes; ForwardX11Trusted yes; SendEnv LANG LC_*; "
+        "Ciphers aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes256-ctr; "
+        "MACs hmac-sha2-256-etm@openssh.com,hmac-sha1-etm@openssh.com,umac-128-etm@openssh.com; "
+        "GSSAPIKexAlgorithms gss-curve25519-sha256-; "
+        "KexAlgorithms curve25519-sha256,ecdh-sha2-nistp256,diffie-hellman-group-exchange-sha256; "
+        f"PubkeyAcceptedAlgorithms {_FEDORA_KEYS}; HostbasedAcceptedAlgorithms {_FEDORA_KEYS}; "
+        f"CASignatureAlgorithms {_FEDORA_KEYS}; RequiredRSASize 2048",
+        key="{d}/rsa",
+    ),
+    "macOS": Case(
+        "asyncssh",
+        "SendEnv LANG LC_*; Ciphers ^aes128-gcm@openssh.com; KexAlgorithms ^ecdh-sha2-nistp256; "
+        "MACs ^hmac-sha2-256-etm@openssh.com; XAuthLocation /opt/X11/bin/xauth; "
+        "IgnoreUnknown UseKeychain; UseKeychain yes; AddKeysToAgent yes",
+    ),
+    "GSSAPI with delegation": Case(
+        "ssh", "GSSAPIAuthentication yes; GSSAPIDelegateCredentials yes"
+    ),
+}
+CASES = {
+    **NAMES | PROXIES | KEYS | SESSIONS | STOCK,
+    **{f"host key: {name}": case for name, case in HOST_KEYS.items()},
+    **{name: replace(case, current=True) for name, case in _MATCHES.items()},
+}

@@ -2,8 +2,10 @@
 
 import pytest
 
+from farhand.daemon.settings import host_name
 from tests.daemon.transports import world
-from tests.daemon.transports.configurations import CASES, COMMON
+from tests.daemon.transports.configurations import CASES, COMMON, STOCK
+from tests.daemon.transports.world import path_with_ssh
 from tests.support.connecting import connections, output
 from tests.support.programs import program
 from tests.support.wire import fails
@@ -16,13 +18,27 @@ _FOR_A_COMMAND = [
 ]
 
 
+# The current ssh takes every case, against the current server. So does the distribution's ssh
+# against its own, if it can read the case. The two mixed pairs take the systems' stock settings.
+_PAIRS = [
+    *(("ssh", "sshd", name) for name, case in CASES.items() if not case.current),
+    *(("ssh-current", "sshd", name) for name in STOCK),
+    *(("ssh", "sshd-current", name) for name in STOCK),
+    *(("ssh-current", "sshd-current", name) for name in CASES),
+]
+
+
 @pytest.fixture(scope="module")
-def values(shared_sandbox):
-    values = world.build(shared_sandbox)
+def worlds(shared_sandbox):
+    shared_sandbox.start_daemon()  # with no agent, and none of a case's variables
+    return {server: build_world(shared_sandbox, server) for server in ("sshd", "sshd-current")}
+
+
+def build_world(shared_sandbox, server):
+    values = world.build(shared_sandbox, server)
     file = values["d"] / "hashed"
     file.write_text("{at} {host}\n".format(**values))
     shared_sandbox.execute(program("ssh-keygen"), "-H", "-f", file, check=True)
-    shared_sandbox.start_daemon()  # with no agent, and none of a case's variables
     return values | {"hashed": file.read_text()}
 
 
@@ -36,11 +52,13 @@ def lay_out(case, here, values):
     return case.host.format(**values), env | {"FARHAND_SSH_CONFIG": here / "config"}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_farhand_ends_where_ssh_does(shared_sandbox, values, name):
+@pytest.mark.parametrize(("client", "server", "name"), _PAIRS)
+def test_farhand_ends_where_ssh_does(shared_sandbox, worlds, client, server, name):
+    values = worlds[server]
     sandbox, case, here = shared_sandbox, CASES[name], shared_sandbox.new_directory()
     host, env = lay_out(case, here, values)
-    command = [program("ssh"), "-F", here / "config", *_FOR_A_COMMAND, host, _WHERE]
+    env["PATH"] = path_with_ssh(sandbox, client)
+    command = [program(client), "-F", here / "config", *_FOR_A_COMMAND, host, _WHERE]
     by_ssh = sandbox.execute(*command, env=env)
     lay_out(case, here, values)  # ssh may have learnt a key
     with sandbox.connect(env=sandbox.environment(env)) as wire:
@@ -48,7 +66,7 @@ def test_farhand_ends_where_ssh_does(shared_sandbox, values, name):
             if case.outcome in ("asyncssh", "ssh"):
                 assert by_ssh.returncode == 0, by_ssh.stderr
                 assert output(wire, host, _WHERE) == by_ssh.stdout.decode().removesuffix("\n")
-                [connection] = connections(wire, host)
+                [connection] = connections(wire, host_name(host))
                 assert connection["transport"] == case.outcome, connection["reason"]
             else:
                 assert by_ssh.returncode == 255

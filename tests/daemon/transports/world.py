@@ -1,6 +1,7 @@
 """The servers, keys, agents and known_hosts files that the ssh configurations are made from."""
 
 import shutil
+from pathlib import Path
 
 from tests.support.agent import Agent
 from tests.support.ports import reserve_port
@@ -8,7 +9,7 @@ from tests.support.programs import program
 from tests.support.sshd import make_key
 
 
-def build(sandbox):
+def build(sandbox, sshd_program):
     """Returns the values for `{names}` in a configuration. Files lie in `{d}`."""
     d = sandbox.new_directory("world")
     keys = {name: make_key(d / name) for name in ("key", "wrong", "certified", "ca", "host")}
@@ -16,20 +17,32 @@ def build(sandbox):
     keys["ecdsa"] = make_key(d / "ecdsa", kind="ecdsa")
     keys["rsa"] = make_key(d / "rsa", kind="rsa")
     (d / "authorized").write_text("".join(f"{keys[name]}\n" for name in ("key", "ecdsa", "rsa")))
-    main, other = (_server(sandbox, d, name) for name in ("main", "other"))
+    names = "main", "other", "stock"
+    main, other, stock = (_server(sandbox, d, name, sshd_program) for name in names)
     _vary_keys(sandbox, d, main.user)
     return keys | {
         "d": d,
         "user": main.user,
         "port": main.port,
         "other_port": other.port,
+        "stock_port": stock.port,
         "closed_port": sandbox.own(reserve_port()).getsockname()[1],
         "at": f"[127.0.0.1]:{main.port}",
         "nc": f"{program('busybox')} nc",
     }
 
 
-def _server(sandbox, d, name):
+def path_with_ssh(sandbox, client):
+    """A PATH on which `ssh` and `ssh-keygen` are those that come with the program `client`."""
+    directory = sandbox.root / f"bin-{client}"
+    if not directory.exists():
+        directory.mkdir()
+        for name in "ssh", "ssh-keygen":
+            (directory / name).symlink_to(Path(program(client)).resolve().with_name(name))
+    return f"{directory}:{sandbox.env['PATH']}"
+
+
+def _server(sandbox, d, name, sshd_program):
     def keygen(*arguments):
         sandbox.execute(program("ssh-keygen"), "-q", *arguments, check=True)
 
@@ -44,10 +57,12 @@ def _server(sandbox, d, name):
         "AcceptEnv SENT",
         "AddressFamily any",
     ]
-    if name == "main":
-        options.append("KexAlgorithms curve25519-sha256")  # ssh's first choice is far slower
+    if name == "stock":
+        options.append("KexAlgorithms +curve25519-sha256")  # which leaves the stock list as it is
     env = {"SERVER": name}
-    sshd = sandbox.add_host(name, sshd_options=options, sshd_env=env).sshd
+    sshd = sandbox.add_host(
+        name, sshd_options=options, sshd_env=env, sshd_program=sshd_program
+    ).sshd
     sshd.stop()
     sshd.config.write_text(sshd.config.read_text() + "ListenAddress ::1\n")
     sshd.start()

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from farhand.client.cli.command import Command, Option, UsageError
 
+_URL_SCHEME = "ssh://"
+
 
 class Arguments:
     """Reads options by GNU's rules.
@@ -83,12 +85,26 @@ def split_target(text: str) -> tuple[str | None, str]:
     """`[HOST:]PATH` as scp reads it: a colon before any slash ends a host, outside brackets."""
     if not text:
         raise UsageError("the path is empty")
+    if text.startswith(_URL_SCHEME):
+        return _split_url(text)
     head = text.partition("/")[0]
     bracketed = (head.startswith("[") or "@[" in head) and "]:" in head
     colon = head.index("]:") + 1 if bracketed else head.find(":")
     if colon <= 0 or text.startswith("file://"):
         return None, text
     return text[:colon], text[colon + 1 :] or "."
+
+
+def _split_url(text: str) -> tuple[str, str]:
+    """`ssh://[USER@]NAME[:PORT]`, then `:PATH`, or `/PATH` from the root as git reads it."""
+    authority = text.removeprefix(_URL_SCHEME).partition("/")[0]
+    name, *fields = authority.split(":")
+    host = _URL_SCHEME + name
+    if fields and fields[0].isdecimal():
+        host += f":{fields[0]}"
+    rest = text.removeprefix(host)
+    from_home = rest == "/~" or rest.startswith("/~/")
+    return host, (rest[1:] if from_home else rest.removeprefix(":")) or "."
 
 
 def chosen_host(arguments: Arguments, named: str | None = None) -> str | None:

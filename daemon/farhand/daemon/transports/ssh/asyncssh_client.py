@@ -1,4 +1,4 @@
-"""Logging in with asyncssh. Only this module imports it.
+"""Logging in with asyncssh. Only this module and `key_exchange` import it.
 
 trio runs as a guest of asyncio's loop, in the same thread, so callbacks here may touch trio's
 objects, and trio code may call asyncssh's plain functions.
@@ -14,12 +14,13 @@ from typing import Any, TypeVar, cast
 import asyncssh
 import trio
 from asyncssh.encryption import get_encryption_algs
-from asyncssh.kex import get_kex_algs
 from asyncssh.mac import get_mac_algs
-from asyncssh.public_key import get_public_key_algs
+from asyncssh.packet import SSHPacket
+from asyncssh.public_key import get_certificate_algs, get_public_key_algs
 
 from farhand.daemon.pipes import Pipe
 from farhand.daemon.transports.ssh.choice import LoginSettings
+from farhand.daemon.transports.ssh.key_exchange import LeftToSsh, offer_as_ssh_does
 from farhand.daemon.transports.ssh.tcp import Tcp, open_tcp
 from farhand.daemon.transports.transport import Incompatible, Unsuitable
 
@@ -28,6 +29,15 @@ T = TypeVar("T")
 # The link paces itself, so the channel's own window only has to stay out of the way.
 _WINDOW_BYTES = 64 << 20
 _MAX_PACKET_BYTES = 1 << 17
+_SHORTEST_RSA_BITS = "1024"  # for an ssh that has no RequiredRSASize
+# sshd bars an address that keeps connecting without logging in. So a server that needs ssh's key
+# exchange is remembered for a while, whichever name or account is used next.
+_REFUSAL_SECONDS = 60
+_refusals: dict[tuple[str, str], tuple[float, str]] = {}
+
+
+class NeedsSshExchange(Incompatible):
+    """The server's key exchange was left to ssh, before any attempt to authenticate."""
 
 
 async def _bridged(function: Callable[[], Awaitable[T]]) -> T:
@@ -40,6 +50,8 @@ async def _bridged(function: Callable[[], Awaitable[T]]) -> T:
         return task.result()
     except (asyncssh.ConnectionLost, OSError, ValueError) as error:
         raise _not_connected(error) from error
+    except LeftToSsh as error:
+        raise NeedsSshExchange(error.reason) from error
     except asyncssh.Error as error:
         raise Incompatible(f"asyncssh could not log in: {error}") from error
 
@@ -124,6 +136,10 @@ async def connect(settings: LoginSettings, tasks: trio.Nursery) -> Connection:
     if not (settings.agent or any(identities.values())):
         raise Unsuitable("no key is usable without a prompt")
     resolved, tcp = settings.resolved, None
+    server = resolved.endpoint, resolved.get("kexalgorithms")
+    _forget_old_refusals()
+    if server in _refusals:
+        raise Incompatible(_refusals[server][1])
     try:
         with trio.fail_after(resolved.connect_timeout or math.inf):
             tcp = await open_tcp(resolved.get("hostname"), int(resolved.get("port")), tasks)
@@ -133,9 +149,16 @@ async def connect(settings: LoginSettings, tasks: trio.Nursery) -> Connection:
     except BaseException as error:
         if tcp is not None:
             tcp.abort()
+        if isinstance(error, NeedsSshExchange):
+            _refusals[server] = trio.current_time() + _REFUSAL_SECONDS, str(error)
         if isinstance(error, (OSError, ValueError, trio.TooSlowError)):
             raise _not_connected(error) from error
         raise
+
+
+def _forget_old_refusals() -> None:
+    for server in [key for key, (expiry, _) in _refusals.items() if expiry < trio.current_time()]:
+        del _refusals[server]
 
 
 def _load_identities(paths: list[str]) -> dict[bytes, asyncssh.SSHKey | None]:
@@ -167,6 +190,7 @@ async def _connect(
             keys += [key for key in held if key.public_data not in identities]
         in_agent = {key.public_data for key in held}
         keys += [key for public, key in identities.items() if key and public not in in_agent]
+        keys = [key for key in keys if _is_long_enough(key.public_data, settings)]
         if not keys:
             raise ValueError("no key is usable without a prompt")
         return await asyncssh.connect(
@@ -176,6 +200,7 @@ async def _connect(
             config=None,
             client_keys=keys,
             agent_path=None,
+            agent_forwarding=settings.forwarded_agent or False,
             preferred_auth="publickey",
             gss_host=None,
             x509_trusted_certs=None,
@@ -188,6 +213,17 @@ async def _connect(
             agent.close()
 
 
+def _is_long_enough(public_key: bytes, settings: LoginSettings) -> bool:
+    packet = SSHPacket(public_key)
+    kind = packet.get_string()
+    if not kind.startswith(b"ssh-rsa"):
+        return True
+    if b"-cert-" in kind:
+        packet.get_string()  # the nonce
+    _exponent, modulus = packet.get_mpint(), packet.get_mpint()
+    return modulus.bit_length() >= int(settings.resolved.get("requiredrsasize", _SHORTEST_RSA_BITS))
+
+
 def _algorithms(settings: LoginSettings) -> dict[str, Any]:
     """Only what ssh would offer, so that no server is accepted that it would refuse."""
 
@@ -197,6 +233,11 @@ def _algorithms(settings: LoginSettings) -> dict[str, Any]:
         ]
 
     known = [asyncssh.import_public_key(key) for key in settings.host_keys]
+    if not all(_is_long_enough(key.public_data, settings) for key in known):
+        raise ValueError("its host key is shorter than ssh requires")
+    signatures = offered("pubkeyacceptedalgorithms", get_public_key_algs() + get_certificate_algs())
+    if not signatures and "pubkeyacceptedalgorithms" in settings.resolved.options:
+        raise ValueError("it has none of the PubkeyAcceptedAlgorithms")
     usable = [
         (name, key)
         for name in offered("hostkeyalgorithms", get_public_key_algs())
@@ -211,8 +252,8 @@ def _algorithms(settings: LoginSettings) -> dict[str, Any]:
     return {
         "known_hosts": ([key for _, key in best], [], []),
         "server_host_key_algs": list(dict.fromkeys(name for name, _ in best)),
-        "kex_algs": offered("kexalgorithms", get_kex_algs()),
+        "kex_algs": offer_as_ssh_does(settings.resolved.get("kexalgorithms").split(",")),
         "mac_algs": offered("macs", get_mac_algs()),
-        "signature_algs": offered("pubkeyacceptedalgorithms", get_public_key_algs()) or (),
+        "pubkey_signature_algs": signatures or (),
         "encryption_algs": sorted(ciphers, key=lambda name: "gcm" not in name),  # half the CPU
     }

@@ -11,8 +11,8 @@ from farhand.daemon.transports.transport import LoginAttempt
 class AsyncsshTransport(SshTransport):
     name, reason, last_phase = "asyncssh", "all its settings map exactly", "worker"
 
-    async def open(self, argv: Sequence[str], login: LoginAttempt) -> Pipe:
-        settings = await choice.login_settings(self._resolved, login.env)
+    async def _log_in(self, argv: Sequence[str], login: LoginAttempt, agent: str | None) -> Pipe:
+        settings = await choice.login_settings(self._resolved, login.env, agent)
         login.passed("known_hosts")
         # asyncssh is slow to import, and a daemon's first call may not need it.
         from farhand.daemon.transports.ssh import asyncssh_client

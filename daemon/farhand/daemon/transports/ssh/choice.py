@@ -1,10 +1,13 @@
 """Deciding whether asyncssh would do exactly what ssh does for a host."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from farhand.daemon.reloading import Signature, signature
+from farhand.daemon.transports.ssh.agents import has_unexpanded_path, identity_agent
 from farhand.daemon.transports.ssh.config import Resolved, account_home, resolve, run_program
 from farhand.daemon.transports.transport import Unsuitable
 
@@ -13,7 +16,7 @@ from farhand.daemon.transports.transport import Unsuitable
 _CARRIED = """
     host user hostname port hostkeyalias identityfile identitiesonly identityagent
     userknownhostsfile globalknownhostsfile sendenv setenv connecttimeout controlpath
-    kexalgorithms ciphers macs
+    kexalgorithms ciphers macs pubkeyacceptedalgorithms requiredrsasize forwardagent
 """
 _IRRELEVANT = """
     stricthostkeychecking hashknownhosts updatehostkeys visualhostkey fingerprinthash
@@ -21,11 +24,18 @@ _IRRELEVANT = """
     controlmaster controlpersist gssapiauthentication passwordauthentication addkeystoagent
     kbdinteractiveauthentication numberofpasswordprompts requesttty remotecommand escapechar
     localcommand permitlocalcommand localforward remoteforward dynamicforward
-    exitonforwardfailure clearallforwardings ignoreunknown
+    exitonforwardfailure clearallforwardings ignoreunknown tag warnweakcrypto usekeychain
+    syslogfacility logverbose obscurekeystroketiming enableescapecommandline gatewayports
+    permitremoteopen streamlocalbindmask streamlocalbindunlink kbdinteractivedevices
 """
-_HARMLESS = frozenset((_CARRIED + _IRRELEVANT).split())
-_SHORTEST_RSA_KEY_CHARACTERS = 204  # 1024 bits in base64: ssh refuses less
-_builtin: list[Resolved] = []
+# These only adjust something that is left to ssh anyway: X11, a host's certificate, a security key,
+# host-based authentication, or GSSAPI's key exchange.
+_DORMANT = """
+    forwardx11trusted forwardx11timeout xauthlocation casignaturealgorithms securitykeyprovider
+    hostbasedacceptedalgorithms gssapikexalgorithms gssapitrustdns gssapirenewalforcesrekey
+"""
+_HARMLESS = frozenset((_CARRIED + _IRRELEVANT + _DORMANT).split())
+_builtin: dict[tuple[str, Signature], Resolved] = {}
 
 
 @dataclass(frozen=True)
@@ -34,14 +44,15 @@ class LoginSettings:
     host_keys: list[str]  # as `type base64`
     identity_files: list[str]
     agent: str | None
+    forwarded_agent: str | None
     env: dict[str, str]
 
 
-async def login_settings(resolved: Resolved, env: Mapping[str, str]) -> LoginSettings:
+async def login_settings(
+    resolved: Resolved, env: Mapping[str, str], forwarded_agent: str | None
+) -> LoginSettings:
     """Raises Unsuitable if only ssh itself can do what the configuration says."""
-    if not _builtin:
-        _builtin.append(await resolve("builtin.invalid", os.devnull, env))
-    defaults = _builtin[0].options
+    defaults = (await _builtin_settings(env)).options
     for key in sorted(resolved.options.keys() | defaults.keys()):
         if key not in _HARMLESS and resolved.options.get(key) != defaults.get(key):
             raise Unsuitable(f"its ssh config sets {key}")
@@ -50,10 +61,20 @@ async def login_settings(resolved: Resolved, env: Mapping[str, str]) -> LoginSet
     if os.path.exists(resolved.get("controlpath")):
         raise Unsuitable("it has a live ControlMaster")
     files = _identity_files(resolved)
-    agent = _agent(resolved, env)
-    return LoginSettings(
-        resolved, await _host_keys(resolved, env), files, agent, _session_env(resolved, env)
-    )
+    if has_unexpanded_path(resolved):
+        raise Unsuitable("only ssh can expand its agent's path")
+    agent = identity_agent(resolved, env)
+    host_keys, sent = await _host_keys(resolved, env), _session_env(resolved, env)
+    return LoginSettings(resolved, host_keys, files, agent, forwarded_agent, sent)
+
+
+async def _builtin_settings(env: Mapping[str, str]) -> Resolved:
+    """Clients may have different versions of ssh on their PATH, and ssh may be upgraded."""
+    program = shutil.which("ssh", path=env.get("PATH")) or "ssh"
+    key = program, signature([program])
+    if key not in _builtin:
+        _builtin[key] = await resolve("builtin.invalid", os.devnull, env, "true")
+    return _builtin[key]
 
 
 def _path(text: str) -> str:
@@ -71,13 +92,6 @@ def _identity_files(resolved: Resolved) -> list[str]:
         if os.path.exists(path) and not path.endswith(".pub") and os.stat(path).st_mode & 0o077:
             raise Unsuitable(f"{path} is readable by others")
     return paths
-
-
-def _agent(resolved: Resolved, env: Mapping[str, str]) -> str | None:
-    setting = resolved.get("identityagent", "SSH_AUTH_SOCK")
-    if setting == "SSH_AUTH_SOCK":
-        return env.get(setting) or None
-    return None if setting == "none" else _path(setting)
 
 
 def _session_env(resolved: Resolved, env: Mapping[str, str]) -> dict[str, str]:
@@ -107,6 +121,4 @@ def _plain_keys(known_hosts: str) -> Iterator[str]:
             continue
         if words[0].startswith("@"):
             raise Unsuitable(f"known_hosts has {words[0]} for it")
-        if words[1] == "ssh-rsa" and len(words[2]) < _SHORTEST_RSA_KEY_CHARACTERS:
-            raise Unsuitable("its host key is very short")
         yield f"{words[1]} {words[2]}"

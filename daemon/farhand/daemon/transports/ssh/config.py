@@ -9,12 +9,13 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 
 import trio
 
+from farhand.daemon.host_urls import split_url
 from farhand.daemon.reloading import Signature, signature
 from farhand.daemon.settings import host_name
 from farhand.protocol.errors import FarhandError
@@ -22,6 +23,8 @@ from farhand.protocol.errors import FarhandError
 _DIRECTIVE = re.compile(r"^[ \t]*(host|include)(?:[ \t]*=[ \t]*|[ \t]+)(.*)", re.I | re.M)
 _MAX_INCLUDE_DEPTH = 16
 _SYSTEM_CONFIG = "/etc/ssh/ssh_config"
+_COMMAND_CONFLICT = "Cannot execute command-line and remote command"
+_REFUSAL = "RefuseConnection: "
 
 
 def account_home() -> str:
@@ -68,6 +71,7 @@ class Resolved:
     name: str
     config_path: str | None
     options: Mapping[str, tuple[str, ...]]
+    remote_command: str | None = None  # that was overridden; empty if ssh would not show it
 
     def get(self, key: str, default: str = "") -> str:
         return self.options.get(key, (default,))[0]
@@ -80,7 +84,7 @@ class Resolved:
     @property
     def proxy(self) -> str:
         proxy = self.get("proxyjump") or self.get("proxycommand")
-        return "" if proxy == "none" else proxy.replace("%n", self.name)
+        return "" if proxy == "none" else proxy.replace("%n", split_url(self.name)[0])
 
     @cached_property
     def endpoint(self) -> str:
@@ -96,11 +100,37 @@ def ssh_argv(config_path: str | None) -> list[str]:
     return ["ssh", "-F", config_path] if config_path else ["ssh"]
 
 
-async def resolve(name: str, config_path: str | None, env: Mapping[str, str]) -> Resolved:
-    done = await run_program([*ssh_argv(config_path), "-G", "-T", "--", name], env)
+async def resolve(
+    name: str, config_path: str | None, env: Mapping[str, str], command: str
+) -> Resolved:
+    """The settings of `ssh NAME COMMAND`, which `Match` can make differ from those of a shell."""
+    overrides, remote_command = [], None
+    try:
+        resolved = await _dump(name, config_path, env, [], command)
+    except FarhandError as error:
+        if _COMMAND_CONFLICT not in error.message:
+            raise
+        overrides, remote_command = ["-oRemoteCommand=none"], ""
+        resolved = await _dump(name, config_path, env, overrides, command)
+        with suppress(FarhandError):
+            remote_command = (await _dump(name, config_path, env, [])).get("remotecommand")
+    if resolved.get("sessiontype", "default") != "default":
+        # The login will override this too, and `Match sessiontype` sees the result.
+        overrides.append("-oSessionType=default")
+        resolved = await _dump(name, config_path, env, overrides, command)
+    return replace(resolved, remote_command=remote_command)
+
+
+async def _dump(
+    name: str, config_path: str | None, env: Mapping[str, str], flags: list[str], *command: str
+) -> Resolved:
+    done = await run_program(
+        [*ssh_argv(config_path), "-G", "-T", *flags, "--", name, *command], env
+    )
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().replace("\r", "")
-        raise FarhandError("config", f"ssh cannot use its configuration: {reason}")
+        problem = "refuses this host" if _REFUSAL in reason else "cannot use its configuration"
+        raise FarhandError("config", f"ssh {problem}: {reason}")
     options: dict[str, tuple[str, ...]] = {}
     for line in os.fsdecode(done.stdout).splitlines():
         key, _, value = line.partition(" ")

@@ -15,7 +15,7 @@ Answerer = Callable[[str, str], Awaitable[str | None]]
 
 class Prompts:
     def __init__(self, directory: str, socket_path: str) -> None:
-        self._socket_path = socket_path
+        self.socket_path = socket_path
         self._program = f"{directory}/askpass"
         self._answerers: dict[str, Answerer] = {}
 
@@ -31,7 +31,7 @@ class Prompts:
                 **env,
                 "SSH_ASKPASS": self._program,
                 "SSH_ASKPASS_REQUIRE": "force",
-                "FARHAND_ASKPASS": f"{token} {self._socket_path}",
+                "FARHAND_ASKPASS": f"{token} {self.socket_path}",
             }
         finally:
             del self._answerers[token]
