@@ -63,6 +63,12 @@ class Host:
     async def link(self, context: LoginContext, *, sudo: bool = False) -> Link:
         if sudo:
             return await self.privileges.link(context)
+        link = await self._own_link(context)
+        for transport in self._transports:
+            transport.used_by(context.env)
+        return link
+
+    async def _own_link(self, context: LoginContext) -> Link:
         if link := self.current_link():
             return link
         if self.parent is not None:

@@ -1,10 +1,12 @@
 """All hosts by name, kept in step with the ssh config."""
 
+import os
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import trio
 
+from farhand.daemon.hosts.bootstrap import Boot
 from farhand.daemon.hosts.entering import EnteringTransport
 from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
@@ -12,6 +14,7 @@ from farhand.daemon.hosts.workers import Services
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, Config, HostOptions, NamedHost
 from farhand.daemon.transports.local import LocalTransport
+from farhand.daemon.transports.ssh.base import remote_command
 from farhand.daemon.transports.ssh.by_asyncssh import AsyncsshTransport
 from farhand.daemon.transports.ssh.by_openssh import OpenSshTransport
 from farhand.daemon.transports.ssh.config import ConfigFiles, Resolved, resolve
@@ -75,7 +78,8 @@ class Pool:
             return entry.host
         self._resolving[key] = trio.Event()
         try:
-            resolved = None if name == LOCAL else await resolve_in_time(name, context)
+            python = self.services.config.options(name).python
+            resolved = None if name == LOCAL else await resolve_in_time(name, context, python)
         finally:
             self._resolving.pop(key).set()
         return self._update(key, resolved, signature)
@@ -114,12 +118,14 @@ class Pool:
         tasks = self.services.tasks
         if resolved is None:
             return [LocalTransport(tasks)]
-        both = AsyncsshTransport(resolved, tasks), OpenSshTransport(resolved, tasks, self._prompts)
+        common = resolved, tasks, os.path.dirname(self._prompts.socket_path)
+        both = AsyncsshTransport(*common), OpenSshTransport(*common, self._prompts)
         return [each for each in both if options.transport in (None, "auto", each.name)]
 
 
-async def resolve_in_time(name: str, context: LoginContext) -> Resolved:
+async def resolve_in_time(name: str, context: LoginContext, python: str | None = None) -> Resolved:
+    command = remote_command(Boot(python).argv())  # which `Match command` can look at
     seconds = context.connect_timeout or CONNECT_SECONDS
     with trio.move_on_after(seconds):
-        return await resolve(name, context.ssh_config, context.env)
+        return await resolve(name, context.ssh_config, context.env, command)
     raise FarhandError("unreachable", f"`ssh -G {name}` gave no answer within {seconds:g} s")

@@ -41,6 +41,9 @@ class Transport(ABC):
     connect_seconds = 0.0  # that it may need on top of the usual time for a login
     last_phase = ""  # doctor's name for the rest of a login, up to the worker's greeting
 
+    def used_by(self, env: Mapping[str, str]) -> None:  # noqa: B027 (optional)
+        """Told of each client that is about to make a call on the open connection."""
+
     @abstractmethod
     async def open(self, argv: Sequence[str], login: LoginAttempt) -> Pipe:
         """Run a command there. Closing the pipe also ends whatever was opened for it."""
