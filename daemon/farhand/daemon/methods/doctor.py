@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from farhand.daemon.methods.agent_check import check_agent
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route, open_route
@@ -26,7 +27,7 @@ _FIXES = {
     "host_key": "check the host's key with its owner, and correct known_hosts with `ssh-keygen -R`",
     "auth_required": "run `farhand login {host}` in a terminal, or add your key with `ssh-add`",
     "denied": "change that rule in policy.toml",
-    "invalid_request": "name the host as you would to ssh: [user@]name",
+    "invalid_request": "name the host as you would to ssh: [user@]name or ssh://[user@]name:port",
     "timeout": "allow longer with --timeout, or see whether `ssh {host}` hangs too",
     "not_found": f"create the directory, or {_OTHER_DIRECTORY}",
     "wrong_type": _OTHER_DIRECTORY,
@@ -176,6 +177,8 @@ class _Examination:
         await second.call(operations.HOST_PING, operations.NoRequest())
         if await second.link() is not first:
             raise FarhandError("unreachable", f"the connection did not last ({first.why_closed})")
+        if agent := await check_agent(self.route):
+            self._add_check("agent", agent[0], fix=agent[1])
         return "a second call used the same connection"
 
     async def _write(self) -> str:
