@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from farhand.daemon.host_urls import SCHEME, bare_name, join_url, split_url
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Seconds, Settings
 
@@ -64,10 +65,11 @@ class Config(HostOptions, frozen=True):
             own = self.hosts.get(chain[-1]) or NamedHost()
 
     def options(self, host: str) -> NamedHost:
-        own = self.hosts.get(host) or self.hosts.get(host.rpartition("@")[2]) or NamedHost()
+        names = host, split_url(host)[0], bare_name(host)
+        own = next((self.hosts[name] for name in names if name in self.hosts), NamedHost())
         if own.enter and host not in self.hosts:
-            name = host.rpartition("@")[2]
-            raise FarhandError("invalid_request", f"{name} has `enter`, which chooses the user")
+            message = f"{bare_name(host)} has `enter`, which chooses the user and takes no port"
+            raise FarhandError("invalid_request", message)
         return NamedHost(
             via=own.via and host_name(own.via),
             enter=own.enter,
@@ -90,14 +92,16 @@ class Defaults:
 
 
 def host_name(text: str) -> str:
-    """`[user@]name` as ssh takes it. Raises ValueError for what could be an option or a command."""
-    name = re.sub(r"\[([^\]]*:[^\]]*)\]\Z", r"\1", text[: _MAX_HOST_CHARACTERS + 1])
+    """A host as ssh takes it. Raises ValueError for what could be an option or a command."""
+    name, port = split_url(text[: _MAX_HOST_CHARACTERS + 1])
+    name = re.sub(r"\[([^\]]*:[^\]]*)\]\Z", r"\1", name)
     if len(text) > _MAX_HOST_CHARACTERS or not _HOST.fullmatch(name) or name.count(":") == 1:
         raise ValueError(
-            f"{text[:80]!r} is not a host: expected [user@]name or an IPv6 address "
-            "(a port belongs in the ssh config)"
+            f"{text[:80]!r} is not a host: expected [user@]name, an IPv6 address, "
+            "or ssh://[user@]name:port"
         )
-    return name
+    # ssh://local is a host of that name, and not this machine.
+    return join_url(name, port) if port or (name == LOCAL and text.startswith(SCHEME)) else name
 
 
 def defaults_for(flags: Settings, env: Mapping[str, str], cwd: str, config: Config) -> Defaults:

@@ -25,6 +25,12 @@ NASTY = "a\x1b]0;owned\x07\x9b2J\nb"
         (":f", (None, ":f")),
         ("[::1]:/f", ("[::1]", "/f")),
         ("me@[fe80::1%eth0]:f", ("me@[fe80::1%eth0]", "f")),
+        ("ssh://me@web1:2222", ("ssh://me@web1:2222", ".")),
+        ("ssh://me@web1:2222:22:a/b", ("ssh://me@web1:2222", "22:a/b")),
+        ("ssh://web1:2222:/etc", ("ssh://web1:2222", "/etc")),
+        ("ssh://web1:2222/etc", ("ssh://web1:2222", "/etc")),
+        ("ssh://web1/~/a:b", ("ssh://web1", "~/a:b")),
+        ("ssh://web1:2f", ("ssh://web1", "2f")),
     ],
 )
 def test_targets_are_read_as_scp_reads_them(text, parts):

@@ -216,3 +216,13 @@ def test_a_new_local_file_obeys_the_editors_umask(sandbox):
     nvim.lines = ["text"]
     nvim.save()
     assert (sandbox.home / "private").stat().st_mode & 0o777 == 0o600
+
+
+@on_one_host
+def test_a_name_can_have_a_port(nvim, remote):
+    file = remote.dir / "file.txt"
+    file.write_text("one\n")
+    nvim.edit(url(f"{remote.name}:{remote.host.port}", file))
+    nvim.command("normal! IX")
+    nvim.save()
+    assert file.read_text() == "Xone\n"

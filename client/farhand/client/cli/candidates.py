@@ -71,7 +71,7 @@ class _Names:
 
     def _targets(self, kind: str, typed: str) -> list[str]:
         named = split_target(typed)[0] if typed else None
-        head = f"{named}:" if named else ""
+        head = (named if typed.startswith(f"{named}/") else f"{named}:") if named else ""
         host = named or ("local" if kind == Kind.COPY_PATH else self._host)
         if kind == Kind.JOB:
             names = [job["job"] for job in self._on_host(host, "job_list", "jobs")]

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import trio
 
+from farhand.daemon.host_urls import bare_name, join_url, split_url
 from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
 from farhand.daemon.hosts.pool import Pool, resolve_in_time
@@ -74,14 +75,16 @@ class AddressBook:
             return own_name | await self.matching(patterns, host.parent, context)
         if (resolved := self._pool.ssh_settings(host)) is None:
             return {pattern for pattern in patterns if matches(LOCAL, pattern)}
-        bare, user = host.name.rpartition("@")[2], resolved.get("user")
+        bare, user = bare_name(host.name), resolved.get("user")
         names = (bare, f"{user}@{bare}", resolved.get("hostname"))
         matched = {p for p in patterns if p != LOCAL and any(matches(name, p) for name in names)}
         if others := patterns - matched - {LOCAL}:
             own = await _addresses(resolved)
             matched |= {p for p in others if any(matches(address, p) for address, _ in own)}
             for pattern in others - matched:
-                wanted_user, _, wanted = pattern.rpartition("@")
+                destination, port = split_url(pattern)
+                wanted_user, _, wanted = destination.rpartition("@")
+                wanted = join_url(wanted, port) if port else wanted
                 if matches(user, wanted_user or "*") and _overlap(
                     own, await self._addresses_of(wanted, context), pattern
                 ):

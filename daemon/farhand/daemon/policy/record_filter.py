@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection
 
+from farhand.daemon.host_urls import bare_name
 from farhand.daemon.policy.addresses import matches
 from farhand.protocol import methods, requests
 from farhand.protocol.errors import CODES, FarhandError
@@ -31,7 +32,7 @@ def _require_match(field: str, patterns: list[str], names: Collection[str]) -> N
 
 def _names(entry: Report, *fields: str) -> set[str]:
     values = [value for field in fields if isinstance(value := entry.get(field), str)]
-    return {name for value in values for name in (value, value.rpartition("@")[2])}
+    return {name for value in values for name in (value, bare_name(value))}
 
 
 class RecordFilter:

@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from farhand.daemon.host_urls import SCHEME
+from farhand.daemon.settings import host_name
+
 Names = Annotated[list[Annotated[str, msgspec.Meta(min_length=1)]], msgspec.Meta(min_length=1)]
 
 
@@ -33,6 +36,10 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for name in (*(self.hosts or ()), *(self.clients or ())):
             if re.search(r"[\s,]|^!", name):
                 raise ValueError(f"{name!r} is not one name or pattern")
+            if name.startswith(SCHEME) and re.search(r"[*?[]", name):
+                raise ValueError(f"{name!r} has a wildcard; leave out {SCHEME} and the port")
+            if name.startswith(SCHEME):
+                host_name(name)
 
     @property
     def covers_everything(self) -> bool:

@@ -18,8 +18,9 @@ def _admits(pattern: str, host: str) -> bool:
     """Case counts, since `WEB1` gets none of the settings of `Host web1` and can be elsewhere."""
     with suppress(ValueError):
         return host_name(pattern) == host
-    # A wildcard must not let in another account, as `*web` would `root@web`.
-    return fnmatchcase(host, pattern) and ("@" in pattern) == ("@" in host)
+    # A wildcard must not let in another account or port, as `*web` would `root@web`.
+    alike = all((mark in pattern) == (mark in host) for mark in ("@", "://"))
+    return alike and fnmatchcase(host, pattern)
 
 
 class Caller:

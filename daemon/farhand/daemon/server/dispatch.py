@@ -9,6 +9,7 @@ import structlog
 import trio
 
 from farhand.daemon import logs
+from farhand.daemon.host_urls import SCHEME
 from farhand.daemon.hosts.link import checked
 from farhand.daemon.methods import admin, commands, copying, doctor, each, files, policy, watch
 from farhand.daemon.methods.forwarding import forward
@@ -61,6 +62,9 @@ def _refuse_host_in_path(exchange: Exchange) -> None:
     """Notices name a file as HOST:PATH, so a model may send that back as a path."""
     caller = exchange.caller
     for path in exchange.method.paths(exchange.request):
+        if path.startswith(SCHEME):
+            advice = f"give {SCHEME}[user@]name:port as `host`, and what follows it as the path"
+            raise FarhandError("invalid_request", f"a path cannot name a host: {advice}")
         host, colon, rest = path.partition(":")
         if not colon or "/" in host or path.startswith("file://"):
             continue
