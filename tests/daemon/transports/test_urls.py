@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from farhand.client.cli.arguments import split_target
 from farhand.daemon.settings import host_name
+from tests.daemon.transports.world import path_with_ssh
 from tests.support.policy import set_policy
 from tests.support.wire import fails
 
@@ -93,3 +94,16 @@ def test_a_confined_client_gets_no_other_port(shared_sandbox, box, url):
         with fails("denied"):
             shared_sandbox.connect(confine={"hosts": hosts}).call("ls", host=url)
     shared_sandbox.connect(confine={"hosts": [url]}).call("ls", host=url)
+
+
+def test_a_rule_for_a_host_that_refuses_commands_covers_its_address_alone(sandbox):
+    box = sandbox.add_host("box")
+    sandbox.add_host("other")
+    sandbox.add_host("locked", sshd=box.sshd)
+    with sandbox.ssh_config.open("a") as config:
+        config.write("Match originalhost locked sessiontype exec\n  RefuseConnection no\n")
+    set_policy(sandbox, {"hosts": ["locked"], "access": "deny"})
+    wire = sandbox.connect(env=sandbox.environment({"PATH": path_with_ssh(sandbox, "ssh-current")}))
+    wire.call("ls", host="other")
+    with fails("denied"):
+        wire.call("ls", host=f"ssh://box:{box.port}")

@@ -27,6 +27,10 @@ _COMMAND_CONFLICT = "Cannot execute command-line and remote command"
 _REFUSAL = "RefuseConnection: "
 
 
+class Refused(FarhandError):
+    """The ssh config has RefuseConnection for this."""
+
+
 def account_home() -> str:
     """ssh takes the home directory from the account, not from HOME."""
     try:
@@ -101,9 +105,11 @@ def ssh_argv(config_path: str | None) -> list[str]:
 
 
 async def resolve(
-    name: str, config_path: str | None, env: Mapping[str, str], command: str
+    name: str, config_path: str | None, env: Mapping[str, str], command: str | None
 ) -> Resolved:
     """The settings of `ssh NAME COMMAND`, which `Match` can make differ from those of a shell."""
+    if command is None:
+        return await _dump(name, config_path, env, [])
     overrides, remote_command = [], None
     try:
         resolved = await _dump(name, config_path, env, [], command)
@@ -129,8 +135,9 @@ async def _dump(
     )
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().replace("\r", "")
-        problem = "refuses this host" if _REFUSAL in reason else "cannot use its configuration"
-        raise FarhandError("config", f"ssh {problem}: {reason}")
+        if _REFUSAL in reason:
+            raise Refused("config", f"ssh refuses {name}: {reason}")
+        raise FarhandError("config", f"ssh cannot use its configuration: {reason}")
     options: dict[str, tuple[str, ...]] = {}
     for line in os.fsdecode(done.stdout).splitlines():
         key, _, value = line.partition(" ")
