@@ -123,8 +123,10 @@ class Pool:
         return [each for each in both if options.transport in (None, "auto", each.name)]
 
 
-async def resolve_in_time(name: str, context: LoginContext, python: str | None = None) -> Resolved:
-    command = remote_command(Boot(python).argv())  # which `Match command` can look at
+async def resolve_in_time(
+    name: str, context: LoginContext, python: str | None = None, *, for_shell: bool = False
+) -> Resolved:
+    command = None if for_shell else remote_command(Boot(python).argv())
     seconds = context.connect_timeout or CONNECT_SECONDS
     with trio.move_on_after(seconds):
         return await resolve(name, context.ssh_config, context.env, command)

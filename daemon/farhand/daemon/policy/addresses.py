@@ -14,7 +14,7 @@ from farhand.daemon.hosts.pool import Pool, resolve_in_time
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, host_name
-from farhand.daemon.transports.ssh.config import Resolved
+from farhand.daemon.transports.ssh.config import Refused, Resolved
 from farhand.protocol.errors import FarhandError
 
 Addresses = frozenset[tuple[str, str]]  # each a name or IP address, and a port
@@ -115,7 +115,10 @@ class AddressBook:
         async def add(name: str) -> None:
             with suppress(ValueError):  # such a name could not be given as a host either
                 async with self._limiter:
-                    resolved = await resolve_in_time(host_name(name), context)
+                    try:
+                        resolved = await resolve_in_time(host_name(name), context)
+                    except Refused:  # a host that takes no commands still has an address
+                        resolved = await resolve_in_time(host_name(name), context, for_shell=True)
                     addresses.update(await _addresses(resolved))
 
         async with open_nursery_with_one_error() as nursery:
