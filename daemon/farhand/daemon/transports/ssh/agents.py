@@ -14,7 +14,6 @@ from contextlib import suppress
 import trio
 
 from farhand.daemon.transports.ssh.config import Resolved, account_home
-from farhand.protocol.errors import FarhandError
 
 _VARIABLE = "SSH_AUTH_SOCK"
 _MAX_AGENTS = 16
@@ -65,10 +64,9 @@ class AgentRelay:
             listener.bind(self.path)
             os.chmod(self.path, 0o600)
             listener.listen()
-        except OSError as error:
+        except OSError:
             listener.close()
-            reason = error.strerror or error
-            raise FarhandError("io_error", f"cannot listen at {self.path}: {reason}") from error
+            raise
         tasks.start_soon(self._serve, trio.socket.from_stdlib_socket(listener))
 
     def offer(self, agent: str | None) -> None:

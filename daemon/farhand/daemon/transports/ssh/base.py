@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
+import structlog
 import trio
 
 from farhand.daemon.host_urls import bare_name
@@ -18,6 +19,8 @@ from farhand.daemon.transports.ssh.agents import (
 from farhand.daemon.transports.ssh.config import Resolved
 from farhand.daemon.transports.ssh.session_command import refusal, stays_on_host
 from farhand.daemon.transports.transport import LoginAttempt, Transport
+
+_log = structlog.get_logger()
 
 
 class SshTransport(Transport):
@@ -35,8 +38,12 @@ class SshTransport(Transport):
             raise refusal(bare_name(self._resolved.name), command)
         if not forwards_agent(self._resolved) or has_unexpanded_path(self._resolved):
             return await self._log_in(argv, login, None)
-        with ExitStack() as stack:
+        try:
             relay = self._relay = AgentRelay(self._socket_directory, self._tasks)
+        except OSError as error:  # a full disk must not stop the login
+            _log.warning("no agent relay", reason=str(error))
+            return await self._log_in(argv, login, forwarded_agent(self._resolved, login.env))
+        with ExitStack() as stack:
             stack.callback(relay.close)
             self.used_by(login.env)
             pipe = await self._log_in(argv, login, relay.path)

@@ -15,7 +15,7 @@ Answerer = Callable[[str, str], Awaitable[str | None]]
 
 class Prompts:
     def __init__(self, directory: str, socket_path: str) -> None:
-        self.socket_path = socket_path
+        self._socket_path = socket_path
         self._program = f"{directory}/askpass"
         self._answerers: dict[str, Answerer] = {}
 
@@ -31,10 +31,14 @@ class Prompts:
                 **env,
                 "SSH_ASKPASS": self._program,
                 "SSH_ASKPASS_REQUIRE": "force",
-                "FARHAND_ASKPASS": f"{token} {self.socket_path}",
+                "FARHAND_ASKPASS": f"{token} {self._socket_path}",
             }
         finally:
             del self._answerers[token]
+
+    @property
+    def socket_directory(self) -> str:
+        return os.path.dirname(self._socket_path)
 
     async def answer(self, token: str, text: str, style: str) -> str | None:
         if token not in self._answerers:
