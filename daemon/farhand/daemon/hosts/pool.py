@@ -1,6 +1,5 @@
 """All hosts by name, kept in step with the ssh config."""
 
-import os
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -118,7 +117,7 @@ class Pool:
         tasks = self.services.tasks
         if resolved is None:
             return [LocalTransport(tasks)]
-        common = resolved, tasks, os.path.dirname(self._prompts.socket_path)
+        common = resolved, tasks, self._prompts.socket_directory
         both = AsyncsshTransport(*common), OpenSshTransport(*common, self._prompts)
         return [each for each in both if options.transport in (None, "auto", each.name)]
 
