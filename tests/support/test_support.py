@@ -34,7 +34,10 @@ def test_a_missing_program_names_the_test_command():
 
 @pytest.mark.parametrize("name", [*sorted(PINNED), "rg", "fd", "nvim", "fish", "zsh", "tcsh"])
 def test_programs_run_in_a_clean_environment(sandbox, name):
-    assert re.search(rb"\d\.\d", sandbox.execute(program(name), "--version", check=True).stdout)
+    done = sandbox.execute(
+        program(name), "-V" if name.startswith("ssh") else "--version", check=True
+    )
+    assert re.search(rb"\d\.\d", done.stdout + done.stderr)
 
 
 def test_waiting_gives_up():
