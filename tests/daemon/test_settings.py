@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.box import Box
+from tests.support.namespace import Account
 from tests.support.wire import fails
 
 
@@ -69,3 +71,30 @@ def test_an_invalid_file_blocks_until_it_is_mended(shared_sandbox, content, caus
 def test_the_first_clients_defaults_are_not_the_daemons(sandbox):
     sandbox.run("status", env={"FARHAND_HOST": "elsewhere"}, check=True)
     assert sandbox.connect(env=None).call("ls")["host"] == "local"
+
+
+@pytest.mark.parametrize("kind", ["python", "sh", pytest.param("sudo", marks=pytest.mark.root)])
+def test_env_reaches_commands_and_jobs_and_changes_without_a_new_login(sandbox, kind):
+    account = Account(sudo="nopasswd") if kind == "sudo" else None
+    host = Box(sandbox, "box", busybox=kind == "sh", account=account)
+    config, command = sandbox.config_dir / "config.toml", 'echo "$A $B $C $EDITOR"'
+    config.write_text(
+        'env = { A = "top", B = "top", EDITOR = "ed" }\n[hosts.box.env]\nB = "$own"\nC = "own"\n'
+    )
+    params = {"command": command, "env": {"C": "call"}, "sudo": kind == "sudo"}
+    assert host.call("bash", **params)["stdout"] == "top $own call ed\n"
+    host.call("job_start", job="one", **params)
+    logs = {"job": "one", "sudo": kind == "sudo"}
+    host.call("job_wait", **logs)
+    assert host.call("job_logs", **logs)["text"] == "top $own call ed\n"
+    config.write_text('env = { A = "new" }\n')
+    assert host.call("bash", **params)["stdout"] == "new  call false\n"
+    assert host.host.sshd.logins() == 1
+
+
+@pytest.mark.parametrize("entry", ['"A=B" = "x"', "A = 1", 'A = "\\u0000"'])
+def test_a_bad_variable_is_named_as_a_setting(sandbox, entry):
+    (sandbox.config_dir / "config.toml").write_text(f"[env]\n{entry}\n")
+    with fails("config") as error:
+        sandbox.connect().call("bash", command="true")
+    assert "env" in error.message

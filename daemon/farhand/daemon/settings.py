@@ -20,6 +20,8 @@ _MAX_HOST_CHARACTERS = 255
 Directory = Annotated[str, msgspec.Meta(pattern=_DIRECTORY)]
 # It becomes a word in a command that any login shell must read alike.
 Program = Annotated[str, msgspec.Meta(pattern=r"^[\w/~][\w./+-]*\Z")]
+VariableName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z")]
+VariableValue = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]
 
 
 class HostOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,9 +30,11 @@ class HostOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     transport: Literal["auto", "asyncssh", "ssh"] | None = None
     login_env: bool | None = None
     in_place: tuple[Directory, ...] = ()
+    env: dict[VariableName, VariableValue] = msgspec.field(default_factory=dict)
 
     def same_login(self, other: "HostOptions") -> bool:
-        return msgspec.structs.replace(self, cwd=other.cwd, in_place=other.in_place) == other
+        per_call = {"cwd": other.cwd, "in_place": other.in_place, "env": other.env}
+        return msgspec.structs.replace(self, **per_call) == other
 
 
 class NamedHost(HostOptions, frozen=True):
@@ -78,6 +82,7 @@ class Config(HostOptions, frozen=True):
             transport=own.transport or self.transport,
             login_env=self.login_env if own.login_env is None else own.login_env,
             in_place=self.in_place + own.in_place,
+            env=self.env | own.env,
         )
 
 

@@ -2,8 +2,8 @@
 
 import os
 import re
-from functools import partial
 
+import msgspec
 import trio
 
 from farhand.daemon.hosts.host import UNANSWERED
@@ -24,22 +24,35 @@ async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult
     try:
         return await route.call(
             methods.BASH,
-            request,
+            msgspec.structs.replace(request, env=route.host.options.env | request.env),
             Forwarder(exchange) if request.stream or request.progress else None,
             may_retry=lambda: False,
-            alongside=None if exchange.inbox is None else partial(_pump_input, exchange.inbox),
+            alongside=None if exchange.inbox is None else _InputPump(exchange.inbox).run,
         )
     except LinkLost as error:
         message = f"{error}, so the command may have run wholly, partly or not at all"
         raise FarhandError("outcome_unknown", message) from error
 
 
-async def _pump_input(inbox: Inbox, call: RemoteCall[results.BashResult]) -> None:
-    while data := await inbox.get():
-        call.feed(data)
-        while call.unused_input > _INPUT_WINDOW_BYTES:
-            await call.news.wait()
-    call.feed(b"")
+class _InputPump:
+    """Input is kept until the host has used some, in case it wants a new login before it starts."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._kept: list[bytes] = []
+
+    async def run(self, call: RemoteCall[results.BashResult]) -> None:
+        fed = sum(map(len, self._kept))
+        for data in self._kept:
+            call.feed(data)
+        while data := await self._inbox.get():
+            if call.unused_input == fed:
+                self._kept.append(data)
+            call.feed(data)
+            fed += len(data)
+            while call.unused_input > _INPUT_WINDOW_BYTES:
+                await call.news.wait()
+        call.feed(b"")
 
 
 async def job_start(exchange: Exchange, request: requests.JobStart) -> results.JobResult:
@@ -47,7 +60,8 @@ async def job_start(exchange: Exchange, request: requests.JobStart) -> results.J
     route = await open_route(exchange, request)
     try:
         # It is safe to send again, as a second start with the same token does nothing.
-        start = operations.StartJob(name, request.command, request.env, os.urandom(8).hex())
+        env = route.host.options.env | request.env
+        start = operations.StartJob(name, request.command, env, os.urandom(8).hex())
         return await route.call(operations.JOB_START, start)
     except FarhandError as error:
         if route.sent and error.code in UNANSWERED:

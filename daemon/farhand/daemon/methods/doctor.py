@@ -149,9 +149,11 @@ class _Examination:
 
     async def _offers(self) -> str:
         offers = await self.route.call(operations.HOST_DESCRIBE, operations.NoRequest())
-        if offers["profile_problem"]:
-            fix = "repair the shell's start-up files, or set login_env = false in config.toml"
-            self._add_check("login profile", offers["profile_problem"], fix=fix)
+        login = offers
+        if self.route.sudo:  # which is reached through the login, and says nothing about it
+            first = await self.route.host.link(self.route.login_context)
+            login = await first.ask(operations.HOST_DESCRIBE, operations.NoRequest())
+        self._check_login(login)
         if offers["private_directory"] is None:
             fix = (
                 "make the home directory, /var/tmp or /tmp writable, so that writes can be settled"
@@ -159,6 +161,30 @@ class _Examination:
             self._add_check("private directory", "there is none", fix=fix)
         worker = (await self.route.link()).greeting["description"]
         return f"{worker}; {offers['shell']}; rg {offers['rg'] or 'missing'}"
+
+    def _check_login(self, login: operations.HostDescription) -> None:
+        host = self.route.host
+        if login["profile_problem"]:
+            fix = "repair the shell's start-up files, or set login_env = false in config.toml"
+            self._add_check("login profile", login["profile_problem"], fix=fix)
+        ssh = self._exchange.core.pool.ssh_settings(host)
+        if ssh is None:  # the groups and the agent are then the caller's, or what `enter` gave
+            return
+        if login["groups_problem"]:
+            fix = f"run `farhand disconnect {host.name}`"
+            self._add_check("groups", login["groups_problem"], fix=fix)
+        forwards = ssh.get("forwardagent", "no") != "no"
+        if login["agent_problem"] or (forwards and not login["agent"]):
+            fix = (
+                "see that `ssh-add -l` works here and that the server has AllowAgentForwarding on, "
+                f"then run `farhand disconnect {host.name}`"
+                if forwards
+                else "correct SSH_AUTH_SOCK in the start-up files on the host"
+            )
+            absent = "ForwardAgent is on, but no agent reached the host"
+            self._add_check("agent", login["agent_problem"] or absent, fix=fix)
+        elif login["agent"]:
+            self._add_check("agent", login["agent"])
 
     async def _directory(self) -> str:
         try:

@@ -15,34 +15,25 @@ if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
 _PROGRESS_SECONDS = 0.1
-# Linux takes at most 128 KiB in one argument, so a longer command is passed in pieces.
-_PIECE_CHARACTERS = 30_000
-_JOIN_PIECES = 'eval "set --; $(printf %s "$@")"'
+_EXAMINED_BYTES = 4096  # of a command's last errors, for a sign that the login is at fault
 
 
 @implements(lambda: methods.BASH)
 def bash(call: Call, request: requests.Bash) -> results.BashResult:
-    command = request.command
-    setup = CommandSetup(call, command, request.env)
-    # Under sshd, Debian's bash would read ~/.bashrc again for every command.
-    argv = [setup.shell, *(["--norc"] if setup.shell.endswith("bash") else []), "-c", command]
-    if len(command) > _PIECE_CHARACTERS:
-        starts = range(0, len(command), _PIECE_CHARACTERS)
-        argv[-1:] = [
-            _JOIN_PIECES,
-            setup.shell,
-            *(command[i : i + _PIECE_CHARACTERS] for i in starts),
-        ]
+    setup = CommandSetup(call, request.command, request.env)
     call.check()
     started = time.monotonic()
     process = call.system.spawn(
-        argv, cwd=setup.cwd, env=setup.env, merge=request.merge, umask=call.context.umask
+        setup.argv(), cwd=setup.cwd, env=setup.env, merge=request.merge, umask=call.context.umask
     )
     output = Capture(call.machine, for_model=request.render)
     try:
         call.on_wake = process.wake
         feeder = _Feeder(call, process, request.stdin, more=request.input)
-        status = _drive(call, process, feeder, output if request.capture else None, request)
+        printer = _Printer(call, request, output)
+        status = _drive(call, process, feeder, printer, request)
+        if note := setup.explain(status, printer.last_errors):
+            printer.add(*((note, b"") if request.merge else (b"", note)))
     except BaseException as error:
         process.kill()
         so_far = output.finish(failed=True)
@@ -90,22 +81,37 @@ class _Feeder:
                 self._process.end_input()
 
 
-def _drive(
-    call: Call, process: Process, feeder: _Feeder, output: Capture | None, request: requests.Bash
-) -> int:
-    reported_at, reported_size = 0.0, 0
-    while (status := process.status()) is None:
-        call.check()
-        feeder.feed()
-        stdout, stderr = process.poll(call.remaining(_PROGRESS_SECONDS if request.progress else 60))
-        if output is not None:
+class _Printer:
+    """Takes the command's output to wherever the request wants it."""
+
+    def __init__(self, call: Call, request: requests.Bash, output: Capture) -> None:
+        self._call = call
+        self._request = request
+        self._output = output
+        self._reported_at, self._reported_size = 0.0, 0
+        self.last_errors = b""
+
+    def add(self, stdout: bytes, stderr: bytes) -> None:
+        call, request, output = self._call, self._request, self._output
+        errors = (stdout if request.merge else stderr)[-_EXAMINED_BYTES:]
+        self.last_errors = (self.last_errors + errors)[-_EXAMINED_BYTES:]
+        if request.capture:
             output.add(stdout, stderr)
         if request.stream and stdout:
             call.emit({"stdout": stdout})
         if request.stream and stderr:
             call.emit({"stderr": stderr})
-        due = request.progress and time.monotonic() - reported_at >= _PROGRESS_SECONDS
-        if due and output is not None and output.stdout.size > reported_size:
-            reported_at, reported_size = time.monotonic(), output.stdout.size
+        due = request.progress and time.monotonic() - self._reported_at >= _PROGRESS_SECONDS
+        if due and output.stdout.size > self._reported_size:
+            self._reported_at, self._reported_size = time.monotonic(), output.stdout.size
             call.emit({"tail": output.stdout.text()[0]})
+
+
+def _drive(
+    call: Call, process: Process, feeder: _Feeder, printer: _Printer, request: requests.Bash
+) -> int:
+    while (status := process.status()) is None:
+        call.check()
+        feeder.feed()
+        printer.add(*process.poll(call.remaining(_PROGRESS_SECONDS if request.progress else 60)))
     return status
