@@ -53,9 +53,7 @@ def test_the_profile_runs_once_for_each_login(shared_sandbox):
     wire = shared_sandbox.connect()
     assert output(wire, "once", 'echo "$VALUE"') == "a=b\nc"
     profile.write_text("export VALUE=new\n")
-    assert output(wire, "once", 'cat runs; echo "$VALUE"') == "x\na=b\nc"
-    shared_sandbox.run("disconnect", "once", check=True)
-    assert output(wire, "once", 'echo "$VALUE"') == "new"
+    assert output(wire, "once", 'cat runs; echo "$VALUE"') == "x\nnew"
 
 
 PROFILES = {
@@ -64,7 +62,6 @@ PROFILES = {
     "reads": ("export VALUE=set; read line", "set"),
     "leaves-a-child": ("export VALUE=set; sleep 600 &", "set"),
     "starts-another-shell": ("export VALUE=set; case $- in *i*) exec sh;; esac", "set"),
-    "hangs-if-interactive": ("export VALUE=set; case $- in *i*) sleep 622;; esac", "set"),
 }
 
 
@@ -73,7 +70,7 @@ def test_a_bad_profile_does_not_stop_the_tools(shared_sandbox, name):
     text, value = PROFILES[name]
     (shared_sandbox.add_host(name).home / ".profile").write_text(text + "\n")
     assert output(shared_sandbox.connect(), name, 'echo "$VALUE"') == value
-    wait_until(lambda: not {"sleep 622", "yes"} & {*shared_sandbox.processes().values()})
+    wait_until(lambda: "yes" not in shared_sandbox.processes().values())
 
 
 @pytest.mark.parametrize("python", ["python3.8", "python-newest"])
@@ -117,6 +114,4 @@ def test_a_read_only_home_and_a_new_group(sandbox):
         wire.call("write", host="box", path="file", content="text")
     with namespace.path("/etc/group").open("a") as groups:
         groups.write("joined:x:43999:tester\n")
-    assert output(wire, "box", "id -Gn") == "tester"
-    assert wire.call("disconnect", host="box")["closed"] == 1
     assert output(wire, "box", "id -Gn") == "tester joined"

@@ -107,7 +107,7 @@ class Host:
         link.pipe.errors = b""  # a banner must not be given as the reason for a later loss
         self._link, self.phases = link, login.phases
         local = transport.name == LOCAL
-        login_env = not local and self.options.login_env is not False
+        login_env = self.options.login_env is not False
         self.workers.adopt(link, link, local=local, login_env=login_env)
         _log.info("connected", host=self.name, transport=link.transport, reason=link.reason)
         self._services.on_link(self.account(sudo=False), link)

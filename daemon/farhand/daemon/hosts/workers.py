@@ -1,7 +1,10 @@
 """The workers that run on one host, and keeping their links alive."""
 
+import hashlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import structlog
 import trio
@@ -24,6 +27,13 @@ class Services:
     on_link: Callable[[str, Link], None] = lambda account, link: None
 
 
+def _owner() -> str:
+    """A short name for this user on this machine, which outlasts a restart or a new network."""
+    machine = Path("/etc/machine-id")
+    identity = machine.read_bytes() if os.access(machine, os.R_OK) else b""
+    return hashlib.sha256(identity + bytes(Path.home())).hexdigest()[:6]
+
+
 class Workers:
     def __init__(self, host: str, services: Services) -> None:
         self.host = host
@@ -41,7 +51,8 @@ class Workers:
     ) -> None:
         """`first` is the link that the login made. Every worker takes its directories from it."""
         home, directory = first.greeting["home"], first.greeting["login_directory"]
-        link.send(0, messages.Configure(home, directory, elevated, local, login_env))
+        owner = _owner() if link is first else None
+        link.send(0, messages.Configure(home, directory, elevated, local, login_env, owner))
         self.links.append(link)
         self.services.tasks.start_soon(self._keep, link)
 

@@ -16,7 +16,7 @@ from farhand.daemon.hosts.link import Link, LinkLost, RemoteCall, checked
 from farhand.daemon.mutations.fences import KEPT_VARIABLES, Entry
 from farhand.daemon.mutations.locks import Claim
 from farhand.daemon.mutations.shown import Shown
-from farhand.daemon.requests.route import Route
+from farhand.daemon.requests.route import LoginOutdated, Route
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect, Operation, RequestT, ResultT
 from farhand.protocol.requests import MAX_PATH_CHARACTERS
@@ -113,6 +113,9 @@ class _Run:
             try:
                 result = await self._conclude(call, entry)
             except FarhandError as error:
+                if isinstance(error, LoginOutdated) and self._change.resendable and not resends:
+                    resends += 1
+                    continue
                 if error.code == "stale" and self._change.checks_seen:
                     self._advise(error, plan, spelled[0], entry.since)
                 raise

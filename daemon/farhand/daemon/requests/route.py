@@ -25,6 +25,10 @@ _MAX_SEALS = 200
 _MAX_RECONNECT_PAUSE_SECONDS = 5
 
 
+class LoginOutdated(FarhandError):
+    """The host refused a call for want of a group that the next login will have."""
+
+
 class Route:
     def __init__(
         self,
@@ -60,6 +64,7 @@ class Route:
         if mutation is not None:
             context.in_place = self.host.options.in_place
         self.sent = True
+        context.may_log_in_again = not link.prompted
         link.used = now = trio.current_time()
         if exchange.scope.deadline != math.inf:
             # The worker keeps time too, so that a command ends even if the link is silent.
@@ -116,6 +121,9 @@ class Route:
             return call.result()
         except FarhandError as error:
             error.details["host"] = self.host.name
+            if error.details.pop("new_groups", False) and not call.link.prompted:
+                call.link.retire()
+                raise LoginOutdated(error.code, error.message, host=self.host.name) from error
             scope = self.exchange.scope
             if error.code == "timeout":  # the worker's clock got there first
                 scope.deadline = min(scope.deadline, trio.current_time())
@@ -139,7 +147,7 @@ class Route:
         A `patient` call waits for as long as it takes for the host to come back. `alongside` runs
         for as long as each attempt does.
         """
-        losses = 0
+        losses, logged_in_again = 0, False
         while True:
             link = await (self._link_eventually() if patient and losses else self.link())
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -148,6 +156,10 @@ class Route:
                 self.exchange.core.pool.services.tasks.start_soon(_within, scope, alongside, call)
             try:
                 return await self.finish(call, on_part)
+            except LoginOutdated:
+                if logged_in_again:
+                    raise
+                logged_in_again = True
             except LinkLost:
                 losses += 1
                 if not patient and (losses > _RETRIES or not may_retry()):

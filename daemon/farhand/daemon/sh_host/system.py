@@ -196,6 +196,10 @@ class ShellSystem(System):
             self.channel, argv, cwd=_absolute(cwd), env=env, merge=merge, umask=umask
         )
 
+    def set_umask(self, umask: int) -> int:
+        previous, self._umask = self._umask, umask
+        return previous
+
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         paths = [f"{directory}/{name}" for name in names for directory in directories]
         paths = [path for path in paths if path.startswith("/")]

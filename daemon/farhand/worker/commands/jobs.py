@@ -32,18 +32,19 @@ if TYPE_CHECKING:
 _START_SECONDS = 20
 _COMMAND_BYTES = 1000
 
-# Its arguments are the job's directory, the shell and the user's PATH; a variable here could
-# overwrite one of the user's. Making the pid link is the claim to run, so a start that is repeated
+# Its arguments are the job's directory, the shell, the user's PATH, and the text that runs the
+# script if it needs any; a variable here could overwrite one of the user's.
+# Making the pid link is the claim to run, so a start that is repeated
 # runs nothing twice. The log is cut into 8 MiB parts, of which eight are kept. dd and tee pass on
 # what they get at once, and tee goes on when its file fails, so that every byte is counted.
 _SUPERVISOR = """
-set -- "$1" "$2" "$PATH"
+set -- "$1" "$2" "$PATH" "$3"
 PATH=/usr/bin:/bin:$PATH
 trap : TERM
 ln -s $$ "$1/pid" || exit
 {
     trap : TERM
-    PATH=$3 "$2" "$1/command" 2>&1
+    PATH=$3 "$2" ${4:+-c "$4"} "$1/command" 2>&1
     ln -s $? "$1/exit"
 } | {
     trap '' TERM
@@ -167,7 +168,7 @@ def start_job(call: Call, job: str, token: str, script: bytes, setup: CommandSet
         system.rename(file.path, f"{new.directory}/command")
         argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, new.directory)
         machine.run(
-            (*argv, setup.shell),
+            (*argv, setup.shell, setup.job_runner()),
             seconds=_START_SECONDS,
             cwd=setup.cwd,
             env=setup.env,

@@ -6,7 +6,7 @@ import errno
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from typing import ContextManager
+from typing import TYPE_CHECKING, ContextManager
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
@@ -17,6 +17,9 @@ from farhand.worker.system.machine import INTENT_LOGS
 from farhand.worker.system.primitives import File, HostLost
 
 from .intent_log import IntentLog, discard, wait_for_lock
+
+if TYPE_CHECKING:
+    from farhand.worker.contract import operations
 
 
 class Mutation:
@@ -134,11 +137,24 @@ def begin_mutation(call: Call, *reals: str) -> Mutation:
 def creation_mode(call: Call, directory: str, mode: int) -> int:
     """The mode to create with, so that the caller's umask applies as the kernel would apply it."""
     if call.context.umask is None:
+        call.machine.login.umask(call.check)
         return mode
     with suppress(OSError, AttributeError):
         os.getxattr(directory, "system.posix_acl_default")
         return mode  # a default ACL takes the umask's place
     return mode & ~call.context.umask
+
+
+def umask_of(call: Call) -> int:
+    given = call.context.umask
+    return call.machine.login.umask(call.check) if given is None else given
+
+
+def mode_of_copy(call: Call, source: operations.Mode | None) -> operations.Mode | None:
+    """As with cp, the umask applies unless the source's mode is to be preserved."""
+    if source is not None and not source.forced:
+        source.bits &= ~umask_of(call)
+    return source
 
 
 def make_parents(call: Call, real: str) -> None:

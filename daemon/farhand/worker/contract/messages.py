@@ -26,6 +26,9 @@ class Configure(Struct):
     elevated: bool
     local: bool
     login_env: bool
+    owner: (
+        str | None
+    )  # stands for the daemon's user and machine. Only a login's first worker has it
     kind: Literal["configure"] = "configure"
 
 
@@ -56,6 +59,7 @@ class Context(Struct):
     # On `local`, a command gets its caller's environment and umask in place of the worker's.
     env: dict[str, str] | None = None
     umask: int | None = None
+    may_log_in_again: bool = False  # whether a new login would need nothing of the user
     mutation: MutationPlan | None = None
     in_place: tuple[str, ...] = ()  # the setting of that name, for a mutation
 

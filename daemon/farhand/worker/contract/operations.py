@@ -115,6 +115,9 @@ class HostDescription(TypedDict):
     rg: str | None
     private_directory: str | None
     profile_problem: str | None
+    groups_problem: str | None
+    agent: str | None  # the socket that commands are given
+    agent_problem: str | None
 
 
 class Judge(OnPath):

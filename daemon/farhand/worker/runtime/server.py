@@ -21,7 +21,6 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled, WrongLocks, translate
 from farhand.worker.contract import framing
 from farhand.worker.policy.guard import RuleSet
-from farhand.worker.system.environment import learn_environment
 from farhand.worker.system.machine import INTENT_LOGS, Machine
 from farhand.worker.system.primitives import HostLost, System
 from farhand.worker.system.threads import POOL
@@ -108,13 +107,12 @@ class _Server:
         self._machine.home = settings.home
         self._machine.login_directory = settings.login_directory
         self._machine.elevated = settings.elevated
-        if settings.local:
-            os.umask(0)  # each call brings its caller's
-        POOL.run(partial(self._do_chores, settings.login_env))
+        login = self._machine.login
+        login.begin(ask_shell=settings.login_env, local=settings.local, owner=settings.owner)
+        POOL.run(self._do_chores)
 
-    def _do_chores(self, login_env: bool) -> None:
+    def _do_chores(self) -> None:
         with suppress(HostLost):
-            learn_environment(self._machine, login=login_env)
             time.sleep(1)  # so that the first calls are not kept waiting
             from .expiry import remove_expired
 
@@ -127,6 +125,7 @@ class _Server:
     def stop(self) -> NoReturn:
         """Cancel every call, which kills commands, and let mutations reach their end."""
         deadline = time.monotonic() + _SHUTDOWN_SECONDS
+        self._machine.login.end()
         while self._calls and time.monotonic() < deadline:
             for call in list(self._calls.values()):
                 call.cancel()
@@ -149,7 +148,10 @@ def _ending_for(call: Call, error: Exception) -> messages.Ending:
         return {"kind": "wrong_locks", **_findings(call)}
     if isinstance(error, Unsettled):
         return {"kind": "unsettled", "reason": str(error), **_findings(call)}
-    return {"kind": "failed", "error": translate(error).to_wire(), **_findings(call)}
+    failure, groups = translate(error), call.machine.login.groups
+    if groups is not None and isinstance(error, PermissionError):
+        groups.explain(failure)
+    return {"kind": "failed", "error": failure.to_wire(), **_findings(call)}
 
 
 def serve(system: System, *, token: str) -> NoReturn:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import errno
 import os
 import stat
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from .environment import Login
 from .primitives import System
 
 INTENT_LOGS = "notes"  # their subdirectory of the private directory
@@ -26,8 +26,7 @@ class Machine:
         self.login_directory = system.login_directory
         self.elevated = False
         self.environment: Mapping[str, str] = system.environ  # what commands start with
-        self.environment_ready = threading.Event()
-        self.environment_problem: str | None = None
+        self.login = Login(self)
         self._shell: str | None = None
         self.private_directory: str | None = None  # None if the host has no room for one
 

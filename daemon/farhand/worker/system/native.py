@@ -282,6 +282,9 @@ class NativeSystem(System):
     ) -> Process:
         return NativeProcess(argv, cwd=cwd, env=env, merge=merge, umask=umask)
 
+    def set_umask(self, umask: int) -> int:
+        return os.umask(umask)
+
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         for name in names:
             for directory in directories:

@@ -259,6 +259,10 @@ class System(ABC):
         """Start `argv[0]`, an absolute path. `merge` sends stderr to stdout."""
 
     @abstractmethod
+    def set_umask(self, umask: int) -> int:
+        """For new files and commands from now on. Returns the one that it replaces."""
+
+    @abstractmethod
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         """The first executable, trying each name in all directories before the next name."""
 
