@@ -12,7 +12,13 @@ from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.failures import attempt
 from farhand.worker.calls.paths import Location, anchored, confined, locate
 from farhand.worker.commit.draft import Draft, stamp
-from farhand.worker.commit.mutation import Mutation, begin_mutation, temporary_name
+from farhand.worker.commit.mutation import (
+    Mutation,
+    begin_mutation,
+    mode_of_copy,
+    temporary_name,
+    umask_of,
+)
 from farhand.worker.commit.replace import commit
 from farhand.worker.contract.files import is_within
 from farhand.worker.system.primitives import identity_of, kind_of
@@ -81,7 +87,7 @@ def _prepare(
         if wanted == "directory":
             # It gets its mode now: if this copy is cut short, the next will leave the mode alone.
             call.system.make_directories(real, 0o700)
-            _stamp_directory(call, real, new_mode | stat.S_IRWXU, None)
+            _stamp_directory(call, real, new_mode & ~umask_of(call) | stat.S_IRWXU, None)
         return {}
     kind = kind_of(found.mode)
     if kind != wanted and (kind, wanted) != ("file", "symlink"):
@@ -118,7 +124,8 @@ def destination_write(call: Call, request: operations.Batch) -> operations.Outco
 
 def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
     if file.target is None:
-        draft = Draft(intact(file.data, file.crc), mode=file.mode, mtime_ns=file.mtime_ns)
+        mode = mode_of_copy(mutation.call, file.mode)
+        draft = Draft(intact(file.data, file.crc), mode=mode, mtime_ns=file.mtime_ns)
         commit(mutation, real, lambda _: draft)
     else:
         staged = mutation.scratch(temporary_name(real))
@@ -137,6 +144,9 @@ def destination_stamp(call: Call, request: operations.Batch) -> operations.Outco
         real = confined(locate(call, directory.path, write=True), request.within).real
         # sshd refuses the keys of a user whose home others can write to.
         mode = None if directory.mode is None or real == home else directory.mode.bits
+        if mode is not None and directory.mode and not directory.mode.forced:
+            # What others may do was settled, with the umask, when the directory was made.
+            mode &= call.system.stat(real).mode | ~0o077
         _stamp_directory(call, real, mode, directory.mtime_ns)
 
     return _outcomes([attempt(partial(finish, directory)) for directory in request.files])

@@ -13,6 +13,7 @@ from farhand.worker.calls.failures import too_large
 from farhand.worker.calls.paths import confined, locate
 from farhand.worker.commit.content import replace_content
 from farhand.worker.commit.draft import Draft
+from farhand.worker.commit.mutation import mode_of_copy
 from farhand.worker.commit.target import Target
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
 from farhand.worker.system.primitives import File, identity_of
@@ -45,7 +46,7 @@ def write(call: Call, request: operations.Write) -> operations.Written:
             return Draft(
                 content,
                 in_place=request.in_place,
-                mode=request.mode,
+                mode=mode_of_copy(call, request.mode),
                 mtime_ns=request.mtime_ns,
                 report={"path": path},
             )

@@ -116,11 +116,11 @@ COMMAND = Command(
     ),
     summary="Copy files up, down or between hosts",
     details="As for scp, a path with no host is on this machine. Times and links are kept. What "
-    "is new gets its source's mode, and what exists keeps its own. Unchanged files are skipped, "
-    "and a large file that was interrupted resumes.",
+    "is new gets its source's mode less the umask, and what exists keeps its own. Unchanged "
+    "files are skipped, and a large file that was interrupted resumes.",
     options=(
         Option("-r --recursive", "copy directories"),
-        Option("-p --preserve", "give existing files and directories the source's mode too"),
+        Option("-p --preserve", "give everything the source's exact mode, existing files too"),
         Option("-q --quiet", "show no progress"),
         Option(
             "-H --host HOST",
