@@ -30,6 +30,8 @@ ENVIRONMENTS = {
     # The solver takes the highest version. It cannot take a pre-release, because those depend on
     # a package that conda-forge keeps in another channel. With pip, this one can run the suite.
     "python-newest": (["python", _WITH_GIL, "pip"], {"python-newest": "python3"}),
+    # Debian's would add themselves to every login on the machine, through /etc/profile.d.
+    "shell-functions": (["micromamba", "lmod"], {"micromamba": "micromamba"}),
 }
 
 
