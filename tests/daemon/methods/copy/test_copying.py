@@ -26,7 +26,7 @@ def varied_tree(root):
         (root / name).symlink_to(target)
     for name, mode in {"run": 0o755, "key": 0o600, "closed/fixed": 0o444, "closed": 0o555}.items():
         (root / name).chmod(mode)
-    (root / "hollow").chmod(0o3775)
+    (root / "hollow").chmod(0o3755)
     return make(root, {})
 
 

@@ -69,7 +69,7 @@ def test_a_new_daemon_resumes_and_keeps_only_blocks_that_still_match(sandbox):
 def test_directories_that_an_interrupted_copy_made_get_their_modes(sandbox):
     scene = Scene(sandbox)
     source, target = scene.source.parent, sandbox.root / "new"
-    source.chmod(0o775)
+    source.chmod(0o751)
     scene.params |= {"path": f"{source}/.", "to": target, "recursive": True}
     scene.interrupt()
     assert scene.wire.call("copy", **scene.params)["failed"] == []
