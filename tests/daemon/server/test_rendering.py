@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from farhand.daemon.server.rendering import fitted_message
 from tests.support.wire import fails
 
 pytestmark = pytest.mark.parametrize("remote", ["local"], indirect=True)
@@ -32,12 +33,18 @@ def test_nothing_is_said_in_words(remote):
 
 def assert_fits_every_agent(text, *, failed=False):
     assert text.count("\n") < 2000
-    assert len(json.dumps(text, ensure_ascii=False).encode()) < (10_000 if failed else 40_000)
+    assert len(json.dumps(text, ensure_ascii=False).encode()) < 40_000
+    assert sum(1 / 4 if character.isascii() else 1 for character in text) < 10_000  # tokens
+    assert len(text) < (10_000 if failed else 40_000)
 
 
-@pytest.mark.parametrize("line", ["y", "a line of some forty characters, or so", "é" * 900])
+LINES = ["y", "a line of some forty characters, or so", "é" * 900, "表" * 40, '"\\' * 30]
+LINES += ["\x1b[0m\t" * 9, '"' * 30_000]
+
+
+@pytest.mark.parametrize("line", LINES, ids=lambda line: f"{line[:2]!a}{len(line)}")
 def test_full_pages_fit_every_agent(remote, line):
-    (remote.dir / "big").write_text(f"{line}\n" * 5000)
+    (remote.dir / "big").write_text(f"{line}\n" * min(5000, 1_000_000 // len(line)))
     job = remote.wire.call("job_start", command="cat big")["job"]
     remote.wire.call("job_wait", job=job)
     for method, params in [
@@ -48,7 +55,39 @@ def test_full_pages_fit_every_agent(remote, line):
     ]:
         shown = display(remote, method, **params)
         assert_fits_every_agent(shown)
-        assert re.search(r"offset=|Full output|Its start|limit reached", shown.rpartition("\n")[2])
+        assert re.search(r"offset|Full output|Its start|limit reached", shown.rpartition("\n")[2])
+    assert_fits_every_agent(display(remote, "bash", command="cat big; false"), failed=True)
+    edits = [{"old_text": f"{line}\n", "new_text": f"{line}!\n", "replace_all": True}]
+    assert_fits_every_agent(shown := display(remote, "edit", path="big", edits=edits))
+    assert "The diff is cut short" in shown
+
+
+def test_pages_that_escaping_has_shortened_still_join_up(remote):
+    content = '"表"\t\\\n' * 9000 + '"' * 30_000 + "\nend\n"
+    (remote.dir / "big").write_text(content)
+    pages, place = [], {"offset": 1}
+    while place["offset"]:
+        page = remote.wire.call("read", path="big", **place)
+        pages.append(page["text"])
+        place = {"offset": page["next_offset"]}
+        if "next_column" in page:
+            place = {"offset": page["first_line"], "column": page["next_column"]}
+    assert "".join(pages) == content
+
+    job = remote.wire.call("job_start", command="cat big")["job"]
+    remote.wire.call("job_wait", job=job)
+    logs = [remote.wire.call("job_logs", job=job, render=True)]
+    while logs[-1]["truncated"]:
+        offset = logs[-1]["next_offset"]
+        logs.append(remote.wire.call("job_logs", job=job, offset=offset, render=True))
+    assert "".join(log["text"] for log in logs) == content
+
+
+@pytest.mark.parametrize("filler", ["\x01", "\n", "表"], ids=ascii)
+def test_an_error_fits_every_agent_and_keeps_its_end(remote, filler):
+    message = fitted_message(f"start{filler * 20_000}the way on")
+    assert_fits_every_agent(message, failed=True)
+    assert message.startswith("start") and message.endswith("the way on")
 
 
 def test_a_long_listing_fits_every_agent(remote):
@@ -77,6 +116,11 @@ def test_a_progress_bar_is_shown_as_a_terminal_would_leave_it(remote):
     shown = display(remote, "bash", command=command)
     assert shown == "warning\ndownloading part 3000 of 3000\r\n\n[local. Exit code 0]"
     assert remote.wire.call("bash", command=r"printf 'a\rb'")["stdout"] == "a\rb"
+
+    job = remote.wire.call("job_start", command=command)["job"]
+    remote.wire.call("job_wait", job=job)
+    assert display(remote, "job_logs", job=job).startswith(shown.partition("[")[0] + "[local. Job")
+    assert remote.wire.call("job_logs", job=job)["text"].count("\r") > 1000
 
 
 def test_a_match_in_a_long_line_says_where_to_read_on(remote):

@@ -21,6 +21,7 @@ from farhand.protocol.errors import FarhandError
 Context = ServerRequestContext[Any]
 _PROGRESS_SECONDS = 1
 _PROGRESS_CHARACTERS = 200
+_MAX_LISTED_HOSTS = 500
 
 
 def run(
@@ -125,7 +126,9 @@ def _host_list(result: Fields) -> str:
         return "[No hosts. The user can name some in the ssh config, or with `farhand mcp --hosts`]"
     default = result["default"]
     notice = f"Default: {default}" if default in result["hosts"] else "No default: always give host"
-    return "\n".join([*result["hosts"], "", f"[{notice}]"])
+    if (more := len(result["hosts"]) - _MAX_LISTED_HOSTS) > 0:
+        notice += f". {more} more hosts are not shown, and can be used by name"
+    return "\n".join([*result["hosts"][:_MAX_LISTED_HOSTS], "", f"[{notice}]"])
 
 
 def _invalid(problem: str, choices: Fields) -> FarhandError:

@@ -9,10 +9,19 @@ from itertools import accumulate
 from farhand.daemon.requests.exchange import Fields
 from farhand.protocol import requests
 from farhand.protocol.rows import grep_rows, listed_name, size_text
-from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+from farhand.worker.contract.limits import MAX_LINES
+from farhand.worker.contract.shown_size import (
+    MAX_SHOWN_SIZE,
+    fitting_end,
+    fitting_start,
+    shown_size,
+)
 
 Rendered = tuple[str, list[str]]  # the body, and the notices
 _MAX_JOBS = 150
+_MAX_NOTICE_PART_SIZE = 500  # A notice has at most seven parts that hold a name.
+_MAX_MESSAGE_SIZE = 9_000  # Claude Code cuts an error at 10,000 characters.
+_MAX_MESSAGE_LINES = 500
 _LEFT_OUT = {
     "ignored": ("ignored", "Use all=true to include them"),
     "binary": ("binary", "Use all=true to search them"),
@@ -25,7 +34,7 @@ def render(method: str, request: requests.OnHost, result: Fields) -> str:
         result = {**result, "prefix": _prefix(request.path, result)}
     body, notices = _RENDERERS.get(method, _plain)(result)
     where = f"{result['host']}:{_name(result['path'])}" if "path" in result else result["host"]
-    notice = f"[{'. '.join([where, *notices])}]"
+    notice = f"[{'. '.join(_abridged(part, _MAX_NOTICE_PART_SIZE) for part in (where, *notices))}]"
     text = f"{body.removesuffix(chr(10))}\n\n{notice}" if body else notice
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
@@ -34,6 +43,20 @@ def output_so_far(details: Fields) -> str:
     """What a command printed before it was stopped."""
     body, notices = _output(details)
     return "\n\n".join(filter(None, [body.removesuffix("\n"), *(f"[{n}]" for n in notices)]))
+
+
+def fitted_message(message: str) -> str:
+    """An error's message that no agent cuts again. Its end is kept, as that names the way on."""
+    lines, half = message.split("\n"), _MAX_MESSAGE_LINES // 2
+    if len(lines) > _MAX_MESSAGE_LINES:
+        message = "\n".join([*lines[:half], "…", *lines[-half:]])
+    return _abridged(message, _MAX_MESSAGE_SIZE)
+
+
+def _abridged(text: str, room: int) -> str:
+    if shown_size(text) <= room:
+        return text
+    return f"{fitting_start(text, room // 2)}…{fitting_end(text, room // 2)}"
 
 
 def _name(name: str) -> str:
@@ -73,7 +96,7 @@ def _read(result: Fields) -> Rendered:
         notices.append(f"Part of line {first}, which is {size_text(result['long_line_bytes'])}")
     elif result["truncated"] or first != 1:
         total = f" of {result['total_lines']}" if "total_lines" in result else ""
-        cap = f" ({size_text(MAX_BYTES)} limit)" if result.get("truncated_by") == "bytes" else ""
+        cap = " (size limit)" if result.get("truncated_by") == "bytes" else ""
         last, dash = first + result.get("lines", 1) - 1, "-" if first > 0 else " to "
         notices.append(f"Lines {first}{dash}{last}{total}{cap}")
     elif not result["size"]:
@@ -100,9 +123,10 @@ def _edit(result: Fields) -> Rendered:
     if result["folded"]:
         indices = ", ".join(map(str, result["folded"][:20]))
         notices.append(f"Edit {indices} matched only with quotes, dashes or spaces evened out")
-    if result["diff_truncated"]:
+    diff = fitting_start(result["diff"])  # The worker does not cut the path in its header.
+    if result["diff_truncated"] or diff != result["diff"]:
         notices.append("The diff is cut short")
-    return result["diff"], notices
+    return diff, notices
 
 
 def _prefix(typed: str, result: Fields) -> str:
@@ -121,16 +145,16 @@ def _found_path(result: Fields, path: str) -> str:
 
 
 def _fitting(rows: list[str]) -> list[str]:
-    """The worker caps the rows before their prefix is added, and does not count their lines."""
-    sizes = accumulate(len(row.encode(errors="surrogatepass")) + 1 for row in rows[:MAX_LINES])
-    return [row for row, size in zip(rows, sizes, strict=False) if size <= MAX_BYTES + 1]
+    """The worker caps the rows' bytes before their prefix is added, and not their number."""
+    sizes = accumulate(shown_size(f"{row}\n") for row in rows[:MAX_LINES])
+    return [row for row, size in zip(rows, sizes, strict=False) if size <= MAX_SHOWN_SIZE]
 
 
 def _listing(result: Fields, rows: Iterator[str], noun: str) -> Rendered:
     notices = [] if result["count"] or result["truncated"] else [f"No {noun}"]
     shown = _fitting(found := list(rows))
     if len(shown) < len(found) or result.get("truncated_by") == "bytes":
-        limit = f"{MAX_LINES}-line" if len(shown) == MAX_LINES else size_text(MAX_BYTES)
+        limit = f"{MAX_LINES}-line" if len(shown) == MAX_LINES else "Size"
         notices.append(f"{limit} limit reached. Narrow the path or the pattern")
     elif result["truncated"]:
         count = result["count"]
@@ -139,7 +163,7 @@ def _listing(result: Fields, rows: Iterator[str], noun: str) -> Rendered:
         notices.append("Long lines are cut. Use read, with offset and column, to see more")
     for group in result.get("left_out", ()):
         what, way_on = _LEFT_OUT[group["reason"]]
-        example = _found_path(result, group["example"])[:300]
+        example = _found_path(result, group["example"])
         notices.append(f"Left out {group['count']} {what}, such as {example}. {way_on}")
     if result["hidden"]:
         notices.append("The policy left something out")
@@ -187,10 +211,14 @@ def _job_logs(result: Fields) -> Rendered:
 
 
 def _job_list(result: Fields) -> Rendered:
-    jobs, older = result["jobs"][-_MAX_JOBS:], len(result["jobs"]) - _MAX_JOBS
-    notices = [f"{older} older jobs are not shown"] if older > 0 else []
-    rows = (f"{_job_state(job)}: {job['command'].partition(chr(10))[0][:100]}" for job in jobs)
-    return "\n".join(rows), notices if jobs else ["No jobs"]
+    newest_first = [
+        f"{_job_state(job)}: {job['command'].partition(chr(10))[0][:100]}"
+        for job in reversed(result["jobs"][-_MAX_JOBS:])
+    ]
+    rows = _fitting(newest_first)[::-1]
+    older = len(result["jobs"]) - len(rows)
+    notices = [f"{older} older jobs are not shown"] if older else []
+    return "\n".join(rows), notices if rows else ["No jobs"]
 
 
 _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {

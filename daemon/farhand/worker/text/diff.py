@@ -6,6 +6,7 @@ from itertools import islice, tee
 from typing import Callable, Iterable, Iterator, Optional, Tuple
 
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+from farhand.worker.contract.shown_size import shown_size
 
 from .changed_lines import Block, changed_lines
 from .lines import (
@@ -26,7 +27,7 @@ ShowLine = Callable[[str, bytes, int, int, int], Tuple[str, str]]
 MAX_DIFF_BYTES = MAX_BYTES
 CONTEXT_LINES = 4
 _MAX_REPLACEMENTS = MAX_DIFF_BYTES  # each takes a byte or more, so no more can be shown
-_HUNK_HEADER_BYTES = len("@@ -67108864,48000 +67108864,48000 @@\n")  # at most
+_HUNK_HEADER_BYTES = shown_size("@@ -67108864,48000 +67108864,48000 @@\n")  # at most
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
@@ -40,13 +41,13 @@ def unified_diff(
     """The diff of two texts that differ, and whether it was cut short."""
     name = _quote(label)
     header = f"--- {name}\n+++ {name}\n"
-    room = MAX_DIFF_BYTES - len(header.encode())
+    room = MAX_DIFF_BYTES - shown_size(header)
     changes, changes_again = tee(islice(replacements, _MAX_REPLACEMENTS))
     blocks = changed_lines(old, new, changes, check)
     rows, rows_again = tee(_rows(old, new, blocks))
     # `_render` overestimates hunk headers, so it gets spare room and the result is measured.
     body, complete = _render(rows, _whole_line, 2 * room)
-    truncated = not complete or len(body.encode()) > room or next(replacements, None) is not None
+    truncated = not complete or shown_size(body) > room or next(replacements, None) is not None
     if truncated:
         body, _ = _render(rows_again, LongLines(old, changes_again).cut, room)
     return header + body, truncated
@@ -108,7 +109,7 @@ def _render(rows: Iterable[Row], show: ShowLine, room: int) -> tuple[str, bool]:
         ended = starts_line(text, end)
         shown, note = show(sign, text, start, end - ended, focus)
         line = sign + shown + ("\n" if ended else _NO_NEWLINE) + note
-        room -= len(line.encode()) + (_HUNK_HEADER_BYTES if opening else 0)
+        room -= shown_size(line) + (_HUNK_HEADER_BYTES if opening else 0)
         lines_left -= line.count("\n") + bool(opening)
         if min(room, lines_left) < 0:
             break

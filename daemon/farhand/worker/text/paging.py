@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Generator
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+from farhand.worker.contract.shown_size import fitting_start
 
 from .binary import is_binary
 from .encoding import UTF8, displayable
@@ -129,14 +130,15 @@ def _fill_page(ahead: str, is_all: bool, most_lines: int) -> tuple[str, int]:
     """The whole lines that fit, and their number. If none does, the start of the first, and 0."""
     # The cap is on the text as sent, in which refused bytes have grown to three.
     sent = ahead.encode("utf-8", "surrogatepass")
+    cap = min(MAX_BYTES, len(fitting_start(ahead[:MAX_BYTES]).encode("utf-8", "surrogatepass")))
     end = len(sent)
-    if end > MAX_BYTES or not is_all:
-        end = sent.rfind(b"\n", 0, MAX_BYTES + 1) + 1  # The cap leaves out the page's last LF.
+    if end > cap or not is_all:
+        end = sent.rfind(b"\n", 0, cap + 1) + 1  # The cap leaves out the page's last LF.
     lines = count_lines(sent, 0, end)
     if lines > most_lines:
         lines, end = most_lines, after_newlines(sent, 0, most_lines)
     elif not lines:
-        end = min(len(sent), MAX_BYTES)
+        end = cap
         while end < len(sent) and sent[end] & 0xC0 == 0x80:
             end -= 1
     return sent[:end].decode("utf-8", "surrogatepass"), lines
