@@ -84,7 +84,9 @@ def _perhaps_started(name: str) -> FarhandError:
 async def job_logs(exchange: Exchange, request: requests.JobLogs) -> results.JobLogsResult:
     """Following goes on across lost links, from where it had got to."""
     name, dropped = _job_name(request.job), None
-    asked = operations.ReadJobLog(name, request.offset, request.stream, request.follow)
+    asked = operations.ReadJobLog(
+        name, request.offset, request.stream, request.follow, request.render
+    )
 
     async def forward(fields: Fields) -> None:
         nonlocal dropped

@@ -23,7 +23,6 @@ from farhand.protocol.requests import OnHost
 from farhand.protocol.results import Output
 
 _log = structlog.get_logger()
-_MAX_MESSAGE_CHARACTERS = 9_000  # so that no agent cuts it again
 _DETAILS = ("edit", "version", "rule", "fence", "job", "command")
 
 
@@ -92,7 +91,7 @@ def _presentable(exchange: Exchange, error: FarhandError) -> FarhandError:
     details = {
         k: error.details[k] for k in _DETAILS if isinstance(error.details.get(k), (str, int))
     }
-    message = error.message[:_MAX_MESSAGE_CHARACTERS]
+    message = rendering.fitted_message(error.message)
     if exchange.host:
         host = error.details.get("host") if exchange.method is methods.COPY else None
         details["host"] = host or exchange.host

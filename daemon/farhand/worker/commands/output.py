@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from farhand.worker.contract.limits import MAX_BYTES, MAX_FAILURE_BYTES, MAX_LINES
+from farhand.worker.contract.shown_size import MAX_SHOWN_SIZE, fitting_end
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File
 
@@ -41,10 +42,14 @@ class Tail:
     def lines(self) -> int:
         return self._newlines + (self._recent[-1:] not in (b"", b"\n"))
 
-    def text(self, max_bytes: int = MAX_BYTES, max_lines: int = MAX_LINES) -> tuple[str, bool]:
+    def text(
+        self, max_bytes: int = MAX_BYTES, max_lines: int = MAX_LINES, room: int = MAX_SHOWN_SIZE
+    ) -> tuple[str, bool]:
         """The last whole lines within the caps, and whether anything was left out."""
         shown = redraw(self._recent + b"\n")[:-1] if self._redraws else self._recent
         data = shown.decode(errors="replace").encode()
+        if self._redraws and (fitting := fitting_end(data.decode(), room).encode()) != data:
+            max_bytes = min(max_bytes, len(fitting))
         cut = max(len(data), len(self._recent)) > max_bytes
         if len(data) > max_bytes:
             newline = data.find(b"\n", len(data) - max_bytes - 1, len(data) - 1)
@@ -100,7 +105,7 @@ class Capture:
         # A model is shown both streams as one text, so they share the caps.
         shares = 2 if self._for_model and self.stdout.size and self.stderr.size else 1
         max_bytes = MAX_FAILURE_BYTES if self._for_model and failed else MAX_BYTES
-        caps = max_bytes // shares, MAX_LINES // shares
+        caps = max_bytes // shares, MAX_LINES // shares, MAX_SHOWN_SIZE // shares
         (stdout, stdout_cut), (stderr, stderr_cut) = (
             self.stdout.text(*caps),
             self.stderr.text(*caps),

@@ -94,6 +94,7 @@ class ReadJobLog(Struct):
     offset: int
     stream: bool
     follow: bool
+    render: bool = False
 
 
 class JobLogPart(TypedDict):

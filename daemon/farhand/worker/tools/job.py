@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import os
 import time
@@ -12,9 +11,9 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.jobs import Job, start_job
+from farhand.worker.commands.log_page import log_page
 from farhand.worker.commands.setup import CommandSetup
 from farhand.worker.commit.intent_log import wait_for_lock
-from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -53,19 +52,9 @@ def job_logs(call: Call, request: operations.ReadJobLog) -> results.JobLogsResul
     if request.stream or request.follow:
         return _stream_log(call, found, offset, request.follow)
     _await_last_output(call, found, state)
-    size = found.log_size()
-    start, data = found.read_log(offset, MAX_BYTES)
-    fills_page = len(data) == MAX_BYTES
-    if len(data.decode(errors="replace").encode()) > MAX_BYTES + 2:  # a bad byte is sent as three
-        data, fills_page = data[: MAX_BYTES // 3], True
-    if data.count(b"\n") >= MAX_LINES:
-        data = b"\n".join(data.split(b"\n")[:MAX_LINES]) + b"\n"
-    more = start + len(data) < size
-    # A character cut in two is left for the next call, unless its other half will never come.
-    final = not fills_page if more else state["state"] != "running"
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    text = decoder.decode(data, final)
-    end = start + len(data) - len(decoder.getstate()[0])
+    text, start, end, more = log_page(
+        found, offset, running=state["state"] == "running", redraws=request.render
+    )
     return {**state, "text": text, "next_offset": end, "dropped": start - offset, "truncated": more}
 
 
