@@ -217,3 +217,15 @@ def test_nothing_is_sent_to_a_socket_that_may_be_another_s(sandbox, pi, fault):
         assert "must be yours" in pi.run([call("ls")]).results[0].text
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_the_model_reaches_only_the_hosts_that_were_named(sandbox, box, pi):
+    for name in "web1", "db":
+        sandbox.add_host(name, sshd=box.sshd)
+    script = [call("ls", host=host) for host in ("box", "local", "web1", "db", "root@box")]
+
+    def denied(*flags, env=None):
+        return [r.text.endswith("[denied]") for r in pi.run(script, *flags, env=env).results]
+
+    assert denied(*ON_BOX) == [False, False, True, True, True]
+    assert denied("--ssh-hosts", "web*", env={"FARHAND_HOST": "box"}) == [False] * 3 + [True] * 2

@@ -75,7 +75,7 @@ function report({ defaults, problem }, { refused }) {
   ].join("\n");
 }
 
-function guidance({ defaults, problem }) {
+function guidance({ defaults, problem, hosts }) {
   if (problem) return `The file and shell tools fail until the user fixes this: ${problem.message}`;
   const { host, cwd } = defaults;
   const lines = [
@@ -83,6 +83,7 @@ function guidance({ defaults, problem }) {
     `The default is "${host}"${cwd ? `, in ${cwd}` : ""}.`,
     "A result ends with a [notice] that names the host. It is not file content.",
   ];
+  if (hosts.length) lines.push(`You may use only: ${[...new Set([...hosts, "local"])].join(", ")}.`);
   if (host !== "local") {
     lines.push('The cwd, skills and documentation that this prompt names are on host "local".');
   }

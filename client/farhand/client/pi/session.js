@@ -9,6 +9,7 @@ const SETTINGS = {
   cwd: "Working directory on the default host",
   connect_timeout: "Seconds to wait for an SSH connection",
 };
+const HOSTS_HELP = "Hosts for the tools besides --ssh-host: names or patterns, separated by commas";
 // /reload evaluates this module again. A global keeps the client's name, and so what it has read.
 const RUN = (globalThis[Symbol.for("farhand.run")] ??= randomBytes(6).toString("hex"));
 
@@ -19,6 +20,8 @@ export class Session {
   /** `{host, cwd, connect_timeout}` as the daemon last gave them, unless there is a `problem`. */
   defaults;
   problem;
+  /** The only remote hosts that the model may use, if the user named any. */
+  hosts = [];
   #pi;
   #command;
   #daemon;
@@ -29,6 +32,7 @@ export class Session {
     for (const [setting, description] of Object.entries(SETTINGS)) {
       pi.registerFlag(flagFor(setting), { type: "string", description });
     }
+    pi.registerFlag(flagFor("hosts"), { type: "string", description: HOSTS_HELP });
   }
 
   /** Flags have no values before `session_start`. */
@@ -36,9 +40,14 @@ export class Session {
     await this.close();
     const chosen = (name) =>
       this.#pi.getFlag(flagFor(name)) ?? (process.env[variableFor(name)] || null);
+    const variableHost = process.env.FARHAND_HOST === "local" ? null : process.env.FARHAND_HOST;
+    const named = [chosen("host") ?? variableHost, ...(chosen("hosts") ?? "").split(",")];
+    this.hosts = named.map((name) => name?.trim()).filter(Boolean);
     const hello = {
       kind: "pi",
       agent: true,
+      // This machine stays within reach: pi has it by itself, and keeps its skills there.
+      ...(this.hosts.length && { confine: { hosts: this.hosts, local: true } }),
       client: `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`,
       env: process.env,
       cwd: ctx.cwd,
