@@ -1,11 +1,9 @@
-import os
-import stat
-
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Operand, Option, Usage, UsageError
 from farhand.client.cli.common import ON_HOST
 from farhand.client.cli.printers import Printer
+from farhand.client.cli.unread_input import stdin_is_readable, unread_input
 from farhand.client.connection import Fields
 
 ENV = Option("-e --env NAME=VALUE", "set a variable; repeatable")
@@ -40,31 +38,15 @@ class _Output(Printer):
 def _run(arguments: Arguments, *words: str) -> int:
     params = command_params(arguments, list(words)) | {"stream": True, "capture": False}
     if names_many_hosts(chosen_host(arguments)):
-        if not (arguments.flag("stdin") or arguments.flag("no-stdin")) and _may_hold_input(0):
+        if not (arguments.flag("stdin") or arguments.flag("no-stdin")) and unread_input() != "none":
             raise UsageError(
                 "add --stdin to give the input to every host, or -n to leave it unread"
             )
         with open(0, "rb", closefd=False) as stdin:
             params["stdin"] = stdin.read() if arguments.flag("stdin") else b""
-    elif not arguments.flag("no-stdin") and _is_readable(0):
+    elif not arguments.flag("no-stdin") and stdin_is_readable():
         return call(arguments, "bash", None, params | {"input": True}, _Output, input_fd=0)
     return call(arguments, "bash", None, params, _Output)
-
-
-def _may_hold_input(fd: int) -> bool:
-    found = os.fstat(fd)
-    is_stream = stat.S_ISFIFO(found.st_mode) or stat.S_ISSOCK(found.st_mode)
-    return _is_readable(fd) and (is_stream or (stat.S_ISREG(found.st_mode) and found.st_size > 0))
-
-
-def _is_readable(fd: int) -> bool:
-    """nohup leaves a stdin that is open only for writing."""
-    try:
-        if not os.isatty(fd):
-            os.read(fd, 0)
-    except OSError:
-        return False
-    return True
 
 
 COMMAND = Command(

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
 from farhand.client.cli.calls import call
-from farhand.client.cli.command import Command, Kind, Operand, Option, Usage
+from farhand.client.cli.command import Command, Kind, Operand, Option, Usage, UsageError
 from farhand.client.cli.commands import bash
 from farhand.client.cli.common import ON_HOST, OPTIONAL_HOST
 from farhand.client.cli.printers import BytesPrinter, Printer
+from farhand.client.cli.unread_input import unread_input
 from farhand.client.connection import DaemonLost, Fields
 from farhand.protocol.errors import FarhandError
 
 _DAEMON_RESTARTS = 5
 _JOB = Operand("JOB", Kind.JOB)
+_ACTION_OF_OPTION = {"name": "start", "env": "start", "follow": "logs", "offset": "logs"}
 
 
 class _Started(Printer):
@@ -65,6 +67,14 @@ class _Ended(Printer):
 
 def _start(arguments: Arguments, *words: str) -> int:
     params = bash.command_params(arguments, list(words))
+    unread = "none" if arguments.flag("no-stdin") else unread_input()
+    if unread == "given":
+        raise UsageError(
+            "a job gets no input: `farhand write` it to a file for the command to read, "
+            "or add -n to leave it unread"
+        )
+    if unread == "possible":
+        output.complain("a job gets no input, so stdin is left unread; -n turns this warning off")
     # The client picks the name, so that the job has the same one on every host.
     params["job"] = arguments.text("name") or os.urandom(4).hex()
     return call(arguments, "job_start", None, params, _Started)
@@ -113,13 +123,23 @@ def _call_on_job(arguments: Arguments, method: str, target: str) -> int:
     return call(arguments, method, host, {"job": job})
 
 
+def _action(name: str, run: Callable[..., int], operand: Operand) -> Usage:
+    def checked(arguments: Arguments, *words: str) -> int:
+        for option, action in _ACTION_OF_OPTION.items():
+            if arguments.flag(option) and action != name:
+                raise UsageError(f"--{option} is for `job {action}`, not `job {name}`")
+        return run(arguments, *words)
+
+    return Usage(checked, operand, action=name)
+
+
 COMMAND = Command(
-    Usage(_start, bash.SHELL_COMMAND, action="start"),
-    Usage(_ls, OPTIONAL_HOST, action="ls"),
-    Usage(_logs, _JOB, action="logs"),
-    Usage(_wait, _JOB, action="wait"),
-    Usage(lambda arguments, job: _call_on_job(arguments, "job_kill", job), _JOB, action="kill"),
-    Usage(lambda arguments, job: _call_on_job(arguments, "job_remove", job), _JOB, action="rm"),
+    _action("start", _start, bash.SHELL_COMMAND),
+    _action("ls", _ls, OPTIONAL_HOST),
+    _action("logs", _logs, _JOB),
+    _action("wait", _wait, _JOB),
+    _action("kill", lambda arguments, job: _call_on_job(arguments, "job_kill", job), _JOB),
+    _action("rm", lambda arguments, job: _call_on_job(arguments, "job_remove", job), _JOB),
     summary="Run a command that outlives the connection",
     details="`start` prints the job's name. `wait` exits with the job's status. `kill` ends its "
     "whole process group. The last 56 MiB of output are kept, and a finished job for a week.",
@@ -128,6 +148,7 @@ COMMAND = Command(
             "--name NAME", "start: call the job this, in place of one of that name that has ended"
         ),
         bash.ENV,
+        Option("-n --no-stdin", "start: leave stdin unread, even if it holds input"),
         Option("-f --follow", "logs: go on until the job ends"),
         Option("--offset N", "logs: start at byte N, or N before the end if negative"),
         *ON_HOST,
