@@ -6,7 +6,6 @@ import subprocess
 from contextlib import contextmanager
 
 from farhand.daemon.sh_host.system import ShellSystem
-from farhand.worker.search.left_out import SMALL_TREE_ENTRIES
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.native import NativeSystem
 from farhand.worker.tools.find import find
@@ -87,8 +86,8 @@ def plant(root, files):
 
 
 def make_large(root):
-    """Pad a tree so that it does not count as small."""
-    return plant(root, {f"0pad/{number}": "" for number in range(SMALL_TREE_ENTRIES + 1)})
+    """Pad a tree so that its search takes several batches of files."""
+    return plant(root, {f"0pad/{number}": "" for number in range(501)})
 
 
 def without_engine(result):

@@ -125,6 +125,7 @@ def test_a_fifo_in_place_of_an_ignore_file_has_no_rules(host, tmp_path, place):
     assert host.files(root, "absent", timeout=30) == []
 
 
-def test_a_file_that_rg_wrongly_ignores_does_not_make_an_empty_answer(host, tmp_path):
+def test_a_file_that_rg_wrongly_ignores_is_found(host, tmp_path):
     plant(tmp_path, {".git/": "", ".gitignore": "a.x", "d/.gitignore": "\ufeff!a.x"})
     assert both(host, make_large(plant(tmp_path, needles("d/a.x")))) == (["d/a.x"],) * 2
+    assert both(host, plant(tmp_path, needles("b.x"))) == (["b.x", "d/a.x"],) * 2

@@ -48,11 +48,26 @@ def test_binary_files_count_only_if_they_match(host, root):
     assert found == [("app.log", 3, "needle"), ("late.log", 1, "needle")]
 
 
+def test_a_match_on_the_same_line_as_a_run_of_nuls_is_not_missed(host, root):
+    plant(root, {"rotated.log": b"\0" * 99 + b"a Needle\n", "other.log": b"\0hay\n"})
+    assert left_out(host.grep(root, "Needle")) == {"binary": (1, "rotated.log")}
+    assert host.files(root, "needle|pin", all=True, ignore_case=True) == ["rotated.log"]
+    assert host.files(root, "Needle", path="rotated.log") == ["rotated.log"]
+
+
 def test_binary_files_too_large_to_search_are_counted(native_host, root, monkeypatch):
     monkeypatch.setattr(tree_search, "_BINARY_BYTES", len(LOG))
     plant(root, {"a.img": LOG * 2, "b.log": LOG})
     assert left_out(native_host.grep(root, "needle")) == {"binary": (2, "b.log")}
     assert left_out(native_host.grep(root, "absent")) == {"binary": (1, "a.img")}
+
+
+def test_an_empty_answer_names_a_file_that_may_hold_the_text_in_another_encoding(host, root):
+    plant(root, {"menu": "un café\n".encode("latin-1"), "a.png": b"\0caf\xff"})
+    for path in ".", "menu":
+        (skipped,) = host.grep(root, "café", path=path)["skipped"]
+        assert (skipped["path"], "Not UTF-8" in skipped["reason"]) == ("menu", True)
+    assert host.grep(root, "thé")["skipped"] == []
 
 
 def test_links(host, root, tmp_path):
@@ -67,8 +82,8 @@ def test_links(host, root, tmp_path):
     assert host.files(root, "needle", path="current") == ["a.conf"]
 
 
-def test_a_small_tree_reports_binaries_and_outward_links_beside_results(host, tmp_path):
-    root = plant(tmp_path, {"elsewhere": "", "logs/a": "needle", "logs/b": LOG}) / "logs"
+def test_binaries_and_outward_links_are_reported_beside_results(host, root, tmp_path):
+    plant(tmp_path, {"elsewhere": "", "root/a": "needle", "root/b": LOG})
     (root / "inward").symlink_to("a")
     (root / "outward").symlink_to("../elsewhere")
     result = host.grep(root, "needle")

@@ -14,9 +14,6 @@ from .tree_reader import tree_reader
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-# In a tree with no more entries than this, it costs next to nothing to learn what was left out.
-SMALL_TREE_ENTRIES = 500
-
 
 class LeftOut:
     """Paths are relative to the root. The first in each list makes the best example."""
@@ -25,26 +22,19 @@ class LeftOut:
         self._call = call
         self._policy = policy
         self._selection = selection
-        self.entries_seen = 0
         self.ignored_matches: list[str] = []  # those that the glob picks
         self.ignored_directories: list[str] = []  # the others that could hold such a path
         self.special: list[str] = []  # neither regular files nor directories
         self.binary: list[str] = []
 
-    @property
-    def is_small_tree(self) -> bool:
-        return self.entries_seen <= SMALL_TREE_ENTRIES
-
     def rows(self, *, found_nothing: bool) -> list[results.LeftOut]:
         """Beside results, only what the caller would not expect to be missing is reported."""
         ignored: list[str] = []
-        links: list[str] = []
         if found_nothing:
             ignored = self.ignored_matches + self.ignored_directories
         elif self._selection.names_a_file:
             ignored = self.ignored_matches
-        if found_nothing or self.is_small_tree:
-            links = self._links(only_outward=not found_nothing)
+        links = self._links(only_outward=not found_nothing)
         return (
             self._row("ignored", ignored)
             + self._row("binary", self.binary)

@@ -21,6 +21,12 @@ from .skipped import Skipped
 
 _FIXED_TEXT_BYTES = 200
 _FEW_FILES = 3  # cheaper to fetch than to ask about
+# BusyBox's grep reads a line only as far as a NUL. This prints the place of each file that holds
+# the text after one. Few files do, so they are first tried all at once.
+_BEHIND_NULS = r"""options=$1 texts=$2; shift 2
+holds() { cat "$@" 2>/dev/null | tr '\000' '\n' | grep -q "$options" -e "$texts"; }
+holds "$@" || exit 0
+place=0; for f do holds "$f" && echo $place; place=$((place + 1)); done"""
 
 
 class LineSearch(ExitStack):
@@ -137,7 +143,22 @@ class LineSearch(ExitStack):
         if not fixed.texts or any(0 in text for text in fixed.texts):
             return paths
         texts = [text[:_FIXED_TEXT_BYTES] for text in fixed.texts]
-        options = "-aLi" if fixed.lowered else "-aL"
+        kept = set(self._seen_to_hold(paths, texts, "-aLi" if fixed.lowered else "-aL"))
+        others = [path for path in paths if path not in kept]
+        kept.update(self._holding_behind_nuls(others, texts, "-aFi" if fixed.lowered else "-aF"))
+        return [path for path in paths if path in kept]
+
+    def _holding_behind_nuls(self, paths: list[str], texts: list[bytes], options: str) -> list[str]:
+        if paths:
+            argv = ["/bin/sh", "-c", _BEHIND_NULS, "sh", options, os.fsdecode(b"\n".join(texts))]
+            argv += [f"./{path}" for path in paths]
+            root = self._policy.root
+            with suppress(ProgramFailed), RunningProgram(self._call, argv, root) as script:
+                places = set(script.output().split())
+                return [path for place, path in enumerate(paths) if b"%d" % place in places]
+        return paths
+
+    def _seen_to_hold(self, paths: list[str], texts: list[bytes], options: str) -> list[str]:
         # The text has other bytes in UTF-16, so a byte order mark counts as a hit too. Most binary
         # files hold one somewhere. A regex can require it at the start of a line, but BusyBox is
         # slow at regexes, so that is a second pass over what the first leaves.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from weakref import WeakKeyDictionary
@@ -26,8 +26,9 @@ _PROBE_SECONDS = 3
 _REMEMBER_SECONDS = 60
 _COMPLAINT = re.compile(r"(?m)^(?:rg: )?\./([^\n\ufffd]+): ([^:\n]+) \(os error \d+\)\n")
 _PLAIN = re.compile(r"[A-Za-z0-9_.-]")
-_COUNT = re.compile(rb"\./([^\0]+)\0[0-9]+\n")
-_COUNTS_BYTES = 256 << 20
+_COUNT_OPTIONS = ("--count", "--include-zero", "--max-count=1")
+_COUNT = re.compile(r"\./([^\0]+)\0([0-9]+)\n")
+_COUNTS_BYTES = 64 << 20  # These are held in memory. A tree with more is searched without them.
 _located: WeakKeyDictionary[Machine, tuple[float, str | None]] = WeakKeyDictionary()
 
 
@@ -99,27 +100,30 @@ class Ripgrep:
         argv = [*self._command, *options, *(f"./{path}" for path in paths)]
         return RunningProgram(self._call, argv, self._root, diagnosis)
 
-    def matching_files(
-        self, options: list[str], most_bytes: int, diagnosis: Iterable[None]
-    ) -> tuple[list[str], list[str]]:
-        """The files beneath the root that match, and the paths that could not be read."""
-        options = [*self._pattern, "--hidden", "--files-with-matches", *options]
-        options += [] if self._query.skip_binary else ["--text"]
-        with self._start(options, [""], diagnosis) as rg:
-            files = _listed(rg.output(most_bytes))
-            _require_success(rg)
-            return files, list(_unreadable(rg))
+    def survey(
+        self,
+        options: list[str],
+        most_matching: float,
+        diagnosis: Iterable[None],
+        meanwhile: Callable[[], None],
+    ) -> dict[str, bool]:
+        """Whether each file beneath the root matches. One that cannot be read is taken to.
 
-    def all_but_binaries(self, options: list[str], diagnosis: Iterable[None]) -> set[str]:
-        """The files beneath the root, without those in which rg stops at a NUL.
-
-        rg gives no count for those. The pattern is one that is quick to rule out.
+        rg gives no count for a file in which it stops at a NUL, so such files are missing.
+        `meanwhile` is called again and again while rg works, and must return soon.
         """
-        options = ["--regexp", r"\x01\x02", "--hidden", "--count", "--include-zero", *options]
+        options = [*self._pattern, "--hidden", *_COUNT_OPTIONS, *options]
+        options += [] if self._query.skip_binary else ["--text"]
+        output = bytearray()
         with self._start(options, [""], diagnosis) as rg:
-            counted = _COUNT.findall(rg.output(_COUNTS_BYTES))
+            for chunk in rg.chunks():
+                output += chunk
+                most_matching -= chunk.count(b"\x001\n")
+                if most_matching < 0 or len(output) > _COUNTS_BYTES:
+                    raise ProgramFailed
+                meanwhile()
             _require_success(rg)
-            return {*map(os.fsdecode, counted), *_unreadable(rg)}
+            return {**_counted(bytes(output)), **dict.fromkeys(_unreadable(rg), True)}
 
     def matching_as_text(self, paths: list[str]) -> list[str]:
         return self._holding(self._pattern, paths)
@@ -174,6 +178,14 @@ def _listed(output: bytes) -> list[str]:
     if rest or not all(path.startswith("./") for path in paths):
         raise ProgramFailed
     return [path[2:] for path in paths]
+
+
+def _counted(output: bytes) -> dict[str, bool]:
+    """Each row is `./path`, a NUL, and the number of matching lines."""
+    fields = _COUNT.split(os.fsdecode(output))
+    if any(fields[::3]):
+        raise ProgramFailed
+    return dict(zip(fields[1::3], map("0".__ne__, fields[2::3])))
 
 
 def _unreadable(rg: RunningProgram) -> dict[str, str]:

@@ -6,8 +6,6 @@ Directories are absolute and end in a slash.
 from __future__ import annotations
 
 import os
-import stat
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, List, Tuple, cast
@@ -61,31 +59,6 @@ class TreeReader:
             for name, kind in self._call.system.entries(directory.rstrip("/") or "/"):
                 listing[_KIND_INDEX.get(kind, 2)].append(name)
         return listing
-
-    def assume_only(
-        self, root: str, files: list[str], unknown: list[str], special: Collection[str]
-    ) -> None:
-        """Have the listings beneath `root` hold only these relative paths, and `special` names.
-
-        A directory among the `unknown` paths is left to be listed for real.
-        """
-        kinds = dict.fromkeys(files, 0)
-        for path, found in zip(unknown, self._call.system.stat_each([root + p for p in unknown])):
-            kinds[path] = 1 if found and stat.S_ISDIR(found.mode) else 0
-        for path in list(kinds):
-            while (path := path.rpartition("/")[0]) and path not in kinds:
-                kinds[path] = 1
-        listings: dict[str, Listing] = defaultdict(lambda: ([], [], []), {root: ([], [], [])})
-        for path, kind in kinds.items():
-            parent, slash, name = path.rpartition("/")
-            listings[root + parent + slash][kind].append(name)
-        for listing, names in zip(listings.values(), self.present(list(listings), special)):
-            listing[2].extend(names)
-        self.prefetch_files([d + name for d, listing in listings.items() for name in listing[2]])
-        self._listings.update(listings)
-
-    def forget_listings(self) -> None:
-        self._listings.clear()
 
     def present(self, directories: list[str], names: Collection[str]) -> list[list[str]]:
         """Which of `names` each directory holds."""

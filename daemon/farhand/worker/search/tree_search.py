@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import math
+import os
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call
 
 from .globs import invalid_glob, search_glob, without_dot
 from .ignore_rules import GlobSet
-from .left_out import SMALL_TREE_ENTRIES, LeftOut
+from .left_out import LeftOut
 from .line_search import LineSearch
 from .policy_filter import PolicyFilter
 from .programs import ProgramFailed
@@ -24,10 +26,9 @@ from .walker import Walker
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-# rg's list of files is held in memory. If it is longer than this, the tree is walked instead, which
-# with so many matches soon reaches a limit.
-_SHORT_LIST_BYTES = 1 << 20
-_LONG_LIST_BYTES = 16 << 20
+# With more matching files than this, rg's pass is given up, since a walk soon reaches the limit.
+_MANY_MATCHING_FILES = 20_000
+_FILES_WALKED_AT_A_TIME = 300  # while rg runs: fewer than fill its pipe with their counts
 # How much is read in all to learn which binary files are worth a mention.
 _BINARY_BYTES = 256 << 20
 _BINARY_BYTES_BESIDE_RESULTS = 32 << 20
@@ -78,24 +79,36 @@ class TreeSearch:
         self._policy = policy
         self._wanted = wanted
         self._skipped = skipped
-        self._listed_by_rg = False
         self._walker = Walker(call, policy, wanted, skipped)
         self._left_out = LeftOut(call, policy, wanted)
-        # These are all the files only if the tree turns out to be small.
-        self._first_files = list(self._walker.walk(self._left_out, SMALL_TREE_ENTRIES))
+        self._chosen: list[str] = []  # by the glob and the ignore rules
+        self._searched: list[str] = []
+        self._binary_to_rg: list[str] = []
 
-    def files(self, *, ends_early: bool) -> Iterable[str]:
-        """The files to search: only those that match, if rg can be relied on to list them all."""
-        walker, rg = self._walker, self._search.rg
-        if rg and self._rg_may_walk():
-            most_bytes = _SHORT_LIST_BYTES if ends_early else _LONG_LIST_BYTES
+    def files(self, *, ends_early: bool) -> Iterator[str]:
+        """The files to search: only those that match, where rg has been able to tell."""
+        walk = self._walker.walk(self._left_out)
+        survey = self._survey(walk, _MANY_MATCHING_FILES if ends_early else math.inf)
+        walked, self._chosen = self._chosen, []
+        ignore_files = self._walker.ignore_files
+        for path in chain(walked, walk):
+            self._chosen.append(path)
+            matches = True if survey is None else survey.get(path)
+            # By now the walk has read each ignore file by which rg may have wrongly left it out.
+            if matches or (matches is None and ignore_files.rg_may_differ):
+                self._searched.append(path)
+                yield path
+            elif matches is None:
+                self._binary_to_rg.append(path)
+
+    def _survey(self, walk: Iterator[str], most_matching: float) -> dict[str, bool] | None:
+        def walk_on() -> None:
+            self._chosen += islice(walk, _FILES_WALKED_AT_A_TIME)
+
+        if (rg := self._search.rg) and self._rg_may_walk():
             with suppress(ProgramFailed):
-                listed = rg.matching_files(self._rg_options(), most_bytes, self._diagnosis())
-                files = walker.walk_among(*listed)
-                if self._rg_may_walk():  # that walk has read more ignore files
-                    self._listed_by_rg = True
-                    return files
-        return self._first_files if self._left_out.is_small_tree else walker.walk()
+                return rg.survey(self._rg_options(), most_matching, self._diagnosis(), walk_on)
+        return None
 
     def _rg_may_walk(self) -> bool:
         ignore_files, policy = self._walker.ignore_files, self._policy
@@ -117,25 +130,14 @@ class TreeSearch:
         policy = self._policy
         return self._walker.ignore_files.look_for_special_files(policy.root, policy.hidden)
 
-    @cached_property
-    def _whole_walk(self) -> tuple[LeftOut, list[str]]:
-        if self._left_out.is_small_tree:
-            return self._left_out, self._first_files
-        left_out = LeftOut(self._call, self._policy, self._wanted)
-        return left_out, list(self._walker.walk(left_out))
-
-    def files_rg_may_have_missed(self) -> list[str]:
-        """For an empty answer. Only a whole walk meets every ignore file that rg may misread."""
-        files = self._whole_walk[1]
-        return files if self._listed_by_rg and not self._rg_may_walk() else []
-
     def left_out(self, query: Query, matched: Collection[str]) -> list[results.LeftOut]:
         """Call it once the search has run to its end. `matched` are files in the answer."""
-        if not self._left_out.is_small_tree and matched and not self._wanted.names_a_file:
-            return []
-        left_out, files = self._whole_walk
+        left_out, files = self._left_out, self._chosen
         if query.skip_binary:
-            binaries = self._binaries([path for path in files if path not in matched])
+            unmatched = [path for path in self._searched if path not in matched]
+            binaries = self._search.binaries(list(filter(self._policy.allows, unmatched)))
+            binaries += filter(self._policy.allows, self._binary_to_rg)
+            binaries.sort(key=os.fsencode)
             room = _BINARY_BYTES_BESIDE_RESULTS if matched else _BINARY_BYTES
             left_out.binary = self._that_may_match(query, binaries, room)
         rows = left_out.rows(found_nothing=not matched)
@@ -145,15 +147,6 @@ class TreeSearch:
             reason = f"it chooses no file beneath {self._policy.root}; {hint}"
             raise invalid_glob(self._wanted.text, reason)
         return rows
-
-    def _binaries(self, files: list[str]) -> list[str]:
-        rg = self._search.rg
-        quick_to_read = self._call.system.native and len(files) <= SMALL_TREE_ENTRIES
-        if files and rg and self._rg_may_walk() and not quick_to_read:
-            with suppress(ProgramFailed):
-                others = rg.all_but_binaries(self._rg_options(), self._diagnosis())
-                return [path for path in files if path not in others and self._policy.allows(path)]
-        return self._search.binaries(list(filter(self._policy.allows, files)))
 
     def _that_may_match(self, query: Query, binaries: list[str], room: int) -> list[str]:
         """Those that match, and then those that do not fit in `room` bytes."""

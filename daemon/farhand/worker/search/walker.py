@@ -6,7 +6,6 @@ bytes.
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Iterator
 
@@ -36,22 +35,9 @@ class Walker:
             self._root_rules = self.ignore_files.rules_at_root(self._root)
         self._skipped = skipped
 
-    def walk_among(self, files: list[str], unknown: list[str]) -> list[str]:
-        """What `walk` gives of these paths, without listing their directories.
-
-        Those in `unknown` may be directories.
-        """
-        self._reader.assume_only(self._root, files, unknown, self.ignore_files.names)
-        found = list(self.walk())
-        self._reader.forget_listings()
-        return found
-
-    def walk(
-        self, left_out: LeftOut | None = None, most_entries: float = math.inf
-    ) -> Iterator[str]:
-        """Ends early once `left_out` has seen more than `most_entries`."""
+    def walk(self, left_out: LeftOut) -> Iterator[str]:
         stack = [self._visit("", self._root_rules, left_out)]
-        while stack and not (left_out and left_out.entries_seen > most_entries):
+        while stack:
             paths, rules = stack[-1]
             for path in paths:
                 if path[-1] != "/":
@@ -68,9 +54,7 @@ class Walker:
             else:
                 stack.pop()
 
-    def _visit(
-        self, prefix: str, rules: Rules, left_out: LeftOut | None
-    ) -> tuple[Iterator[str], Rules]:
+    def _visit(self, prefix: str, rules: Rules, left_out: LeftOut) -> tuple[Iterator[str], Rules]:
         """The paths that count in one directory, in order, and the ignore rules there."""
         self._call.check()
         selection, directory = self._selection, self._root + prefix
@@ -83,12 +67,10 @@ class Walker:
         picked = selection.pick(prefix, files if selection.only_regular_files else files + others)
         names = rules.keep(directory, picked, are_directories=False)
         kept = rules.keep(directory, directories, are_directories=True)
-        if left_out:
-            left_out.entries_seen += len(files) + len(directories) + len(others)
-            if others:
-                left_out.special += [prefix + name for name in sorted(others)]
-            if len(names) + len(kept) < len(picked) + len(directories):
-                self._note_ignored(left_out, prefix, {*picked} - {*names}, {*directories} - {*kept})
+        if others:
+            left_out.special += [prefix + name for name in sorted(others)]
+        if len(names) + len(kept) < len(picked) + len(directories):
+            self._note_ignored(left_out, prefix, {*picked} - {*names}, {*directories} - {*kept})
         if kept:
             entered = (directory + name for name in kept if selection.enters(f"{prefix}{name}/"))
             self._reader.prefetch_trees(entered, self.ignore_files.file_names)

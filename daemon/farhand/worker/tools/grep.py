@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import Location, look_up
 from farhand.worker.search.excerpts import MAX_LINE_CHARACTERS
 from farhand.worker.search.hints import refuse_misread_regex
-from farhand.worker.search.left_out import SMALL_TREE_ENTRIES
 from farhand.worker.search.line_search import LineSearch
 from farhand.worker.search.page import Page, printed_size
 from farhand.worker.search.policy_filter import PolicyFilter
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 DEFAULT_LIMIT = 100
 CUT_MARK = "... [truncated]"
 _COLUMN_NOTE_BYTES = 32  # allowed for printing `column`
+_MAY_HOLD_IT = "Not UTF-8, and may hold the text: write . for each character beyond ASCII"
 
 
 @implements(lambda: methods.GREP)
@@ -55,14 +57,15 @@ def grep(call: Call, request: requests.Grep) -> results.GrepResult:
             tree = TreeSearch(call, search, policy, wanted, skipped)
             files = tree.files(ends_early=call.system.native and not request.stream)
             stopped_at = matches.gather(search.lines(files))
-            if not matches.page.count:
-                stopped_at = matches.gather(search.lines(tree.files_rg_may_have_missed()))
         else:
             matches.gather((shown, *line[1:]) for line in search.lines([name]))
         if not (matches.page.count or request.literal):
             refuse_misread_regex(request.pattern)
         if is_directory and not matches.page.truncated_by:
             left_out = tree.left_out(query, matches.files)
+    if not matches.page.count and not request.pattern.isascii():
+        only = None if is_directory else name
+        _note_other_encoding(call, request, policy, wanted, skipped, only)
     by_rg = search.rg and (is_directory or not call.guard.is_sealed(location.real))
     return {
         **matches.page.finish(),
@@ -77,13 +80,37 @@ def grep(call: Call, request: requests.Grep) -> results.GrepResult:
     }
 
 
+def _note_other_encoding(
+    call: Call,
+    request: requests.Grep,
+    policy: PolicyFilter,
+    wanted: WantedFiles,
+    skipped: Skipped,
+    only_file: str | None,
+) -> None:
+    """For an empty answer. In Latin-1 or the like, a character beyond ASCII is read as U+FFFD."""
+    blurred = re.sub(r"[^\x00-\x7f]", "\ufffd", request.pattern)
+    try:
+        pattern = parse(blurred, literal=request.literal, ignore_case=request.ignore_case)
+    except FarhandError:  # as for a range that now runs backwards
+        return
+    query = Query(pattern, 0, cut=True, skip_binary=True)
+    with LineSearch(call, query, policy, skipped) as search:
+        if only_file:
+            files: Iterable[str] = [only_file]
+        else:
+            files = TreeSearch(call, search, policy, wanted, skipped).files(ends_early=True)
+        if line := next(search.lines(files), None):
+            skipped.add(line[0], _MAY_HOLD_IT)
+
+
 class _Matches:
     """Gathers lines into matches. A line between two matches goes to the first if it can."""
 
     def __init__(self, page: Page[results.Match], context: int) -> None:
         self.page = page
         self.cut = False
-        self.files: set[str] = set()  # with a match; all of them, if the tree is small
+        self.files: set[str] = set()  # with a match
         self._context = context
 
     def gather(self, lines: Iterable[Line]) -> str | None:
@@ -128,8 +155,7 @@ class _Matches:
         match["text"] = self._text(line)
         if line[4] > 1:
             match["column"], self.cut = line[4], True
-        if len(self.files) <= SMALL_TREE_ENTRIES:
-            self.files.add(line[0])
+        self.files.add(line[0])
         if before:
             match["before"] = list(map(self._text, before))
         if crowded:
