@@ -33,6 +33,7 @@ def test_only_calls_on_that_path_are_stopped(sandbox, python):
         "box", namespace=namespace, **({"python": python} if python else {})
     ).home
     plant(home, {"nfs/key": "x", "nfs/link": Path("../target"), "target": "x", "file": "x"})
+    plant(home, {"links/near": Path("../nfs/x"), "far": home / "links", "fine": Path("file")})
     on_mount = rule("deny", home / "nfs/key", home / "nfs/link")
     set_policy(sandbox, on_mount, rule("deny", home / "other"))
     wire = sandbox.connect()
@@ -44,13 +45,16 @@ def test_only_calls_on_that_path_are_stopped(sandbox, python):
     with hung(namespace, home / "nfs"):
         # The rules' paths are looked at again after a second, which this command waits out.
         assert call("bash", command="sleep 1.1")[0] == "ok"
-        assert call("read", path="file")[0] == call("write", path="new", content="")[0] == "ok"
+        assert call("read", path="fine")[0] == call("write", path="new", content="")[0] == "ok"
         assert call("read", path="other")[0] == call("read", path="target")[0] == "denied"
         for method, params in [
             ("bash", {"command": "cat nfs/x"}),
             ("read", {"path": "nfs/x"}),
             ("write", {"path": "nfs/x", "content": ""}),
             ("ls", {"path": "nfs"}),
+            ("read", {"path": "far/near"}),
+            ("write", {"path": "links/near", "content": ""}),
+            ("bash", {"command": "cat far/n*"}),
         ]:
             code, error = call(method, **params)
             assert (code, on_mount["name"] in error["rule"]) == ("io_error", True)

@@ -6,6 +6,7 @@ DENY, READ_ONLY, SEALED = "deny", "read-only", "sealed"
 OWN_FILES = "farhand's own policy, trust files and log"
 CONFIG_FILES = "config.toml and the ssh config, which a client under a rule may not change"
 PRIVATE_FILES = "farhand's private files, which can hold what a rule denies"
+ANY_DEPTH = "**/"  # before the one name in a pattern, which then counts wherever it is
 
 SEAL_NAME = ".farhand-seal"
 SEAL_FORMAT = 1

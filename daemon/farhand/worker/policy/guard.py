@@ -21,12 +21,13 @@ from farhand.worker.contract.rules import (
     PathRule,
 )
 from farhand.worker.system.machine import Machine
-from farhand.worker.system.primitives import Stat, identity_of, kind_of
+from farhand.worker.system.primitives import Stat, System, identity_of, kind_of
 
 from .links import LinkResolver, Resolution
 from .lookups import RuleLookups
 from .rule_index import Guarded, RuleIndex
 from .seals import KnownSeals, SealBroken, Seals
+from .stalled_links import stall_on_the_way
 
 # A rule's own path may be a link. Examining a hundred of them on every call would cost more than
 # the call, so the answer is kept this long.
@@ -41,6 +42,7 @@ class RuleSet:
         self.rules = [PathRule(*rule) for rule in rules]  # they arrive as plain lists
         self.kinds = {rule.access for rule in self.rules}
         self.denies = any(rule.access == DENY and not rule.shadow for rule in self.rules)
+        self.has_users_rules = any(rule.name != OWN_FILES for rule in self.rules)
         self.seals = KnownSeals()
         self._index: RuleIndex | None = None
         self._fresh_until = 0.0
@@ -54,15 +56,17 @@ class RuleSet:
                 if index is None or not index.still_holds():
                     system = machine.system
                     # Over sh a probe costs round trips, which only the user's own rules are worth.
-                    if system.native or any(rule.name != OWN_FILES for rule in self.rules):
+                    if system.native or self.has_users_rules:
                         self._lookups = self._lookups or RuleLookups(system)
                     index = RuleIndex(system, self._lookups or system, self._anchored(machine))
                 self._index, self._fresh_until = index, time.monotonic() + _FRESH_SECONDS
             return index
 
-    def stalled_over(self, path: str) -> str | None:
-        """The directory or file on a rule's way that does not answer, if `path` is within it."""
-        return self._lookups.stalled_over(path) if self._lookups else None
+    def stalled_over(self, system: System, path: str) -> str | None:
+        """The directory or file on a rule's way that does not answer, if `path` leads into it."""
+        if self._lookups is None or not self._lookups.any_stalled:
+            return None
+        return stall_on_the_way(system, self._lookups.stalled_over, path)
 
     def _anchored(self, machine: Machine) -> list[PathRule]:
         rules, private = list(self.rules), machine.private_directory
@@ -84,6 +88,7 @@ class Guard:
     ) -> None:
         self.restricts = bool(rules.kinds)
         self.restricts_reading = DENY in rules.kinds or SEALED in rules.kinds
+        self.has_users_rules = rules.has_users_rules
         self.would_block: set[str] = set()  # the rules that would refuse, but for shadow mode
         self._machine = machine
         self._system = machine.system
@@ -112,7 +117,7 @@ class Guard:
 
     def _stalled_rule(self, path: str) -> tuple[str, PathRule] | None:
         index = self._index
-        if stalled := self._rules.stalled_over(os.path.normpath(path)):
+        if stalled := self._rules.stalled_over(self._system, path):
             for name, rule in index.named():
                 if is_within(name, stalled):
                     return stalled, rule

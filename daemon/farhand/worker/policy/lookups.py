@@ -92,6 +92,10 @@ class RuleLookups:
         self._known: dict[str, Stat | None] = {}
         self._targets: dict[str, str] = {}
 
+    @property
+    def any_stalled(self) -> bool:
+        return bool(self._stalled)
+
     def stalled_over(self, path: str) -> str | None:
         return next((each for each in list(self._stalled) if is_within(path, each)), None)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from farhand.worker.contract.files import is_within
-from farhand.worker.contract.rules import PathRule
+from farhand.worker.contract.rules import ANY_DEPTH, PathRule
 from farhand.worker.system.primitives import Stat, System, identity_of
 
 from .links import LinkResolver, Lookups
@@ -96,6 +96,8 @@ def _left_to_match(rule: PathRule, path: str, top: str) -> int | None:
         return 0
     names, patterns = _folded(path[len(top) :]).split("/"), _folded(rule.pattern).split("/")
     names = [name for name in names if name]
+    if rule.pattern.startswith(ANY_DEPTH):
+        return 0 if patterns[-1] in names else None
     return max(len(patterns) - len(names), 0) if all(map(fnmatchcase, names, patterns)) else None
 
 
