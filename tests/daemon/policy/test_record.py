@@ -210,3 +210,13 @@ def test_a_summary_is_bounded_whatever_the_command():
         unit = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
         summary = command_summary(unit * draw.choice([1, 200, 100_000]))
         assert len(summary) <= COMMAND_CHARACTERS + len(" ...")
+
+
+def test_a_host_filter_takes_the_other_names_of_the_host(sandbox):
+    sandbox.ssh_config.write_text("Host web www unused\n  HostName 127.0.0.1\n  Port 1\n")
+    hosts = ["web", "www", "root@www", "db", "local", "-not a host"]
+    plant(sandbox.state_dir, {"log/record.jsonl": "".join(entry(h, host=h) for h in hosts)})
+    sandbox.state_dir.chmod(0o700)
+    assert log(sandbox, "-H", "web") == log(sandbox, "-H", "unused") == hosts[:3]
+    assert log(sandbox, "-H", "root@www") == ["root@www"]
+    assert log(sandbox, "-H", "db,local") == ["db", "local"]

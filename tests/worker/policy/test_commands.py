@@ -58,6 +58,7 @@ def allows(tmp_path):
         *("echo .env | xargs cat", "sed -ni p data/y", "perl -pi -e s/a/b/ data/y", "gzip data/y"),
         *("dd if=x of=data/y", "tar xf x -C data", "tar -czf data/t x", "curl -sSo data/y url"),
         *("git rm -r data", "git -C data checkout y", "echo x | tee data/y", "rm \\\n data/y"),
+        *("cat i*/id", "cat */id", "rm t?/y", "cp x t*/", "cat ../w*/i?/*", "tee t*/y"),
         *("cd ~/etc; touch new", "echo " + "x " * 9000 + "~/.ssh/id"),
     ],
     ids=lambda command: command[:40],
@@ -83,6 +84,7 @@ def test_a_command_that_names_a_guarded_path_is_refused(allows, command):
         *("rsync -a --exclude .env . host:data", "[[ a > data ]]", "gzip -c data/y >y.gz"),
         *("find data -exec cp {} sub \\;", "for f in data/*; do wc $f; done", "sort data/y -o x"),
         *("cat ~/etc/conf >out 2>&1", "sudo cat ~/etc/conf", "cp ~/etc/conf .", "ls '[z-a]'"),
+        *("cat t*/y", "rm t*", "rm i?", "cat s*/b"),
         *("cd ~/etc && git status", "find data | xargs -I{} cp {} sub", ""),
     ],
 )

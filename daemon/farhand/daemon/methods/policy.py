@@ -9,8 +9,10 @@ from itertools import islice
 import trio
 
 from farhand.daemon.hosts.link import PathRules
+from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.policy import signatures
 from farhand.daemon.policy.record import MAX_UNREAD
+from farhand.daemon.policy.record_aliases import RecordAliases
 from farhand.daemon.policy.record_filter import RecordFilter
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
@@ -97,8 +99,16 @@ def _default_key(home: str) -> str:
 
 
 async def log(exchange: Exchange, request: requests.Log) -> Fields:
-    record, count = exchange.core.record, 0
-    chosen = RecordFilter(request, exchange.caller.reachable_hosts() if request.host else ())
+    caller, record, count = exchange.caller, exchange.core.record, 0
+    chosen = RecordFilter(request, caller.reachable_hosts() if request.host else ())
+    ssh_config = caller.defaults().ssh_config if request.host else None
+    aliases = RecordAliases(
+        chosen, LoginContext(caller.identity, caller.env, ssh_config, None, None)
+    )
+
+    async def wanted(entries: list[results.Report]) -> list[results.Report]:
+        await aliases.learn_from(entries)
+        return [entry for entry in entries if chosen.wants(entry)]
 
     async def send(entries: list[results.Report]) -> None:
         nonlocal count
@@ -111,7 +121,7 @@ async def log(exchange: Exchange, request: requests.Log) -> Fields:
     record.followers.append(fresh)
     try:
         while batch := list(islice(past, _RECORDS_PER_PART)):
-            last.extend(entry for entry in batch if chosen.wants(entry))
+            last.extend(await wanted(batch))
             if request.limit is None:
                 await send(list(last))
                 last.clear()
@@ -123,7 +133,7 @@ async def log(exchange: Exchange, request: requests.Log) -> Fields:
             if len(fresh) >= MAX_UNREAD:
                 raise FarhandError("too_large", "the record grows faster than it is being read")
             batch, fresh[:] = fresh[:], []
-            await send([entry for entry in batch if chosen.wants(entry)])
+            await send(await wanted(batch))
             await trio.sleep(0.1)
     finally:
         record.followers[:] = [other for other in record.followers if other is not fresh]

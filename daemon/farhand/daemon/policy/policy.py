@@ -13,6 +13,7 @@ from farhand.daemon.hosts.link import PathRules
 from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.policy.addresses import FRESH_SECONDS, AddressBook, matches
+from farhand.daemon.policy.program_files import program_file_rules
 from farhand.daemon.policy.rules import PolicyFile, Rule, Trust
 from farhand.daemon.reloading import TomlFile, signature
 from farhand.daemon.transports.ssh.config import ConfigFiles
@@ -120,6 +121,8 @@ class Policy:
             if rule.hosts is None or named.intersection(rule.hosts):
                 if rule.covers_everything or not (rule.bash and rule.sudo):
                     client_rules.whole_host.append((name, rule))
+                if not rule.bash:
+                    path_rules += program_file_rules(name, shadow=client_rules.shadow)
                 for path in rule.paths or ():
                     path_rules.append(PathRule(path, str(rule.access), name, client_rules.shadow))
         own = [

@@ -30,6 +30,10 @@ def _require_match(field: str, patterns: list[str], names: Collection[str]) -> N
             raise FarhandError("invalid_request", message)
 
 
+def hosts_of(entry: Report) -> set[str]:
+    return _names(entry, "host", "to_host")
+
+
 def _names(entry: Report, *fields: str) -> set[str]:
     values = [value for field in fields if isinstance(value := entry.get(field), str)]
     return {name for value in values for name in (value, bare_name(value))}
@@ -40,6 +44,7 @@ class RecordFilter:
         """`hosts` are those that are known without the record."""
         self._since = request.since or 0
         self._hosts = _patterns("host", request.host)
+        self._aliases: set[str] = set()
         self._clients = _patterns("client", request.client)
         self._outcomes = _patterns("outcome", request.outcome)
         tools = [
@@ -55,15 +60,24 @@ class RecordFilter:
         if self._since > time.time() and not request.follow:
             raise FarhandError("invalid_request", "`since` is in the future")
 
+    @property
+    def named_hosts(self) -> list[str]:
+        """Those in the filter that have no wildcard."""
+        return [host for host in self._hosts if not set(host) & set("*?[")]
+
+    def add_alias(self, alias: str, named_host: str) -> None:
+        self._aliases.add(alias)
+        self._known_hosts.add(named_host)
+
     def wants(self, entry: Report) -> bool:
-        hosts, clients = _names(entry, "host", "to_host"), _names(entry, "client", "name")
+        hosts, clients = hosts_of(entry), _names(entry, "client", "name")
         self._known_hosts |= hosts
         self._known_clients |= clients
         outcomes = [entry["outcome"], *["would-block"] * ("would_block" in entry)]
         return entry["time"] >= self._since and all(
             not patterns or any(matches(name, pattern) for name in names for pattern in patterns)
             for patterns, names in (
-                (self._hosts, hosts),
+                ([] if hosts & self._aliases else self._hosts, hosts),
                 (self._clients, clients),
                 (self._tools, [entry["method"]]),
                 (self._outcomes, outcomes),

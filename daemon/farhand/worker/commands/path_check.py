@@ -9,6 +9,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import is_within
@@ -27,7 +30,12 @@ from farhand.worker.policy.programs import (
 )
 from farhand.worker.system.primitives import kind_of
 
+if TYPE_CHECKING:
+    from farhand.protocol.results import Kind
+
 _MAX_RESOLVED_DEPTH = 32
+_MAX_LISTED_DIRECTORIES = 20  # for the wildcards of one command
+_MAX_MATCHED_LINKS = 200  # of one word
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![^\s=:<>(])~(?![^/\s;])")
 
 
@@ -64,6 +72,8 @@ def _split_at_wildcard(word: str) -> tuple[str, list[str]]:
 class _Checker:
     def __init__(self, call: Call) -> None:
         self._guard = call.guard
+        self._system = call.system
+        self._listings: dict[str, list[tuple[str, Kind]]] = {}
         self._resolver = LinkResolver(call.system)
         self._resolutions: dict[str, Resolution] = {}
 
@@ -88,7 +98,9 @@ class _Checker:
         return self._kind(path) == "directory"
 
     def check(self, use: Use) -> None:
-        for path in self._candidates(use.word):
+        # With no rule of the user's, listings would slow every command for next to no gain.
+        follows_links = self._guard.has_users_rules and not use.guessed
+        for path in self._candidates(use.word, follows_links=follows_links):
             if use.kind in (RECEIVES, RECEIVES_TREE):
                 self._check_destination(path, use.source, whole=use.kind == RECEIVES_TREE)
             else:
@@ -101,8 +113,8 @@ class _Checker:
             if path != real and is_within(path, real):
                 yield path[len(real) + 1 :].split("/")
 
-    def _candidates(self, word: str) -> Iterator[str]:
-        """Wildcards are matched against the rules' paths, so that no directory has to be listed."""
+    def _candidates(self, word: str, *, follows_links: bool) -> Iterator[str]:
+        """Wildcards are matched against the rules' paths, and against links that may lead there."""
         directory, patterns = _split_at_wildcard(word)
         if not patterns:
             yield directory
@@ -115,6 +127,31 @@ class _Checker:
                 matched = os.path.join(directory, *names[: len(patterns)])
                 if not self._guard.answers(matched) or self._kind(matched):
                     yield os.path.join(matched, *rest[len(names) :])
+        if follows_links:
+            links = list(islice(self._matched_links(directory, patterns), _MAX_MATCHED_LINKS))
+            self.resolve(link for link, _ in links)
+            for link, remaining in links:
+                beyond = os.path.join(quote(link), *remaining)
+                yield from self._candidates(beyond, follows_links=True)
+
+    def _matched_links(
+        self, directory: str, patterns: list[str]
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Each link that the wildcards come to, with the patterns that are left beyond it."""
+        for name, kind in self._listing(directory):
+            if kind in ("symlink", "directory") and may_match(patterns[0], name):
+                path = os.path.join(directory, name)
+                if kind == "symlink":
+                    yield path, patterns[1:]
+                elif patterns[1:] and self._guard.answers(path):
+                    yield from self._matched_links(path, patterns[1:])
+
+    def _listing(self, directory: str) -> list[tuple[str, Kind]]:
+        if directory not in self._listings and len(self._listings) < _MAX_LISTED_DIRECTORIES:
+            self._listings[directory] = []
+            with suppress(OSError):
+                self._listings[directory] = self._system.entries(directory)
+        return self._listings.get(directory, [])
 
     def _check_destination(self, destination: str, source: str, *, whole: bool) -> None:
         """A copy into a directory changes only the names that it brings."""

@@ -192,7 +192,7 @@ class CommandUses:
             elif word and not word.startswith(UNKNOWN):
                 path = os.path.join(shell.cwd, word)
                 if shell.lost and not word.startswith("/"):
-                    self.uses[Use(READS, path)] = None
+                    self.uses[Use(READS, path, guessed=True)] = None
                 else:
                     source = use.source and os.path.join(shell.cwd, use.source)
                     self.uses[Use(use.kind, path, source)] = None

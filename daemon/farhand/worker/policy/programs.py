@@ -22,6 +22,7 @@ class Use(NamedTuple):
     kind: str
     word: str
     source: str = ""  # what is received
+    guessed: bool = False  # whether the working directory was not known
 
 
 def _table(rows: dict[str, str]) -> dict[str, list[str]]:
