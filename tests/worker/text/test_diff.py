@@ -10,6 +10,7 @@ import pytest
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_LINES
+from farhand.worker.contract.shown_size import shown_size
 from farhand.worker.text import changed_lines
 from farhand.worker.text.diff import MAX_DIFF_BYTES
 
@@ -135,8 +136,8 @@ def test_the_cap_is_exact():
     def result(padding):
         return edit("a\n" + "-\n" * 20 + "b\n", ("a", "c"), ("b", "d" * padding))[1]
 
-    fitting = 1 + MAX_DIFF_BYTES - len(result(1)["diff"])
-    assert len(result(fitting)["diff"]) == MAX_DIFF_BYTES
+    fitting = 1 + MAX_DIFF_BYTES - shown_size(result(1)["diff"])
+    assert shown_size(result(fitting)["diff"]) == MAX_DIFF_BYTES
     assert (result(fitting)["diff_truncated"], result(fitting + 1)["diff_truncated"]) == (0, 1)
 
 

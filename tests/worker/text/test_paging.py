@@ -7,6 +7,7 @@ import pytest
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
+from farhand.worker.contract.shown_size import MAX_SHOWN_SIZE
 from farhand.worker.text import line_reader, paging
 from farhand.worker.text.encoding import UTF8, encoding_of
 from farhand.worker.text.line_reader import TextFile
@@ -97,7 +98,7 @@ def test_a_limit_below_one_is_refused(read):
         (b"a" * MAX_BYTES + b"\n", None, 1, None),
         (b"a" * MAX_BYTES + b"\nb", None, 1, "bytes"),
         ((b"a" * 99 + b"\n") * 513, 600, MAX_BYTES // 100, "bytes"),
-        ((b"\xff" * 33 + b"\n") * 513, None, MAX_BYTES // 100, "bytes"),
+        ((b"\xff" * 33 + b"\n") * 513, None, MAX_SHOWN_SIZE // (4 * 33 + 2), "bytes"),
     ],
     ids=range(9),
 )

@@ -22,10 +22,12 @@ from .skipped import Skipped
 _FIXED_TEXT_BYTES = 200
 _FEW_FILES = 3  # cheaper to fetch than to ask about
 # BusyBox's grep reads a line only as far as a NUL. This prints the place of each file that holds
-# the text after one. Few files do, so they are first tried all at once.
-_BEHIND_NULS = r"""options=$1 texts=$2; shift 2
+# the text after one. Few files do, so they are first tried all at once, then in groups.
+_GROUP_FILES = 32
+_BEHIND_NULS = r"""options=$1 texts=$2 most=$3; shift 3
 holds() { cat "$@" 2>/dev/null | tr '\000' '\n' | grep -q "$options" -e "$texts"; }
 holds "$@" || exit 0
+[ $# -le $most ] || exec echo many
 place=0; for f do holds "$f" && echo $place; place=$((place + 1)); done"""
 
 
@@ -149,14 +151,19 @@ class LineSearch(ExitStack):
         return [path for path in paths if path in kept]
 
     def _holding_behind_nuls(self, paths: list[str], texts: list[bytes], options: str) -> list[str]:
-        if paths:
-            argv = ["/bin/sh", "-c", _BEHIND_NULS, "sh", options, os.fsdecode(b"\n".join(texts))]
-            argv += [f"./{path}" for path in paths]
-            root = self._policy.root
-            with suppress(ProgramFailed), RunningProgram(self._call, argv, root) as script:
-                places = set(script.output().split())
-                return [path for place, path in enumerate(paths) if b"%d" % place in places]
-        return paths
+        if not paths:
+            return []
+        argv = ["/bin/sh", "-c", _BEHIND_NULS, "sh", options, os.fsdecode(b"\n".join(texts))]
+        argv += [str(_GROUP_FILES), *(f"./{path}" for path in paths)]
+        try:
+            with RunningProgram(self._call, argv, self._policy.root) as script:
+                places = script.output().split()
+        except ProgramFailed:
+            return paths
+        if places == [b"many"] and len(paths) > _GROUP_FILES:
+            groups = (paths[at : at + _GROUP_FILES] for at in range(0, len(paths), _GROUP_FILES))
+            return [p for group in groups for p in self._holding_behind_nuls(group, texts, options)]
+        return [path for place, path in enumerate(paths) if b"%d" % place in places]
 
     def _seen_to_hold(self, paths: list[str], texts: list[bytes], options: str) -> list[str]:
         # The text has other bytes in UTF-16, so a byte order mark counts as a hit too. Most binary

@@ -98,8 +98,10 @@ def _note_other_encoding(
     with LineSearch(call, query, policy, skipped) as search:
         if only_file:
             files: Iterable[str] = [only_file]
-        else:
+        elif call.system.native or search.rg or query.fixed_text.texts:
             files = TreeSearch(call, search, policy, wanted, skipped).files(ends_early=True)
+        else:  # every file would have to cross the link
+            return
         if line := next(search.lines(files), None):
             skipped.add(line[0], _MAY_HOLD_IT)
 
