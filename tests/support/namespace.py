@@ -3,6 +3,7 @@
 A resident `cat` keeps the namespace alive, and commands join it through nsenter.
 """
 
+import errno
 import grp
 import itertools
 import os
@@ -32,7 +33,7 @@ class Account:
 
 
 class Namespace:
-    """Has its own copy of /etc, and an empty /root, /run and /var/log.
+    """Has its own copy of /etc, and an empty /root, /run, /var/log, /var/tmp and /dev/shm.
 
     Homes lie in `directory`, at the same path inside and outside. `tmpfs` maps mount points to
     options such as "size=1m", `binds` maps them to sources, and `files` maps paths under /etc to
@@ -44,14 +45,14 @@ class Namespace:
         self.accounts = []
         self.directory.mkdir(parents=True, exist_ok=True)
         self._holder = subprocess.Popen(
-            [program("unshare"), "--mount", "--propagation", "private", "cat"],
+            [program("unshare"), "--mount", "--uts", "--propagation", "private", "cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
             cwd="/",
         )
         # Without --root, a command would leave the chroot that the tests may be running in.
-        joined = ["--mount", "--root", "--wd"]
+        joined = ["--mount", "--uts", "--root", "--wd"]
         self.wrapper = [program("nsenter"), f"--target={self._holder.pid}", *joined, "--"]
         try:
             self._await_isolation()
@@ -114,6 +115,38 @@ class Namespace:
             self._private_path(point).mkdir(parents=True)
         self.run("mount", "-n", "-t", "tmpfs", "-o", options or "defaults", "tmpfs", point)
 
+    def replace_tmp(self, options, *, keep):
+        """Give it a /tmp of its own, which shares only `keep`, Python and the checkout."""
+        needed = {
+            Path(path).resolve() for path in (keep, sys.prefix, CHECKOUT, CHECKOUT / ".tools")
+        }
+        kept = [path for path in sorted(needed) if path.is_relative_to("/tmp")]
+        self.mount_tmpfs("/run/new-tmp", options)
+        for path in kept:
+            self.path("/run/new-tmp" / path.relative_to("/tmp")).mkdir(parents=True, exist_ok=True)
+            self.bind(path, "/run/new-tmp" / path.relative_to("/tmp"))
+        self.run("mount", "-n", "--move", "/run/new-tmp", "/tmp")
+
+    def remount(self, point, options):
+        self.run("mount", "-n", "-o", f"remount,{options}", point)
+
+    def fill(self, point, *, inodes=False):
+        """Use up a small tmpfs's bytes or inodes. Removing the returned directory frees them."""
+        (filler := self.path(point) / "filler").mkdir(exist_ok=True)
+        try:
+            for number in itertools.count(len(os.listdir(filler))):
+                (filler / str(number)).write_bytes(b"" if inodes else bytes(1 << 16))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+        return filler
+
+    def become(self, hostname, machine_id=None):
+        """Take another name, and with `machine_id` another /etc/machine-id."""
+        self.run(program("busybox"), "hostname", hostname)
+        if machine_id is not None:
+            self.write("/etc/machine-id", machine_id)
+
     def bind(self, source, point):
         if not self.path(point).exists():
             self._private_path(point).parent.mkdir(parents=True, exist_ok=True)
@@ -162,6 +195,8 @@ class Namespace:
         for point in "/run", "/var/log", "/var/lib/sudo":
             if os.path.isdir(point):
                 self.mount_tmpfs(point)
+        for point in "/var/tmp", "/dev/shm":  # a worker whose home is full leaves files in these
+            self.mount_tmpfs(point, "mode=1777")
         self.path("/run/sshd").mkdir()
         # Only the system's own accounts remain, and none has a password.
         users = [line.split(":") for line in self.path("/etc/passwd").read_text().splitlines()]

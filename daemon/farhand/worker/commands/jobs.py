@@ -8,12 +8,14 @@ a host without Python:
     pid        a link to the supervisor's pid, which leads the job's process group
     log.N      output from byte N on; what the disk refused is a gap before the next part
     exit       a link to the exit code
+    reserve    an inode that is given up for `exit`, should the filesystem have no other
     closed     all output is in the log
     killing    what is left of the group is to die with the supervisor
 """
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 import time
@@ -45,7 +47,8 @@ ln -s $$ "$1/pid" || exit
 {
     trap : TERM
     PATH=$3 "$2" ${4:+-c "$4"} "$1/command" 2>&1
-    ln -s $? "$1/exit"
+    set -- "$1" $?
+    ln -s $2 "$1/exit" || { rm -f "$1/reserve"; ln -s $2 "$1/exit"; }
 } | {
     trap '' TERM
     umask 077
@@ -72,17 +75,24 @@ ${farhand_setsid:+"$farhand_setsid"} /bin/sh -c "$@" </dev/null >/dev/null 2>&1 
 
 
 class Job:
-    def __init__(self, machine: Machine, name: str) -> None:
+    def __init__(self, machine: Machine, directory: str) -> None:
         self._machine = machine
         self._system = machine.system
-        self.name = name
-        self.directory = f"{machine.private_directory}/jobs/{name}"
+        self.name = os.path.basename(directory)
+        self.directory = directory
 
     def link(self, name: str) -> str | None:
         try:
             return self._system.readlink(f"{self.directory}/{name}")
         except FileNotFoundError:
             return None
+
+    def run(self) -> str:
+        """What tells this run from any other of the same name."""
+        return self.link("claim") or f"pid {self.link('pid')}"
+
+    def is_running(self) -> bool:
+        return self.link("exit") is None and self.is_supervised()
 
     def is_supervised(self) -> bool:
         """Whether the pid is still the supervisor's, rather than free or a stranger's."""
@@ -92,8 +102,10 @@ class Job:
         if self._system.boot_id:  # Linux
             try:
                 command = self._system.read_file(f"/proc/{pid}/cmdline", 1 << 14)
-            except (FileNotFoundError, ProcessLookupError):
-                return False
+            except OSError as error:
+                if error.errno in (errno.ENOENT, errno.ESRCH, errno.ESTALE):  # the last is over sh
+                    return False
+                raise
         else:
             command = self._machine.run(("/bin/ps", "-ww", "-o", "args=", "-p", pid), seconds=10)[1]
         mark = os.fsencode(f" {_SUPERVISOR_NAME} {self.directory} ")
@@ -109,7 +121,7 @@ class Job:
             with self._system.open(f"{self.directory}/command") as file:
                 command = file.read(0, _COMMAND_BYTES).decode(errors="replace")
         except FileNotFoundError:
-            raise FarhandError("not_found", f"there is no job {self.name}") from None
+            raise _no_job(self.name) from None
         supervised = self.is_supervised()  # first: the exit code is written before it ends
         code = self.link("exit")
         return {
@@ -145,38 +157,85 @@ class Job:
         return offset, data
 
 
-def start_job(call: Call, job: str, token: str, script: bytes, setup: CommandSetup) -> Job:
+def _no_job(name: str) -> FarhandError:
+    return FarhandError("not_found", f"there is no job {name}")
+
+
+def _jobs_named(machine: Machine, name: str) -> list[Job]:
+    return [Job(machine, directory) for directory in machine.private.find(f"jobs/{name}")]
+
+
+def find_job(machine: Machine, name: str) -> Job:
+    """Two places can hold the name, as when one is read-only. A running job wins, then the last."""
+    jobs = _jobs_named(machine, name)
+    if len(jobs) == 1:
+        return jobs[0]
+    commands = machine.system.stat_each([f"{job.directory}/command" for job in jobs])
+    started = {job: found.mtime_ns for job, found in zip(jobs, commands) if found is not None}
+    if not started:
+        raise _no_job(name)
+    return max(started, key=lambda job: (job.is_running(), started[job]))
+
+
+def start_job(call: Call, new: Job, token: str, script: bytes, setup: CommandSetup) -> Job:
     """An ended job gives up its name, and a second start with the same token does nothing.
 
     The caller keeps other starts out meanwhile.
     """
-    machine, system = call.machine, call.system
-    new = Job(machine, job)
-    if (claim := new.link("claim")) != token:
-        if new.link("exit") is None and new.is_supervised():
-            raise FarhandError(
-                "exists",
-                f"the job {job} is still running; wait for it, kill it, or use another name",
-            )
-        if claim is not None:
-            system.remove_tree(new.directory)
-        system.make_directories(new.directory, 0o700)
-        system.symlink(token, f"{new.directory}/claim")
-    if new.link("pid") is None:
-        with system.create(f"{new.directory}/{os.urandom(4).hex()}", 0o600) as file:
-            file.write(0, script)
-        system.rename(file.path, f"{new.directory}/command")
-        argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, new.directory)
-        machine.run(
-            (*argv, setup.shell, setup.job_runner()),
-            seconds=_START_SECONDS,
-            cwd=setup.cwd,
-            env=setup.env,
-            umask=call.context.umask,
+    earlier = _jobs_named(call.machine, new.name)
+    if claimed := [job for job in earlier if job.link("claim") == token]:
+        new = claimed[0]
+    elif any(job.is_running() for job in earlier):
+        raise FarhandError(
+            "exists",
+            f"the job {new.name} is still running; wait for it, kill it, or use another name",
         )
-    deadline = time.monotonic() + _START_SECONDS
-    while new.link("pid") is None:
-        if time.monotonic() > deadline:
-            raise FarhandError("io_error", f"the job {job} did not start")
-        call.pause(0.002)
+    else:
+        for job in earlier:
+            try:
+                call.system.remove_tree(job.directory)
+            except OSError:
+                if job.directory == new.directory:
+                    raise
+    if new.link("pid") is None:
+        try:
+            _prepare(call, new, token, script)
+            _launch(call, new, setup)
+        except OSError:
+            with suppress(OSError):
+                if new.link("pid") is None:
+                    call.system.remove_tree(new.directory)
+            raise
     return new
+
+
+def _prepare(call: Call, job: Job, token: str, script: bytes) -> None:
+    """Take all the inodes that the job needs now, while a lack of them can still be reported."""
+    system = call.system
+    system.make_directories(job.directory, 0o700)
+    for name in ("claim", "reserve"):
+        with suppress(FileExistsError):
+            system.symlink(token, f"{job.directory}/{name}")
+    with suppress(FileExistsError):
+        system.create(f"{job.directory}/log.0", 0o600).close()
+    with system.create(f"{job.directory}/{os.urandom(4).hex()}", 0o600) as file:
+        file.write(0, script)
+    system.symlink(token, room_for_pid := f"{file.path}.pid")
+    system.unlink(room_for_pid)
+    system.rename(file.path, f"{job.directory}/command")
+
+
+def _launch(call: Call, job: Job, setup: CommandSetup) -> None:
+    argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, job.directory)
+    call.machine.run(
+        (*argv, setup.shell, setup.job_runner()),
+        seconds=_START_SECONDS,
+        cwd=setup.cwd,
+        env=setup.env,
+        umask=call.context.umask,
+    )
+    deadline = time.monotonic() + _START_SECONDS
+    while job.link("pid") is None:
+        if time.monotonic() > deadline:
+            raise FarhandError("io_error", f"the job {job.name} did not start in {job.directory}")
+        call.pause(0.002)

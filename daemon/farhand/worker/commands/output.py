@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from farhand.worker.contract.limits import MAX_BYTES, MAX_FAILURE_BYTES, MAX_LINES
 from farhand.worker.contract.shown_size import MAX_SHOWN_SIZE, fitting_end
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File
+from farhand.worker.system.private import NoRoom
 
 from .redrawing import redraw
 
@@ -84,14 +86,15 @@ class Capture:
         self._pending.clear()
         try:
             if self._file is None:
-                self._file = self._create()
-            self._file.write(self._saved, data)
+                self._file = self._machine.private.with_room("output", partial(self._create, data))
+            else:
+                self._file.write(self._saved, data)
             self._saved += len(data)
-        except OSError:
+        except (OSError, NoRoom):
             self._room = self._saved  # a full disk costs the copy, not the command
 
-    def _create(self) -> File:
-        system, directory = self._machine.system, self._machine.private_subdirectory("output")
+    def _create(self, data: bytes, directory: str) -> File:
+        system = self._machine.system
         paths = [f"{directory}/{name}" for name, _ in system.entries(directory)]
         ages = [
             (found.mtime_ns, path) for path, found in zip(paths, system.stat_each(paths)) if found
@@ -99,7 +102,14 @@ class Capture:
         for _, path in sorted(ages)[: 1 - _KEPT_FILES]:
             with suppress(FileNotFoundError):
                 system.unlink(path)
-        return system.create(f"{directory}/{os.urandom(6).hex()}.log", 0o600)
+        file = system.create(f"{directory}/{os.urandom(6).hex()}.log", 0o600)
+        try:
+            file.write(0, data)
+        except OSError:
+            file.close()
+            system.unlink(file.path)
+            raise
+        return file
 
     def finish(self, *, failed: bool) -> results.Output:
         # A model is shown both streams as one text, so they share the caps.

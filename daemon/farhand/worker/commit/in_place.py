@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled
 from farhand.worker.system.primitives import File, HostLost, identity_of
+from farhand.worker.system.private import INTENT_LOGS
 
 from .draft import Draft
-from .intent_log import inode_marker
+from .intent_log import discard, inode_marker
 from .mutation import Mutation
 from .target import Changed, Target
 from .undo import Outpaced, Rewriter, same_content
@@ -70,12 +73,9 @@ def _still_written(target: Target) -> FarhandError:
 
 
 def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> operations.Commit:
-    system, machine = mutation.system, mutation.call.machine
-    base = f"{machine.private_subdirectory('undo')}/{mutation.name}-{os.urandom(4).hex()}"
-    old_path, new_path = mutation.scratch(f"{base}.old"), mutation.scratch(f"{base}.new")
-    with system.create(old_path, 0o600) as old, system.create(new_path, 0o600) as new:
-        old.fill_from(file)
-        draft.pour_into(new)
+    private = mutation.call.machine.private
+    old, new = private.with_room("undo", partial(_save_contents, mutation, file, draft))
+    with old, new:
         commit = draft.describe(target, in_place=True)
         result = draft.result(commit)
         identity = identity_of(target.stat)
@@ -84,16 +84,18 @@ def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> 
             path=target.real,
             identity=identity,
             mode=target.stat.mode,
-            old=old_path,
-            new=new_path,
+            old=old.path,
+            new=new.path,
             result=result,
         )
-        assert mutation.log is not None
-        for evidence in (old, new, mutation.log.file):
-            evidence.sync()
-        _sync_directory(mutation, old_path)
-        marker = inode_marker(machine, identity)
-        system.symlink(mutation.name, marker)
+        if mutation.log is None or not mutation.log.is_whole:
+            raise FarhandError(
+                "no_space",
+                f"{target.real} must be written in place, and there is no room for the log that "
+                f"could undo that, in {' or '.join(private.places)}",
+            )
+        mutation.log.file.sync()
+        marker = private.with_room(INTENT_LOGS, partial(_mark, mutation, identity))
         try:
             _sync_directory(mutation, marker)
             mutation.call.check()
@@ -107,6 +109,30 @@ def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> 
         _unmark(mutation, marker, "landed")
         draft.stamp(file, target)
     return commit
+
+
+def _save_contents(
+    mutation: Mutation, file: File, draft: Draft, directory: str
+) -> tuple[File, File]:
+    """Put the old and the new content on the disk. The caller closes the two files."""
+    base = f"{directory}/{mutation.name}-{os.urandom(4).hex()}"
+    paths = mutation.scratch(f"{base}.old"), mutation.scratch(f"{base}.new")
+    with ExitStack() as unless_saved:
+        unless_saved.callback(discard, mutation.call.machine, *paths)
+        old, new = (unless_saved.enter_context(mutation.system.create(p, 0o600)) for p in paths)
+        old.fill_from(file)
+        draft.pour_into(new)
+        old.sync()
+        new.sync()
+        _sync_directory(mutation, old.path)
+        unless_saved.pop_all()
+    return old, new
+
+
+def _mark(mutation: Mutation, identity: str, logs: str) -> str:
+    marker = f"{os.path.dirname(logs)}/{inode_marker(identity)}"
+    mutation.system.symlink(mutation.name, marker)
+    return marker
 
 
 def _sync_directory(mutation: Mutation, path: str) -> None:

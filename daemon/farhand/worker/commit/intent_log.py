@@ -3,6 +3,11 @@
 It is a file of JSON lines in the private directory's `notes`, named after the mutation. Whoever
 holds its lock owns the mutation. The worker that carries it out goes ahead only if it finds the log
 empty, so anyone else who locks an empty log and writes in it has ruled the mutation out for good.
+
+A log that runs out of room is copied to a spare directory and goes on there. So one log can be
+several files: its owner holds the locks of all, and the longest tells the truth. The worker, and
+whoever would rule the mutation out, each make their file first and then look for others, so at
+least one of them sees the other's.
 """
 
 from __future__ import annotations
@@ -10,61 +15,126 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.system.machine import INTENT_LOGS, Machine
+from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File
+from farhand.worker.system.private import INTENT_LOGS, NoRoom
 
 _MAX_LOG_BYTES = 8 << 20
 _LOCK_SECONDS = 30
 
 
 class IntentLog:
-    def __init__(self, machine: Machine, name: str, *, create: bool = True) -> None:
+    """Call `begin` or `take` before anything else. Closing it releases its locks."""
+
+    file: File  # the one that is added to
+
+    def __init__(self, machine: Machine, name: str) -> None:
         self.name = name
-        self.path = log_path(machine, name)
+        self.paths: list[str] = []
+        self._machine = machine
+        self._held = ExitStack()
+        self._content = bytearray()
+
+    def __enter__(self) -> IntentLog:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def existing(self) -> list[str]:
+        return self._machine.private.find(f"{INTENT_LOGS}/{self.name}")
+
+    def create(self) -> None:
+        """Make an empty file for it, unless one is there. Raises NoRoom."""
+        self._machine.private.with_room(INTENT_LOGS, self._open_or_create).close()
+
+    def _open_or_create(self, directory: str) -> File:
         try:
-            if not create:
-                raise FileExistsError
-            self.file = machine.system.create(self.path, 0o600)
+            return self._machine.system.create(f"{directory}/{self.name}", 0o600)
         except FileExistsError:
-            self.file = machine.system.open(self.path, write=True)
-        self._end = 0
+            return self._machine.system.open(f"{directory}/{self.name}", write=True)
+
+    def begin(self, check: Callable[[], None]) -> bool:
+        """Own it in order to carry out the mutation. False if that was ruled out. Raises NoRoom."""
+        file = self._machine.private.with_room(INTENT_LOGS, self._open_or_create)
+        self.file, self.paths = self._held.enter_context(file), [file.path]
+        wait_for_lock([file], check)
+        return not _content_of(file) and set(self.existing()) <= {file.path}
+
+    def take(self, lock: Callable[[File], bool]) -> bool:
+        """Own it in order to conclude it. False if there is none, or if `lock` gives up."""
+        files: list[File] = []
+        # While a lock is waited for, the worker may go on in another file.
+        while (paths := self.existing()) != self.paths:
+            self.close()
+            files, self.paths = [self._held.enter_context(self._open(p)) for p in paths], paths
+            if not all(map(lock, files)):
+                return False
+        if files:
+            contents = ((bytearray(_content_of(file)), file) for file in files)
+            self._content, self.file = max(contents, key=lambda pair: len(pair[0]))
+        return bool(files)
+
+    def _open(self, path: str) -> File:
+        try:
+            return self._machine.system.open(path, write=True)
+        except OSError:
+            return self._machine.system.open(path)  # its filesystem may have become read-only
+
+    @property
+    def is_whole(self) -> bool:
+        return b"\0" not in self._content
 
     def records(self) -> list[dict[str, Any]] | None:
-        """What it says, or None if part of that is lost. Call this first, with the lock held."""
-        content = self.file.read(0, _MAX_LOG_BYTES)
-        # A line cut short by a kill was never acted on, and the next one overwrites it.
-        self._end = content.rfind(b"\n") + 1
-        try:
-            if b"\0" in content:
-                raise ValueError
-            return [json.loads(line) for line in content[: self._end].splitlines()]
-        except ValueError:
-            self._end = len(content)
-            return None
+        """What it says, or None if part of that is lost."""
+        with suppress(ValueError):
+            if self.is_whole:
+                return [json.loads(line) for line in self._content.splitlines()]
+        return None
 
     def add(self, **record: object) -> None:
         line = json.dumps(record).encode() + b"\n"
         try:
-            self.file.write(self._end, line)
+            self.file.write(len(self._content), line)
         except OSError:
-            # A full home must not stop a write elsewhere, or the removal that would make room.
-            # A hole takes no space, and marks the log as incomplete.
-            self.file.truncate(self._end + len(line) + 1)
-            self._end += 1
-        self._end += len(line)
+            try:
+                self._machine.private.with_room(INTENT_LOGS, lambda to: self._move(to, line))
+            except NoRoom:
+                # That must not stop a write elsewhere, or the removal that would make room.
+                # A hole takes no space, and marks the log as incomplete.
+                line = bytes(len(line) + 1)
+                self.file.truncate(len(self._content) + len(line))
+        self._content += line
+
+    def _move(self, directory: str, line: bytes) -> None:
+        file = self._machine.system.create(f"{directory}/{self.name}", 0o600)
+        try:
+            wait_for_lock([file], lambda: None)
+            file.write(0, bytes(self._content) + line)
+        except (OSError, FarhandError):
+            discard(self._machine, file.path)
+            file.close()
+            raise
+        self.file = self._held.enter_context(file)
+        self.paths.append(file.path)
 
 
-def log_path(machine: Machine, name: str) -> str:
-    return f"{machine.private_directory}/{INTENT_LOGS}/{name}"
+def _content_of(file: File) -> bytes:
+    """A line cut short by a kill was never acted on, and the next one overwrites it."""
+    content = file.read(0, _MAX_LOG_BYTES)
+    return content if b"\0" in content else content[: content.rfind(b"\n") + 1]
 
 
-def inode_marker(machine: Machine, identity: str) -> str:
-    """A link to the log of an unfinished in-place write, found by the file's inode."""
-    return log_path(machine, f"inode-{identity}")
+def inode_marker(identity: str) -> str:
+    """The name of a link to the log of an unfinished in-place write, found by the file's inode."""
+    return f"{INTENT_LOGS}/inode-{identity}"
 
 
 def discard(machine: Machine, *paths: str) -> None:

@@ -13,8 +13,8 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled, WrongLocks
 from farhand.worker.calls.paths import file_key
 from farhand.worker.contract.files import TEMPORARY_PREFIX
-from farhand.worker.system.machine import INTENT_LOGS
 from farhand.worker.system.primitives import File, HostLost
+from farhand.worker.system.private import NoRoom
 
 from .intent_log import IntentLog, discard, wait_for_lock
 
@@ -29,32 +29,39 @@ class Mutation:
         self.name = name
         self.result: Mapping[str, object] | None = None  # set once the change is in place
         self._log: IntentLog | None = None
+        self._begun = False
         self._scratch: list[str] = []
         self._changed_directories: set[str] = set()
 
     @property
     def log(self) -> IntentLog | None:
         """None on a host with nowhere to write."""
-        machine = self.call.machine
-        if self._log is None and machine.private_directory is not None:
-            try:
-                log = IntentLog(machine, self.name)
-            except FileNotFoundError:
-                machine.private_subdirectory(INTENT_LOGS)  # somebody has removed it
-                log = IntentLog(machine, self.name)
-            try:
-                wait_for_lock([log.file], self.call.check)
-                if log.records() != []:
-                    raise FarhandError("cancelled", "the mutation was withdrawn")
-            except BaseException:
-                log.file.close()
-                raise
-            self._log = log
+        if not self._begun:
+            self._log, self._begun = self._begin_log(), True
         return self._log
+
+    def _begin_log(self) -> IntentLog | None:
+        private, log = self.call.machine.private, IntentLog(self.call.machine, self.name)
+        try:
+            if log.begin(self.call.check):
+                return log
+        except NoRoom:
+            # Going on is safe once a missing log can no longer be taken for "it never began".
+            private.end_epoch_unless_it_covers(None)
+            if private.epoch_lasts(private.epoch):
+                raise
+            if not log.existing():
+                return None
+        except BaseException:
+            log.close()
+            raise
+        log.close()
+        raise FarhandError("cancelled", "the mutation was withdrawn")
 
     def record(self, **record: object) -> None:
         if self.log is not None:
             self.log.add(**record)
+            self.call.machine.private.end_epoch_unless_it_covers(self.log.file.path)
 
     def scratch(self, path: str) -> str:
         """Announce a temporary file before it exists, so that it goes even if this worker dies."""
@@ -95,7 +102,7 @@ class Mutation:
                 self._finish(error)
         finally:
             if self._log is not None:
-                self._log.file.close()
+                self._log.close()
 
     def _log_outcome(self, log: IntentLog) -> None:
         """If the log cannot be written, the answer stays the same and temporary files still go."""
@@ -103,7 +110,7 @@ class Mutation:
             log.add(outcome="undone" if self.result is None else "landed", result=self.result)
         except OSError:
             if self.result is None:  # recovery would take the missing staged file for a rename
-                discard(self.call.machine, log.path)
+                discard(self.call.machine, *log.paths)
 
     def _finish(self, error: BaseException | None) -> None:
         if self._log is not None:

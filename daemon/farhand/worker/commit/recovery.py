@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import ABSENT
-from farhand.worker.system.machine import INTENT_LOGS, Machine
+from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.versions import snapshot
 
@@ -19,33 +20,28 @@ if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
 
-def conclude_abandoned(machine: Machine) -> None:
-    """Conclude every log that a dead worker left open."""
-    for name, kind in machine.system.entries(f"{machine.private_directory}/{INTENT_LOGS}"):
-        if kind == "file":
-            with suppress(OSError, FarhandError):
-                log = IntentLog(machine, name, create=False)
-                with log.file:
-                    # An empty log may be one that a live worker is about to lock.
-                    if log.file.opened.size and log.file.try_lock():
-                        conclude(machine, log, intact=True)
+def conclude_abandoned(machine: Machine, names: Iterable[str]) -> None:
+    """Conclude those of these logs that a dead worker left open."""
+    for name in names:
+        with suppress(OSError, FarhandError), IntentLog(machine, name) as log:
+            # An empty log may be one that a live worker is about to lock.
+            if log.take(lambda file: file.try_lock()) and log.records():
+                conclude(machine, log, intact=True)
 
 
 def repair(call: Call, marker: str, file: File) -> None:
     """Deal with an abandoned in-place write to `file`, which the caller has locked."""
     machine = call.machine
     name = call.system.readlink(marker)
-    try:
-        log = IntentLog(machine, name, create=False)
-    except FileNotFoundError:
-        return discard(machine, marker)
-    with log.file:
-        if not log.file.try_lock():
-            return  # another worker is concluding it, and needs the file's lock to do so
-        verdict = conclude(machine, log, intact=True, locked=file)
-    if verdict["outcome"] == "torn":
-        raise FarhandError("fenced", verdict["reason"], fence=name)
-    discard(machine, marker)
+    with IntentLog(machine, name) as log:
+        if not log.take(lambda file: file.try_lock()):
+            if log.paths:
+                return  # another worker is concluding it, and needs the file's lock to do so
+        elif (verdict := conclude(machine, log, intact=True, locked=file))["outcome"] == "torn":
+            raise FarhandError("fenced", verdict["reason"], fence=name)
+    # If it cannot be removed, the caller must hear of that, or it would come back here for ever.
+    with suppress(FileNotFoundError):
+        call.system.unlink(marker)
 
 
 def conclude(
@@ -66,8 +62,8 @@ def conclude(
         for record in records:
             if "scratch" in record:
                 discard(machine, record["scratch"])
-            elif record.get("intent") == "in_place" and _is_marked(machine, log, record):
-                discard(machine, inode_marker(machine, record["identity"]))
+            elif record.get("intent") == "in_place":
+                discard(machine, *_markers(machine, log, record))
     return verdict
 
 
@@ -135,7 +131,7 @@ def _judge_in_place(
     machine: Machine, log: IntentLog, intent: dict[str, Any], locked: File | None
 ) -> operations.Outcome:
     system = machine.system
-    if not _is_marked(machine, log, intent):
+    if not _markers(machine, log, intent):
         return "undone"  # the first byte is written only once the marker is there
     with ExitStack() as stack:
         try:
@@ -149,9 +145,11 @@ def _judge_in_place(
         return recover(file, old, new, intent["mode"])
 
 
-def _is_marked(machine: Machine, log: IntentLog, intent: dict[str, Any]) -> bool:
+def _markers(machine: Machine, log: IntentLog, intent: dict[str, Any]) -> list[str]:
     """A marker for the same file can also be a later mutation's."""
-    try:
-        return machine.system.readlink(inode_marker(machine, intent["identity"])) == log.name
-    except FileNotFoundError:
-        return False
+    own = []
+    for marker in machine.private.find(inode_marker(intent["identity"])):
+        with suppress(FileNotFoundError):
+            if machine.system.readlink(marker) == log.name:
+                own.append(marker)
+    return own

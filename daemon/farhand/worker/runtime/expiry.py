@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import time
 from contextlib import suppress
 
-from farhand.worker.commit.intent_log import discard, log_path
+from farhand.worker.commit.intent_log import discard
 from farhand.worker.contract.limits import INTENT_LOG_SECONDS
-from farhand.worker.system.machine import INTENT_LOGS, Machine
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.private import EPOCH, INTENT_LOGS
 
 _DAY_SECONDS = 86400
 _JOB_SECONDS = 7 * _DAY_SECONDS
 
 
 def remove_expired(machine: Machine) -> None:
-    if machine.private_directory is None:
-        return
     discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
     discard(machine, *_expired_intent_logs(machine))
     for pointer in _older_than(machine, "partial", _DAY_SECONDS):
@@ -37,7 +37,7 @@ def _expire_job(machine: Machine, directory: str) -> None:
     """A job's directory last changes when its log is closed."""
     from farhand.worker.commands.jobs import Job
 
-    if Job(machine, directory.rpartition("/")[2]).is_supervised():
+    if Job(machine, directory).is_supervised():
         return
     try:
         # Nobody knows when a restart of the host ended a long job, so its week starts now.
@@ -50,9 +50,8 @@ def _expired_intent_logs(machine: Machine) -> list[str]:
     """All but the epoch, and the logs that keep a torn file fenced."""
     old = _older_than(machine, INTENT_LOGS, INTENT_LOG_SECONDS)
     markers = [path for path in old if "/inode-" in path]
-    torn = [log_path(machine, machine.system.readlink(marker)) for marker in markers]
-    kept = {log_path(machine, ".epoch"), *markers, *torn}
-    return [path for path in old if path not in kept]
+    kept = {*map(os.path.basename, [EPOCH, *markers]), *map(machine.system.readlink, markers)}
+    return [path for path in old if os.path.basename(path) not in kept]
 
 
 def _age(mtime_ns: int) -> float:
@@ -61,8 +60,7 @@ def _age(mtime_ns: int) -> float:
 
 def _older_than(machine: Machine, name: str, seconds: float) -> list[str]:
     paths = []
-    with suppress(FileNotFoundError):
-        directory = f"{machine.private_directory}/{name}"
-        paths = [f"{directory}/{entry}" for entry, _ in machine.system.entries(directory)]
+    for directory in machine.private.find(name):
+        paths += [f"{directory}/{entry}" for entry, _ in machine.system.entries(directory)]
     found = machine.system.stat_each(paths)
     return [path for path, s in zip(paths, found) if s is not None and _age(s.mtime_ns) > seconds]

@@ -21,9 +21,12 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled, WrongLocks, translate
 from farhand.worker.contract import framing
 from farhand.worker.policy.guard import RuleSet
-from farhand.worker.system.machine import INTENT_LOGS, Machine
+from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import HostLost, System
+from farhand.worker.system.private import INTENT_LOGS
 from farhand.worker.system.threads import POOL
+
+from .private_directory import note_login_users_directories, open_private_directory
 
 if TYPE_CHECKING:
     from farhand.worker.contract import messages
@@ -107,6 +110,8 @@ class _Server:
         self._machine.home = settings.home
         self._machine.login_directory = settings.login_directory
         self._machine.elevated = settings.elevated
+        if settings.elevated:
+            note_login_users_directories(self._machine)
         login = self._machine.login
         login.begin(ask_shell=settings.login_env, local=settings.local, owner=settings.owner)
         POOL.run(self._do_chores)
@@ -165,12 +170,12 @@ def serve(system: System, *, token: str) -> NoReturn:
     sys.setswitchinterval(0.001)  # a busy search must not hold up a small read
 
     machine = Machine(system)
-    machine.open_private_directory()
-    private = machine.private_directory
-    if private and any(kind == "file" for _, kind in system.entries(f"{private}/{INTENT_LOGS}")):
+    open_private_directory(machine)
+    directories = machine.private.find(INTENT_LOGS)
+    if logs := {n for path in directories for n, kind in system.entries(path) if kind == "file"}:
         from farhand.worker.commit.recovery import conclude_abandoned
 
-        conclude_abandoned(machine)
+        conclude_abandoned(machine, logs)
 
     server = _Server(machine, output)
     os.write(output, f"{token}-ready\n".encode())
@@ -178,7 +183,7 @@ def serve(system: System, *, token: str) -> NoReturn:
         "home": system.home,
         "login_directory": system.login_directory,
         "machine": system.boot_id or system.hostname,
-        "epoch": machine.current_epoch(),
+        "epoch": machine.private.epoch,
         "description": system.description,
         "native": system.native,
     }

@@ -19,6 +19,7 @@ from farhand.worker.commit.mutation import Mutation, make_parents, temporary_nam
 from farhand.worker.commit.replace import staging_mode
 from farhand.worker.commit.target import Changed, open_target
 from farhand.worker.system.primitives import File, identity_of
+from farhand.worker.system.private import NoRoom
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
@@ -67,8 +68,11 @@ def _create(holder: Mutation, location: Location, mode: int) -> File:
             raise
         if holder.system.stat_or_none(location.real) is None:
             raise OSError(error.errno, error.strerror, location.path) from error
-        elsewhere = temporary_name(f"{holder.call.machine.private_subdirectory('undo')}/")
-        return holder.system.create(holder.scratch(elsewhere), 0o600)
+
+    def create_in(directory: str) -> File:
+        return holder.system.create(holder.scratch(temporary_name(f"{directory}/")), 0o600)
+
+    return holder.call.machine.private.with_room("undo", create_in)
 
 
 def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | None:
@@ -76,9 +80,14 @@ def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | No
     system = call.system
     token = sha256(os.fsencode(location.real)).hexdigest()[:16]
     path = temporary_name(location.real, token)
+
+    def point_from(directory: str) -> None:
+        """The pointer lets the file expire if nobody returns."""
+        with suppress(FileExistsError):
+            system.symlink(path, f"{directory}/{token}")
+
     try:
-        with suppress(FileExistsError):  # the pointer lets it expire if nobody returns
-            system.symlink(path, f"{call.machine.private_subdirectory('partial')}/{token}")
+        call.machine.private.with_room("partial", point_from)
         with suppress(FileExistsError):
             system.create(path, 0o600).close()
         found = system.stat(path, follow=False)
@@ -86,7 +95,7 @@ def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | No
         if (found.uid, found.links, found.mode & 0o077) != (system.uid, 1, 0):
             return None
         file = stack.enter_context(system.open(path, write=True))
-    except PermissionError:
+    except (PermissionError, NoRoom):
         return None
     if identity_of(file.opened) != identity_of(found):
         return None
