@@ -4,6 +4,7 @@ Both versions are driven only through the command line, the socket and files.
 """
 
 import json
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from tests.support.jobs import pid_in, until_exists
 from tests.support.policy import plant, set_policy
 from tests.support.processes import is_alive
 from tests.support.programs import program
+from tests.support.sandbox import FARHAND
 from tests.support.sshd import make_key
 from tests.support.waiting import wait_until
 from tests.support.wire import edit, fails
@@ -26,10 +28,15 @@ READ_FILES = {"small": b"text\n", "large": noise(5 * MIB)}
 
 
 @pytest.fixture(scope="module")
-def stored(shared_sandbox):
+def first_release(shared_sandbox):
+    return install_first_release(shared_sandbox)
+
+
+@pytest.fixture(scope="module")
+def stored(shared_sandbox, first_release):
     """Release 0.1.0 has stored one of everything, and the current daemon has taken its place."""
     sandbox = shared_sandbox
-    old = InstalledCommand(sandbox, install_first_release(sandbox))
+    old = InstalledCommand(sandbox, first_release)
     sandbox.add_host("web1", transport="ssh")
     stored = SimpleNamespace(dir=sandbox.new_directory(), flaky=sandbox.add_host("flaky", delay=0))
     store_settings(sandbox, stored.dir)
@@ -193,3 +200,102 @@ def test_running_jobs_are_listed_read_waited_for_and_killed(shared_sandbox, stor
     farhand("job", "kill", "killed")
     assert shared_sandbox.run("job", "wait", "killed").returncode == 143
     assert not is_alive(pid)
+
+
+def upgrade(sandbox, old):
+    old("daemon", "--stop")
+    wait_until(lambda: sandbox.daemon_pid() is None)
+    return sandbox.connect()
+
+
+def states(wire, host):
+    return {job["job"]: job["state"] for job in wire.call("job_list", host=host)["jobs"]}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("busybox", [False, True])
+def test_jobs_are_found_in_each_old_place_after_a_rename(sandbox, first_release, busybox):
+    old, namespace = InstalledCommand(sandbox, first_release), sandbox.add_namespace()
+    home = sandbox.add_host("box", namespace=namespace, busybox=busybox).home
+    namespace.mount_tmpfs(home / ".local", "nr_inodes=100")
+    namespace.become("cafe")
+    old("job", "start", "-H", "box", "--name", "ended", "exit 3")
+    old("job", "start", "-H", "box", "--name", "running", f"{until_exists('go')}; exit 4")
+    wait_until(lambda: "exited" in old("job", "ls", "box"))
+    old("disconnect", "box")
+    filler = namespace.fill(home / ".local", inodes=True)
+    old("job", "start", "-H", "box", "--name", "displaced", f"{until_exists('go')}; exit 5")
+    assert namespace.path("/var/tmp/farhand-worker-0/jobs/displaced").exists()
+    shutil.rmtree(filler)
+    namespace.become("office")
+
+    wire = upgrade(sandbox, old)
+    assert states(wire, "box") == {"ended": "exited", "running": "running", "displaced": "running"}
+    for name in "running", "displaced":
+        with fails("exists"):
+            wire.call("job_start", host="box", job=name, command="true")
+    (home / "go").touch()
+    names = "ended", "running", "displaced"
+    assert [wire.call("job_wait", host="box", job=job)["exit_code"] for job in names] == [3, 4, 5]
+
+
+@pytest.mark.root
+def test_on_a_shared_home_a_renamed_host_takes_only_its_own_jobs(sandbox, first_release):
+    old, here = InstalledCommand(sandbox, first_release), sandbox.add_namespace()
+    home = sandbox.add_host("box", namespace=here).home
+    here.bind(home, home)  # as a volume that containers share
+    here.become("neighbour")
+    old("job", "start", "-H", "box", "--name", "on-neighbour", "true")
+    old("job", "logs", "-f", "box:on-neighbour")
+    old("disconnect", "box")
+    here.become("before")
+    old("job", "start", "-H", "box", "--name", "on-before", until_exists("go"))
+    here.become("after")
+
+    wire = upgrade(sandbox, old)
+    assert states(wire, "box") == {"on-before": "running"}
+    (home / "go").touch()
+    wire.call("job_wait", host="box", job="on-before")
+    wire.call("disconnect", host="box")
+    assert states(wire, "box") == {"on-before": "exited"}
+
+
+@pytest.mark.root
+def test_a_torn_write_is_undone_from_what_is_under_the_former_name(sandbox, first_release):
+    old, namespace = InstalledCommand(sandbox, first_release), sandbox.add_namespace()
+    home = sandbox.add_host("box", namespace=namespace).home
+    namespace.become("before")
+    file = home / "file"
+    file.write_text("NEW old")
+    old("stat", "box:file")
+    # What a worker of that release leaves when it is killed halfway through a write in place.
+    private, name = home / ".local/state/farhand/worker-before", "0123456789abcdef"
+    identity = f"{file.stat().st_dev}-{file.stat().st_ino}"
+    copies = {side: str(private / f"undo/{name}.{side}") for side in ("old", "new")}
+    intent = {"intent": "in_place", "path": str(file), "identity": identity, "mode": 0o100644}
+    log = json.dumps(intent | copies | {"result": {}}) + "\n"
+    left = {f"undo/{name}.old": "old old", f"undo/{name}.new": "NEW NEW", f"notes/{name}": log}
+    plant(private, left)
+    (private / f"notes/inode-{identity}").symlink_to(name)
+    namespace.become("after")
+    assert upgrade(sandbox, old).call("read", host="box", path="file")["text"] == "old old"
+
+
+@pytest.mark.root
+def test_each_machine_that_shared_a_journal_inherits_it(sandbox, first_release):
+    old, host = InstalledCommand(sandbox, first_release), sandbox.add_host("flaky", delay=0)
+    old("daemon", "--start")
+    (file := sandbox.home / "file").write_text("read\n")
+    sandbox.connect(client="reader").call("read", path=file)
+    fence = lose_an_answer(sandbox, host)
+    old("daemon", "--stop")
+    file.write_text("somebody else's\n")
+    for digit in "12":
+        (machine := sandbox.add_namespace()).become(f"machine{digit}", digit * 32)
+        sandbox.execute(*machine.command(FARHAND, "daemon", "--start"), check=True)
+        wire = sandbox.connect(client="reader")
+        with fails("stale"):
+            wire.call("write", path=file, content="mine\n")
+        assert [each["fence"] for each in wire.call("fences")["fences"]] == [fence]
+        sandbox.run("fences", "clear", fence, check=True)
+        sandbox.stop_daemon()

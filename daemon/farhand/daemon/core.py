@@ -28,10 +28,10 @@ class Core:
         self.socket_path = socket_path
         self.machine_id = own_machine_id()
         self.config_file = TomlFile(f"{locations.config_directory()}/config.toml", Config)
-        self.prompts = Prompts(locations.state_directory(), socket_path)
+        self.prompts = Prompts(socket_path)
         self.pool = Pool(Services(tasks, Gate(tasks), Config()), self.prompts)
-        self.policy = Policy(self.pool)
-        self.record = Record()
+        self.policy = Policy(self.pool, socket_path)
+        self.record = Record(locations.spare_record(socket_path))
         self.journal = journal
         self.locks = LockTable()
         self.fences = Fences(journal, self.pool, socket_path)

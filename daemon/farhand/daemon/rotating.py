@@ -25,7 +25,8 @@ class RotatingFile:
         if self._fd is None:
             os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
             self._fd = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        os.write(self._fd, line)
+        while line:  # a disk that fills takes a part, and gives its reason only for the rest
+            line = line[os.write(self._fd, line) :]
 
     def _rotate(self) -> None:
         assert self._fd is not None

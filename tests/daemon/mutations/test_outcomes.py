@@ -351,7 +351,7 @@ def test_notes_go_once_the_daemon_has_the_answer(scene):
 
 def test_the_journal_is_private_and_versioned(sandbox):
     sandbox.run("write", "f", input="x", check=True)
-    journal = sandbox.state_dir / "journal.sqlite"
+    (journal,) = sandbox.state_dir.glob("journal-*.sqlite")
     assert {stat.S_IMODE(p.stat().st_mode) for p in sandbox.state_dir.glob("journal*")} == {0o600}
     sandbox.stop_daemon()
     with closing(sqlite3.connect(journal)) as database:

@@ -21,6 +21,7 @@ from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.instance import is_running
 from farhand.daemon.mutations.journal import Journal
 from farhand.daemon.pipes import Wakeup
+from farhand.protocol import methods
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Report
 from farhand.worker.contract import operations
@@ -106,13 +107,19 @@ class Fences:
         if len(self.active) >= _MAX_FENCES:
             raise FarhandError("fenced", f"there are {_MAX_FENCES:,} fences; see `farhand fences`")
         row = (entry.name, self._owner, json.dumps(vars(entry)))
+        if self._journal.at_risk:
+            self._journal.return_if_possible()
         self._journal.execute("REPLACE INTO pending VALUES (?, ?, ?)", row)
+        # A removal may be what makes room, so it goes ahead, with a fence that is only in memory.
+        if self._journal.at_risk and entry.method != methods.REMOVE.name:
+            self.end(entry)
+            raise self._journal.no_room()
 
     def end(self, entry: Entry) -> bool:
         """False if the entry is left behind, for the next daemon to settle by the intent log."""
         with suppress(FarhandError):
             self._journal.execute("DELETE FROM pending WHERE name = ?", (entry.name,))
-            return True
+            return not self._journal.at_risk
         return False
 
     def add(self, entry: Entry, reason: str, context: LoginContext | None = None) -> Fence:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -31,14 +32,13 @@ def _blob(text: str) -> bytes:
 
 class SeenVersions:
     def __init__(self, journal: Journal, client: str, *, lasting: bool) -> None:
-        self._journal = journal
+        self._execute = partial(journal.execute, lasting=lasting)
         self._client = _blob(client)
         self._lasting = lasting
-        self._table = "memory" if lasting else "seen_by_unnamed"
 
     def _row(self, endpoint: str, file: bytes) -> _Seen | None:
-        for version, was_read, written, at, shown in self._journal.execute(
-            f"SELECT version, was_read, written, at, shown FROM {self._table} "
+        for version, was_read, written, at, shown in self._execute(
+            "SELECT version, was_read, written, at, shown FROM memory "
             "WHERE client = ? AND endpoint = ? AND file = ?",
             (self._client, _blob(endpoint), file),
         ):
@@ -48,14 +48,14 @@ class SeenVersions:
 
     def _store(self, endpoint: str, file: bytes, seen: _Seen) -> None:
         shown = None if seen.shown == WHOLE else msgspec.json.encode(seen.shown)
-        self._journal.execute(
-            f"REPLACE INTO {self._table} VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        self._execute(
+            "REPLACE INTO memory VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (self._client, _blob(endpoint), file, *seen[:-1], shown),
         )
 
     def _delete(self, endpoint: str, low: bytes, high: bytes) -> None:
-        self._journal.execute(
-            f"DELETE FROM {self._table} WHERE client = ? AND endpoint = ? AND file BETWEEN ? AND ?",
+        self._execute(
+            "DELETE FROM memory WHERE client = ? AND endpoint = ? AND file BETWEEN ? AND ?",
             (self._client, _blob(endpoint), low, high),
         )
 
@@ -149,7 +149,7 @@ class SeenVersions:
 
     def close(self) -> None:
         if not self._lasting:
-            self._journal.execute("DELETE FROM seen_by_unnamed WHERE client = ?", (self._client,))
+            self._execute("DELETE FROM memory WHERE client = ?", (self._client,))
 
 
 def _files(key: FileKey) -> list[bytes]:

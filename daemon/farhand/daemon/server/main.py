@@ -26,6 +26,7 @@ _log = structlog.get_logger()
 _WANTED_DESCRIPTORS = 16_384
 _SOCKET_CHECK_SECONDS = 2
 _PRUNE_SECONDS = 3600
+_ROOM_CHECK_SECONDS = 2
 _HANG_UP_SECONDS = 0.1
 
 
@@ -39,10 +40,11 @@ def run(*, detached: bool = False) -> None:
     listener = systemd.listener
     path = listener.getsockname() if listener else rendezvous.socket_path()
     instance.claim(path, activated=listener is not None)
-    state = locations.state_directory()
-    rendezvous.make_private_directory(state)
-    logs.configure(f"{state}/daemon.log" if detached else None)
-    journal = Journal(f"{state}/journal.sqlite")
+    locations.prepare_state_directory()
+    logs.configure(locations.log() if detached else None)
+    journal = Journal(
+        locations.journal(), locations.spare_journal(path), locations.first_release_journal()
+    )
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         wanted = _WANTED_DESCRIPTORS if hard < 0 else min(hard, _WANTED_DESCRIPTORS)
@@ -50,13 +52,21 @@ def run(*, detached: bool = False) -> None:
     os.chdir(os.path.expanduser("~") if os.path.isdir(os.path.expanduser("~")) else "/")
     server = _Server(path, listener or instance.listen(path), journal, systemd)
     if detached:
-        log = os.open(f"{state}/daemon.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        os.dup2(log, 2)
-        os.close(log)
+        _redirect_stderr(locations.log())
     try:
         event_loop.run(server.run)
     finally:
         journal.close()
+
+
+def _redirect_stderr(path: str) -> None:
+    """Whoever started the daemon waits for its stderr to close, so it must go somewhere."""
+    try:
+        log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    except OSError:
+        log = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(log, 2)
+    os.close(log)
 
 
 class _Server:
@@ -83,6 +93,7 @@ class _Server:
 
                 for chore in (await_signal, self._systemd.feed_watchdog, self._prune, _warm_up):
                     tasks.start_soon(chore)
+                tasks.start_soon(_await_room, core)
                 with suppress(FarhandError):  # each call reports a bad config
                     core.config()
                 core.fences.restore()
@@ -90,6 +101,7 @@ class _Server:
                 for host in core.pool.hosts():
                     host.disconnect("the daemon is stopping")
                 await trio.sleep(_HANG_UP_SECONDS)
+                core.record.catch_up()
                 tasks.cancel_scope.cancel()
         _log.info("stopped")
 
@@ -150,6 +162,14 @@ class _Server:
         while True:
             await trio.sleep(_PRUNE_SECONDS)
             self._journal.prune()
+
+
+async def _await_room(core: Core) -> None:
+    """Bring back what a full disk has displaced. This does nothing while all is in its place."""
+    while True:
+        await trio.sleep(_ROOM_CHECK_SECONDS)
+        core.journal.return_if_possible()
+        core.record.catch_up()
 
 
 async def _warm_up() -> None:
