@@ -197,6 +197,12 @@ class OnJob(OnHost, frozen=True):
     job: Name
 
 
+class JobWait(OnHost, frozen=True):
+    job: Name
+    stream: bool = False
+    run: str | None = None
+
+
 class JobLogs(OnHost, frozen=True):
     job: Name
     offset: Offset = 0

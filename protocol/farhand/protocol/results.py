@@ -201,6 +201,7 @@ class Part(TypedDict, total=False):
     tail: str
     data: bytes
     next_offset: int
+    run: str
     paths: list[str]
     matches: list[Match]
     single_file: bool

@@ -90,6 +90,9 @@ async def job_logs(exchange: Exchange, request: requests.JobLogs) -> results.Job
 
     async def forward(fields: Fields) -> None:
         nonlocal dropped
+        if "run" in fields:
+            asked.run = checked(fields, operations.JobRun)["run"]
+            return
         part = checked(fields, operations.JobLogPart)
         gap = part["next_offset"] - len(part["data"]) - asked.offset if asked.offset >= 0 else 0
         dropped, asked.offset = (dropped or 0) + max(0, gap), part["next_offset"]
@@ -100,20 +103,26 @@ async def job_logs(exchange: Exchange, request: requests.JobLogs) -> results.Job
     return result if dropped is None else {**result, "dropped": dropped}
 
 
+async def job_wait(exchange: Exchange, request: requests.JobWait) -> results.JobResult:
+    """Waiting goes on across lost links, for the same run of the job."""
+    asked = operations.WaitForJob(_job_name(request.job), request.run)
+
+    async def note_run(fields: Fields) -> None:
+        asked.run = checked(fields, operations.JobRun)["run"]
+        if request.stream:
+            await exchange.emit({"run": asked.run})
+
+    route = await open_route(exchange, request)
+    return await route.call(operations.JOB_WAIT, asked, note_run, patient=True)
+
+
 async def on_job(exchange: Exchange, request: requests.OnJob) -> Fields:
-    """Waiting goes on across lost links, and a kill is safe to send again."""
+    """A kill is safe to send again."""
     _job_name(request.job)
     route, removes = await open_route(exchange, request), exchange.method is methods.JOB_REMOVE
     try:
-        result: Fields = await route.call(
-            exchange.method,
-            request,
-            may_retry=lambda: not removes,
-            patient=exchange.method is methods.JOB_WAIT,
-        )
+        result: Fields = await route.call(exchange.method, request, may_retry=lambda: not removes)
     except LinkLost as error:
-        if exchange.method.repeatable:
-            raise
         message = f"{error}, so the {exchange.method.name} may or may not have happened"
         raise FarhandError("outcome_unknown", message) from error
     return result

@@ -95,6 +95,18 @@ class ReadJobLog(Struct):
     stream: bool
     follow: bool
     render: bool = False
+    run: str | None = None  # from a `JobRun`, when the call is sent again
+
+
+class WaitForJob(Struct):
+    job: str
+    run: str | None = None
+
+
+class JobRun(TypedDict):
+    """The first part of a call that watches a job, whose name could be used again meanwhile."""
+
+    run: str
 
 
 class JobLogPart(TypedDict):
@@ -106,6 +118,7 @@ READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
 JOB_START = Operation("job_start", StartJob, results.JobResult)
 JOB_LOGS = Operation("job_logs", ReadJobLog, results.JobLogsResult)
+JOB_WAIT = Operation("job_wait", WaitForJob, results.JobResult)
 
 
 # Questions about the host, its policy and its mutations.
@@ -298,4 +311,4 @@ DESTINATION_SURVEY = Operation("destination_survey", Survey, Surveyed)
 DESTINATION_WRITE = Operation("destination_write", Batch, Outcomes)
 DESTINATION_STAMP = Operation("destination_stamp", Batch, Outcomes)
 
-AnyPart = results.Part | ReadPart | JobLogPart | Staged | ScanPart | Piece
+AnyPart = results.Part | ReadPart | JobLogPart | JobRun | Staged | ScanPart | Piece

@@ -57,6 +57,15 @@ class _Log(BytesPrinter):
 
 
 class _Ended(Printer):
+    """Notes the run in `params`, so that a repeated call waits for the same one."""
+
+    def __init__(self, params: Fields) -> None:
+        super().__init__()
+        self._params = params
+
+    def data(self, part: Fields) -> None:
+        self._params["run"] = part["run"]
+
     def result(self, result: Fields) -> None:
         if result["state"] == "lost":
             self.warn(f"the job {result['job']} vanished without an exit status")
@@ -80,6 +89,10 @@ def _start(arguments: Arguments, *words: str) -> int:
     return call(arguments, "job_start", None, params, _Started)
 
 
+def _is_resumable(arguments: Arguments, host: str | None) -> bool:
+    return not (arguments.flag("json") or names_many_hosts(chosen_host(arguments, host)))
+
+
 def _call_across_restarts(
     arguments: Arguments,
     method: str,
@@ -88,8 +101,7 @@ def _call_across_restarts(
     make_printer: Callable[[], Printer],
 ) -> int:
     """The daemon itself resumes after a lost link. This repeats the call if the daemon stops."""
-    resumable = not (arguments.flag("json") or names_many_hosts(chosen_host(arguments, host)))
-    for _ in range(_DAEMON_RESTARTS if resumable else 0):
+    for _ in range(_DAEMON_RESTARTS if _is_resumable(arguments, host) else 0):
         try:
             return call(arguments, method, host, params, make_printer)
         except DaemonLost:
@@ -111,8 +123,9 @@ def _logs(arguments: Arguments, target: str) -> int:
 def _wait(arguments: Arguments, target: str) -> int:
     """As for bash, a failure of farhand's must not pass for the command's own status."""
     host, job = split_target(target)
+    params: Fields = {"job": job, "stream": _is_resumable(arguments, host)}
     try:
-        return _call_across_restarts(arguments, "job_wait", host, {"job": job}, _Ended)
+        return _call_across_restarts(arguments, "job_wait", host, params, lambda: _Ended(params))
     except FarhandError as error:
         output.report(error, as_json=arguments.flag("json"))
         return bash.COMMAND.status_for(error)
