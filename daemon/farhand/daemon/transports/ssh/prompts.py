@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shlex
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,16 +13,15 @@ Answerer = Callable[[str, str], Awaitable[str | None]]
 
 
 class Prompts:
-    def __init__(self, directory: str, socket_path: str) -> None:
+    def __init__(self, socket_path: str) -> None:
         self._socket_path = socket_path
-        self._program = f"{directory}/askpass"
+        self._program = f"{os.path.dirname(__file__)}/askpass.sh"
         self._answerers: dict[str, Answerer] = {}
 
     @contextmanager
     def relayed(self, env: Mapping[str, str], answerer: Answerer) -> Iterator[dict[str, str]]:
         """An environment in which ssh's questions go to `answerer`, until the block ends."""
         token = secrets.token_hex(16)
-        self._install()
         self._answerers[token] = answerer
         try:
             yield {
@@ -31,6 +29,7 @@ class Prompts:
                 **env,
                 "SSH_ASKPASS": self._program,
                 "SSH_ASKPASS_REQUIRE": "force",
+                "FARHAND_PYTHON": sys.executable,
                 "FARHAND_ASKPASS": f"{token} {self._socket_path}",
             }
         finally:
@@ -44,16 +43,6 @@ class Prompts:
         if token not in self._answerers:
             raise FarhandError("invalid_request", "no login is waiting for that question")
         return await self._answerers[token](text, style)
-
-    def _install(self) -> None:
-        script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m {__package__}.askpass "$@"\n'
-        staged = f"{self._program}.{os.getpid()}"
-        try:
-            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o700), "w") as file:
-                file.write(script)
-            os.rename(staged, self._program)
-        except OSError as error:
-            raise FarhandError("io_error", f"cannot write {staged}: {error.strerror}") from error
 
 
 def is_host_key_question(text: str) -> bool:
