@@ -38,7 +38,14 @@ def _launch(path: str) -> _socket.socket:
     from contextlib import suppress
 
     rendezvous.make_private_directory(os.path.dirname(path))
-    with open(os.open(f"{path}.start", os.O_CREAT | os.O_RDWR, 0o600)) as lock:
+    try:
+        turn = os.open(f"{path}.start", os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        reason = (
+            f"{os.path.dirname(path)}: {error.strerror}; set FARHAND_SOCKET to a path elsewhere"
+        )
+        raise FarhandError("config", f"the daemon cannot start in {reason}") from error
+    with open(turn) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(FarhandError):
             return connect(path, start=False)

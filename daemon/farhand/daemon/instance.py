@@ -62,7 +62,8 @@ def claim(socket_path: str, *, activated: bool) -> None:
                 f"if it is stuck, `kill -9 {pid}`",
             )
         time.sleep(0.02)
-    os.write(lock, f"{os.getpid()}\n".encode())  # over any earlier one: only this line is read
+    with suppress(OSError):  # the claim is the lock, which needs no room on a full disk
+        os.write(lock, f"{os.getpid()}\n".encode())  # over any earlier one: only this line is read
     if not activated and _answers(socket_path):
         raise AlreadyRunning  # systemd's socket, whose daemon needs the lock that we now drop
 

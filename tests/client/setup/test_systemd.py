@@ -107,7 +107,7 @@ def test_the_service_uses_the_shells_directories_and_an_awkward_executable(manag
     with open(f"/proc/{pid}/cmdline", "rb") as command_line:
         assert os.fsencode(odd / "farhand") in command_line.read().split(b"\0")
     assert status(manager, env=env)["defaults"]["connect_timeout"] == 7
-    assert (odd / "state/farhand/journal.sqlite").exists()
+    assert list(odd.glob("state/farhand/journal-*.sqlite"))
     assert not failures(doctor(manager, env=env))
 
     manager.farhand("setup", "systemd", "--undo", env=env)
@@ -206,7 +206,8 @@ def test_the_service_uses_the_clients_agent_and_path(service, sandbox):
 
 def test_a_service_that_cannot_start_tells_its_client_why(service):
     service.farhand("daemon", "--stop")
-    (journal := service.home / ".local/state/farhand/journal.sqlite").write_text("junk" * 100)
+    (journal,) = service.home.glob(".local/state/farhand/journal-*.sqlite")
+    journal.write_text("junk" * 100)
     done = service.execute(FARHAND, "bash", "true", check=False)
     assert f"the daemon did not start: cannot open {journal}" in done.stderr.decode()
     assert str(journal) in doctor(service)["daemon"]["detail"]

@@ -166,8 +166,7 @@ def test_what_another_client_left_in_the_private_directory_is_denied(box):
     for path in (private, saved.parent, private / "jobs", private / "notes", private / "undo"):
         assert attempt(agent, "ls", path=path)[0] == "denied"
     assert attempt(agent, "bash", command=f"cat {saved.parent}/*.log")[0] == "denied"
-    journal = box.sandbox.state_dir / "journal.sqlite"
-    assert journal.exists()
+    (journal,) = box.sandbox.state_dir.glob("journal-*.sqlite")
     assert attempt(agent, "read", path=journal)[0] == "denied"
 
     own = agent.call("bash", command="seq 5000")["full_output_path"]

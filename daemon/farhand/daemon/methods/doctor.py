@@ -82,7 +82,11 @@ class _Examination:
         for name, step in steps:
             if not await self._take(name, step) and name != "ssh":  # `local` needs none
                 break
-        if count := len(self._exchange.core.fences.active):
+        core = self._exchange.core
+        if problem := core.journal.problem or core.record.problem:
+            fix = "make room there; the journal and the record then move back by themselves"
+            self._add_check("state directory", problem, fix=fix)
+        if count := len(core.fences.active):
             fix = "see `farhand fences`; they lift when their hosts can be reached"
             self._add_check("fences", f"writes with an unknown outcome: {count}", fix=fix)
 

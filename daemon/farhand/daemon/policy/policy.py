@@ -57,7 +57,9 @@ class ClientRules:
 
 
 class Policy:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, socket_path: str) -> None:
+        self._journals = locations.all_journals(socket_path)
+        self._spare_record = locations.spare_record(socket_path)
         self.file = TomlFile(f"{locations.config_directory()}/policy.toml", PolicyFile)
         self._pool = pool
         self._addresses = AddressBook(pool)
@@ -128,6 +130,7 @@ class Policy:
         own = [
             self.file.path,
             locations.record_directory(),
+            self._spare_record,
             *(policy.seals.files if policy.seals else ()),
         ]
         own_rules = [PathRule(path, READ_ONLY, OWN_FILES, False) for path in own]
@@ -135,9 +138,10 @@ class Policy:
             own_rules += self._config_rules(context, shadow=client_rules.shadow)
         if not client_rules.shadow and any(rule.access == DENY for _, rule in rules):
             # It has the names and hashes of what other clients have read, on any host.
-            journal = f"{locations.state_directory()}/journal.sqlite"
             own_rules += [
-                PathRule(journal + end, DENY, PRIVATE_FILES, False) for end in ("", "-wal")
+                PathRule(journal + end, DENY, PRIVATE_FILES, False)
+                for journal in self._journals
+                for end in ("", "-wal")
             ]
         client_rules.paths = self.path_rules(path_rules)
         client_rules.paths_here = self.path_rules(path_rules + own_rules)

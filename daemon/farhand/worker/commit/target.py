@@ -92,11 +92,10 @@ def lock_current(call: Call, file: File) -> bool:
     if found is None or (identity_of(found), found.links) != (identity_of(opened), opened.links):
         return False
     file.opened = found  # updated, not reopened: a file that keeps growing would never settle
-    machine = call.machine
-    marker = inode_marker(machine, identity_of(file.opened))
-    if machine.private_directory is None or call.system.stat_or_none(marker, follow=False) is None:
+    markers = call.machine.private.find(inode_marker(identity_of(file.opened)))
+    if not markers:
         return True
-    repair(call, marker, file)
+    repair(call, markers[0], file)
     return False
 
 

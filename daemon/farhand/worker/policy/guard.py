@@ -69,11 +69,9 @@ class RuleSet:
         return stall_on_the_way(system, self._lookups.stalled_over, path)
 
     def _anchored(self, machine: Machine) -> list[PathRule]:
-        rules, private = list(self.rules), machine.private_directory
-        if self.denies and private is not None:
-            # The second is where, under sudo, the login user's worker keeps its own.
-            for path in (private, f"~/.local/state/farhand/{os.path.basename(private)}"):
-                rules.append(PathRule(path, DENY, PRIVATE_FILES, False))
+        rules, private = list(self.rules), machine.private
+        if self.denies:
+            rules += [PathRule(place, DENY, PRIVATE_FILES, False) for place in private.guarded]
         return [
             rule._replace(path=absolute(rule.path, None, machine.home, machine.login_directory))
             for rule in rules
