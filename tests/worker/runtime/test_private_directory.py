@@ -105,6 +105,23 @@ def test_a_lost_answer_is_found_out_without_the_home(sandbox, trouble):
     assert file.read_text() == "xx"
 
 
+def test_a_log_whose_spare_copy_is_swept_away_does_not_pass_for_never_begun(sandbox):
+    box = small_host(sandbox)
+    (file := box.home / "file").write_text("x")
+    box.wire.call("stat", path="file")
+    spoil(box, "bytes")
+
+    def landed_and_swept():
+        logs = list(box.namespace.path("/var/tmp").glob("*/notes/*"))
+        landed = any("landed" in log.read_text() for log in logs)
+        return landed and not shutil.rmtree(logs[0].parent.parent)
+
+    edits = [{"old_text": "x", "new_text": "xy"}]
+    with fails("outcome_unknown"):
+        lose_the_answer(box, landed_and_swept, "edit", path="file", edits=edits)
+    assert file.read_text() == "xy"
+
+
 def test_a_large_copy_needs_no_inode_in_the_home(sandbox):
     box = small_host(sandbox)
     box.wire.call("stat", path=".")

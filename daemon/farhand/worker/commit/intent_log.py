@@ -5,9 +5,8 @@ holds its lock owns the mutation. The worker that carries it out goes ahead only
 empty, so anyone else who locks an empty log and writes in it has ruled the mutation out for good.
 
 A log that runs out of room is copied to a spare directory and goes on there. So one log can be
-several files: its owner holds the locks of all, and the longest tells the truth. The worker, and
-whoever would rule the mutation out, each make their file first and then look for others, so at
-least one of them sees the other's.
+several files, and its owner holds the locks of all. The worker, and whoever would rule the mutation
+out, each make their file first and then look for others, so at least one sees the other's.
 """
 
 from __future__ import annotations
@@ -79,7 +78,7 @@ class IntentLog:
                 return False
         if files:
             contents = ((bytearray(_content_of(file)), file) for file in files)
-            self._content, self.file = max(contents, key=lambda pair: len(pair[0]))
+            self._content, self.file = max(contents, key=lambda pair: _worth(pair[0]))
         return bool(files)
 
     def _open(self, path: str) -> File:
@@ -104,14 +103,23 @@ class IntentLog:
         try:
             self.file.write(len(self._content), line)
         except OSError:
-            try:
+            self._carry_on(line)
+        else:
+            self._content += line
+
+    def _carry_on(self, line: bytes) -> None:
+        """Lack of room must not stop a write elsewhere, or the removal that would make some."""
+        full, end = self.file, len(self._content) + len(line)
+        if self.is_whole:
+            with suppress(NoRoom):
                 self._machine.private.with_room(INTENT_LOGS, lambda to: self._move(to, line))
-            except NoRoom:
-                # That must not stop a write elsewhere, or the removal that would make room.
-                # A hole takes no space, and marks the log as incomplete.
-                line = bytes(len(line) + 1)
-                self.file.truncate(len(self._content) + len(line))
-        self._content += line
+        try:
+            full.truncate(end + 1)  # a hole takes no space, and marks that file as incomplete
+        except OSError:
+            if self.file is full:
+                raise
+            self.paths.remove(full.path)  # it does not show that the log went on
+        self._content += bytes(len(line) + 1) if self.file is full else line
 
     def _move(self, directory: str, line: bytes) -> None:
         file = self._machine.system.create(f"{directory}/{self.name}", 0o600)
@@ -130,6 +138,11 @@ def _content_of(file: File) -> bytes:
     """A line cut short by a kill was never acted on, and the next one overwrites it."""
     content = file.read(0, _MAX_LOG_BYTES)
     return content if b"\0" in content else content[: content.rfind(b"\n") + 1]
+
+
+def _worth(content: bytearray) -> tuple[bool, int]:
+    """A whole copy outranks one with a hole, which outranks an empty one."""
+    return bool(content) and b"\0" not in content, len(content)
 
 
 def inode_marker(identity: str) -> str:

@@ -61,7 +61,7 @@ class Mutation:
     def record(self, **record: object) -> None:
         if self.log is not None:
             self.log.add(**record)
-            self.call.machine.private.end_epoch_unless_it_covers(self.log.file.path)
+            self.call.machine.private.end_epoch_unless_it_covers(self.log.paths[0])
 
     def scratch(self, path: str) -> str:
         """Announce a temporary file before it exists, so that it goes even if this worker dies."""
