@@ -11,6 +11,7 @@ out, each make their file first and then look for others, so at least one sees t
 
 from __future__ import annotations
 
+import errno
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -102,7 +103,9 @@ class IntentLog:
         line = json.dumps(record).encode() + b"\n"
         try:
             self.file.write(len(self._content), line)
-        except OSError:
+        except OSError as error:
+            if error.errno == errno.EFBIG:
+                raise  # a limit on this process, which would be the same in any place
             self._carry_on(line)
         else:
             self._content += line
@@ -111,7 +114,7 @@ class IntentLog:
         """Lack of room must not stop a write elsewhere, or the removal that would make some."""
         full, end = self.file, len(self._content) + len(line)
         if self.is_whole:
-            with suppress(NoRoom):
+            with suppress(NoRoom, OSError):
                 self._machine.private.with_room(INTENT_LOGS, lambda to: self._move(to, line))
         try:
             full.truncate(end + 1)  # a hole takes no space, and marks that file as incomplete
