@@ -89,7 +89,7 @@ class Job:
         pid = self.link("pid")
         if pid is None:
             return False
-        if self._system.boot_id:  # Linux
+        if self._system.kernel == "Linux" and self._system.boot_id:  # it has /proc
             try:
                 command = self._system.read_file(f"/proc/{pid}/cmdline", 1 << 14)
             except (FileNotFoundError, ProcessLookupError):
