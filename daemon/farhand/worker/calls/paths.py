@@ -41,12 +41,9 @@ def locate(call: Call, path: str, *, write: bool = False, follow: bool = True) -
     """What `path` names exactly. With `follow` off, a final link is meant, not its target."""
     path = anchored(call, path)
     call.guard.require_answering(path)
-    parent, name = os.path.split(path.rstrip("/"))
+    parent = os.path.dirname(path.rstrip("/"))
     try:
-        if follow or name in ("", ".."):
-            real = call.system.resolve(path)
-        else:
-            real = os.path.join(call.system.resolve(parent), name)
+        real = call.system.resolve(path.rstrip("/") or "/", follow=follow)
     except OSError:
         call.guard.check(path, "", write=write)  # the error could reveal a denied file
         raise

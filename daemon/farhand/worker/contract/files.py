@@ -12,11 +12,27 @@ TEMPORARY_PREFIX = ".farhand-tmp-"
 
 def own_boot_id() -> str:
     """Empty where the system has none."""
+    kernel = os.uname().sysname
     try:
+        if kernel == "Darwin":
+            return _sysctl(b"kern.bootsessionuuid").rstrip(b"\0").decode().lower()
+        if kernel == "FreeBSD":
+            return _sysctl(b"kern.boot_id").hex()
         with open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
-    except OSError:
+    except (OSError, ImportError):
         return ""
+
+
+def _sysctl(name: bytes) -> bytes:
+    import ctypes
+
+    value = ctypes.create_string_buffer(64)
+    size = ctypes.c_size_t(len(value))
+    failed = ctypes.CDLL(None).sysctlbyname(
+        name, value, ctypes.byref(size), None, ctypes.c_size_t(0)
+    )
+    return b"" if failed else value.raw[: size.value]
 
 
 def own_machine_id() -> str:
@@ -30,6 +46,15 @@ def changed_during_copy(path: str) -> FarhandError:
 
 def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def folded(path: str) -> str:
+    """Without case or composition, which some filesystems ignore."""
+    if path.isascii():
+        return path.lower()
+    from unicodedata import normalize
+
+    return normalize("NFD", path).casefold()
 
 
 def absolute(path: str, cwd: str | None, home: str, login_directory: str) -> str:

@@ -56,7 +56,7 @@ class RuleSet:
                     # Over sh a probe costs round trips, which only the user's own rules are worth.
                     if system.native or any(rule.name != OWN_FILES for rule in self.rules):
                         self._lookups = self._lookups or RuleLookups(system)
-                    index = RuleIndex(system, self._lookups or system, self._anchored(machine))
+                    index = RuleIndex(system, self._lookups, self._anchored(machine))
                 self._index, self._fresh_until = index, time.monotonic() + _FRESH_SECONDS
             return index
 

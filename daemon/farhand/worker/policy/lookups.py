@@ -91,6 +91,7 @@ class RuleLookups:
         self._stalled: dict[str, tuple[_Probe, int]] = {}  # with the path's place in the probe
         self._known: dict[str, Stat | None] = {}
         self._targets: dict[str, str] = {}
+        self._stored: dict[str, str] = {}
 
     def stalled_over(self, path: str) -> str | None:
         return next((each for each in list(self._stalled) if is_within(path, each)), None)
@@ -120,6 +121,12 @@ class RuleLookups:
         self._known.update(zip(paths, probe.results()))
         probe.close()
         return True
+
+    def as_stored(self, paths: Sequence[str]) -> dict[str, str]:
+        """How the host spells each of these paths, which `stat_each` has just been over."""
+        answering = [path for path in paths if not self.stalled_over(path)]
+        self._stored.update(zip(answering, self._system.resolve_each(answering)))
+        return {path: self._stored.get(path, path) for path in paths}
 
     def readlink(self, path: str) -> str:
         if not self.stalled_over(path):

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import NamedTuple
-from unicodedata import normalize
 
-from farhand.worker.contract.files import is_within
+from farhand.worker.contract.files import folded, is_within
 from farhand.worker.contract.rules import PathRule
-from farhand.worker.system.primitives import Stat, System, identity_of
+from farhand.worker.system.primitives import DATA_VOLUME, Stat, System, identity_of
 
 from .links import LinkResolver, Lookups
+from .lookups import RuleLookups
 
 
 class Guarded(NamedTuple):
@@ -28,23 +28,32 @@ class RuleIndex:
     Where a name differs from a rule's only in that way, the filesystem is asked if they are one.
     """
 
-    def __init__(self, system: System, lookups: Lookups, rules: Sequence[PathRule]) -> None:
+    def __init__(
+        self, system: System, lookups: RuleLookups | None, rules: Sequence[PathRule]
+    ) -> None:
         self._system = system
-        self._lookups = lookups
+        self._lookups: Lookups = lookups or system
         self._by_path: dict[str, list[Guarded]] = {}
         self.guarded: list[Guarded] = []
         self.by_link: dict[str, list[PathRule]] = {}  # the links that rules' own paths lead through
         self.by_inode: dict[str, list[Guarded]] = {}  # the guarded files that have hard links
-        resolver = LinkResolver(lookups)
-        for resolved, rule in zip(resolver.resolve(rule.path for rule in rules), rules):
-            for path in sorted(resolved.spellings):
-                self.guarded.append(Guarded(path, resolved.real, rule))
-                self._by_path.setdefault(_folded(path), []).append(self.guarded[-1])
-            for link in set(resolved.links):
+        resolver = LinkResolver(self._lookups)
+        resolutions = resolver.resolve(rule.path for rule in rules)
+        ends = sorted({path for each in resolutions for path in (each.real, *each.links)})
+        stored = lookups.as_stored(ends) if lookups else dict(zip(ends, ends))
+        for resolved, rule in zip(resolutions, rules):
+            real = stored[resolved.real]
+            spellings = {real, *resolved.spellings}
+            if system.kernel == "Darwin":  # a walk from above comes to it by this name too
+                spellings.add(DATA_VOLUME + real)
+            for path in sorted(spellings):
+                self.guarded.append(Guarded(path, real, rule))
+                self._by_path.setdefault(folded(path), []).append(self.guarded[-1])
+            for link in {*resolved.links, *(stored[link] for link in resolved.links)}:
                 self.by_link.setdefault(link, []).append(rule)
             found = resolver.seen[resolved.real]
             if found and _is_hard_linked(found):
-                entry = Guarded(resolved.real, resolved.real, rule)
+                entry = Guarded(real, real, rule)
                 self.by_inode.setdefault(identity_of(found), []).append(entry)
         self._examined = list(resolver.seen)
         self._links_seen = list(map(_link_facts, resolver.seen.values()))
@@ -57,7 +66,7 @@ class RuleIndex:
         return [
             guarded
             for ancestor in _lineage(path)
-            for guarded in self._by_path.get(_folded(ancestor), ())
+            for guarded in self._by_path.get(folded(ancestor), ())
             if self._same(guarded.path, ancestor)
             and _left_to_match(guarded.rule, path, ancestor) == 0
         ]
@@ -69,7 +78,7 @@ class RuleIndex:
 
     def beneath(self, path: str) -> list[PathRule]:
         """The rules that name something beneath this path, or lead through a link there."""
-        folded = _folded(path)
+        key = folded(path)
         on_the_way = [
             rule
             for name, _, rule in self.guarded
@@ -79,7 +88,7 @@ class RuleIndex:
             rule
             for name, rule in self.named()
             for ancestor in _lineage(name)[:-1]
-            if _folded(ancestor) == folded and self._same(ancestor, path)
+            if folded(ancestor) == key and self._same(ancestor, path)
         ]
 
     def _same(self, one: str, other: str) -> bool:
@@ -94,7 +103,7 @@ def _left_to_match(rule: PathRule, path: str, top: str) -> int | None:
     """How many names of the rule's pattern lie beyond `path`. None if it has strayed from them."""
     if not rule.pattern:
         return 0
-    names, patterns = _folded(path[len(top) :]).split("/"), _folded(rule.pattern).split("/")
+    names, patterns = folded(path[len(top) :]).split("/"), folded(rule.pattern).split("/")
     names = [name for name in names if name]
     return max(len(patterns) - len(names), 0) if all(map(fnmatchcase, names, patterns)) else None
 
@@ -102,10 +111,6 @@ def _left_to_match(rule: PathRule, path: str, top: str) -> int | None:
 def _lineage(path: str) -> list[str]:
     """The root, each directory on the way, and the path itself."""
     return ["/", *accumulate(f"/{name}" for name in path.split("/") if name)]
-
-
-def _folded(path: str) -> str:
-    return normalize("NFD", path).casefold()
 
 
 def _is_hard_linked(found: Stat) -> bool:

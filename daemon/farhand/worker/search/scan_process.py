@@ -17,11 +17,13 @@ from typing import Any, BinaryIO, NoReturn
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
+from farhand.worker.system.platforms import PLATFORM
 
 from .file_text import as_utf8, local_chunks, until_binary, with_lines_ended
 from .scanner import NumberedLine, Query, Scanner
 
 _PATHS_PER_REQUEST = 64
+_MOST_DESCRIPTORS = 1 << 16  # more than a worker opens; its limit can be 2**63 - 1
 _PIECE_BYTES = 1 << 16  # bounds the number of lines in one answer
 
 
@@ -109,10 +111,10 @@ def _first_match(query: Query, root: str, paths: list[str]) -> str | None:
 
 def _close_all_but(*kept: int) -> None:
     """The child must not keep the worker's locks or its link open."""
-    try:
-        end = max(map(int, os.listdir("/proc/self/fd"))) + 1
-    except OSError:
-        end = os.sysconf("SC_OPEN_MAX")
+    end = _MOST_DESCRIPTORS
+    if PLATFORM.descriptor_directory is not None:
+        with suppress(OSError):
+            end = max(map(int, os.listdir(PLATFORM.descriptor_directory))) + 1
     start = 0
     for fd in (*sorted(kept), end):
         if start < fd:  # closerange(0, 0) closes everything in some versions of Python

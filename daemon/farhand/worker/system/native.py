@@ -12,9 +12,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from farhand.worker.contract.files import own_boot_id
+from farhand.worker.contract.files import TEMPORARY_PREFIX, own_boot_id
 
+from .native_names import as_stored, forget_listings
 from .native_process import NativeProcess
+from .platforms import PLATFORM, UNSUPPORTED
 from .primitives import (
     MAX_LINKS,
     Descriptor,
@@ -30,9 +32,8 @@ from .primitives import (
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
-# The kernel derives these from the content, so a changed file must not inherit them.
-_CONTENT_ATTRIBUTES = ("security.ima", "security.evm")
+_LOCKS_UNSUPPORTED = (errno.ENOLCK, *UNSUPPORTED)
+_DIRECTORY_LOCK = f"{TEMPORARY_PREFIX}lock"
 
 
 def _stat(raw: os.stat_result) -> Stat:
@@ -105,9 +106,9 @@ class NativeFile(File):
 
     def sync(self) -> None:
         try:
-            os.fsync(self.fd)
+            PLATFORM.sync(self.fd)
         except OSError as error:
-            if error.errno not in _UNSUPPORTED:
+            if error.errno not in UNSUPPORTED:
                 raise
 
     def start_sync(self, offset: int, size: int) -> None:
@@ -129,37 +130,35 @@ class NativeFile(File):
             # original's mode would let the wrong group in.
             if (have.uid, have.gid) != (want.uid, want.gid):
                 os.fchown(self.fd, want.uid, want.gid)
-            wanted, inherited = original.attributes(), self.attributes()
-            for name in inherited.keys() - wanted.keys():
-                os.removexattr(self.fd, name)
-            for name, value in wanted.items() - inherited.items():
-                os.setxattr(self.fd, name, value)
+            PLATFORM.copy_attributes(original.fd, self.fd)
             if self.stat().mode != want.mode:
                 self.set_mode(stat.S_IMODE(want.mode))
+            if PLATFORM.acl(self.fd) != PLATFORM.acl(original.fd):  # a chmod can change it
+                return False
         except OSError:
             return False
         have = self.stat()
         return (have.mode, have.uid, have.gid) == (want.mode, want.uid, want.gid)
 
-    def attributes(self) -> dict[str, bytes]:
-        """Extended attributes, which on Linux include the ACL."""
-        if not hasattr(os, "listxattr"):
-            raise OSError(errno.ENOTSUP, "Attributes cannot be examined on this system")
-        try:
-            names = os.listxattr(self.fd)
-        except OSError as error:
-            if error.errno in _UNSUPPORTED:
-                return {}
-            raise
-        return {n: os.getxattr(self.fd, n) for n in names if n not in _CONTENT_ATTRIBUTES}
-
     def try_lock(self) -> bool:
+        # NFS gives an exclusive lock only to a descriptor that can write. A shared one is the best
+        # that can be had on a file that we may not write to: it keeps out those who may.
+        taken = self._flock(fcntl.LOCK_EX)
+        if taken is None:
+            taken = self._flock(fcntl.LOCK_EX if self._reopen_for_writing() else fcntl.LOCK_SH)
+        return taken is not False
+
+    def _flock(self, kind: int) -> bool | None:
+        """None if this descriptor cannot have a lock of that kind."""
         try:
-            fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self.fd, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
         except OSError as error:
-            if error.errno == errno.EBADF and self._reopen_for_writing():
-                return self.try_lock()  # NFS locks only a descriptor that can write
-            return error.errno != errno.EWOULDBLOCK
+            if error.errno == errno.EBADF:
+                return None
+            if error.errno not in _LOCKS_UNSUPPORTED:
+                raise
         return True
 
     def _reopen_for_writing(self) -> bool:
@@ -175,19 +174,57 @@ class NativeFile(File):
         return True
 
     def descriptors(self) -> list[Descriptor]:
-        from . import native_proc
-
-        return native_proc.descriptors(self.fd, self.path)
+        return PLATFORM.descriptors(self.fd, self.path)
 
     def writers(self) -> list[Descriptor]:
-        from . import native_proc
-
-        return native_proc.writers(self.fd, self.path)
+        return PLATFORM.writers(self.fd, self.path)
 
     def close(self) -> None:
         if self.fd >= 0:
             fd, self.fd = self.fd, -1
             os.close(fd)
+
+
+class NativeDirectory(NativeFile):
+    """NFS does not tell its server of a lock on a directory, so there a file in it stands in."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, os.O_RDONLY | os.O_DIRECTORY)
+        self._stand_in: NativeFile | None = None
+
+    def try_lock(self) -> bool:
+        from . import native_proc
+
+        taken = self._flock(fcntl.LOCK_EX)
+        if taken is None or (taken and native_proc.is_on_network(self.path, self.opened.device)):
+            return self._stand_in is not None or self._lock_stand_in()
+        return taken
+
+    def _lock_stand_in(self) -> bool:
+        path = os.path.join(self.path, _DIRECTORY_LOCK)
+        try:
+            file = NativeFile(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        except OSError as error:
+            # Its holder may just have removed it. Any other trouble, the change itself will meet.
+            return error.errno != errno.ESTALE
+        try:
+            # Each holder removes the file, and a lock on a removed one excludes nobody.
+            if file.try_lock() and os.path.samestat(os.lstat(path), os.fstat(file.fd)):
+                self._stand_in = file
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ESTALE):
+                raise
+        finally:
+            if self._stand_in is None:
+                file.close()
+        return self._stand_in is not None
+
+    def close(self) -> None:
+        file, self._stand_in = self._stand_in, None
+        if file is not None:
+            with suppress(OSError), file:
+                os.unlink(file.path)
+        super().close()
 
 
 class NativeSystem(System):
@@ -196,6 +233,7 @@ class NativeSystem(System):
     def __init__(self) -> None:
         machine = os.uname()
         self.description = f"Python {sys.version.split()[0]} on {machine.sysname}"
+        self.kernel = machine.sysname
         self.uid = os.geteuid()
         self.environ = dict(os.environ)
         self.home = os.environ.get("HOME") or pwd.getpwuid(self.uid).pw_dir
@@ -206,7 +244,7 @@ class NativeSystem(System):
     def stat(self, path: str, *, follow: bool = True) -> Stat:
         return _stat(os.stat(path, follow_symlinks=follow))
 
-    def resolve(self, path: str) -> str:
+    def resolve(self, path: str, *, follow: bool = True) -> str:
         resolved, pending, links = "", path.split("/")[::-1], 0
         while pending:
             name = pending.pop()
@@ -215,8 +253,13 @@ class NativeSystem(System):
                 resolved = resolved.rpartition("/")[0]
             elif name not in ("", "."):
                 candidate = f"{resolved}/{name}"
-                if not os.path.islink(candidate):
+                try:
+                    is_link = stat.S_ISLNK(os.lstat(candidate).st_mode)
+                except OSError:
                     resolved = candidate
+                    continue
+                if not (is_link and (follow or pending)):
+                    resolved = as_stored(resolved, name)
                     continue
                 links += 1
                 if links > MAX_LINKS:
@@ -249,7 +292,7 @@ class NativeSystem(System):
         return NativeFile(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
 
     def open_directory(self, path: str) -> File:
-        return NativeFile(path, os.O_RDONLY | os.O_DIRECTORY)
+        return NativeDirectory(path)
 
     def mkdir(self, path: str, mode: int) -> None:
         os.mkdir(path, mode)
@@ -259,6 +302,8 @@ class NativeSystem(System):
 
     def rename(self, source: str, destination: str) -> None:
         os.rename(source, destination)
+        if not os.path.basename(source).startswith(TEMPORARY_PREFIX):  # a save keeps the spelling
+            forget_listings()
 
     def unlink(self, path: str) -> None:
         os.unlink(path)

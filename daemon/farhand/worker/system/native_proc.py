@@ -6,7 +6,6 @@ import fcntl
 import os
 import re
 import signal
-import sys
 import time
 from contextlib import suppress
 from threading import Lock
@@ -24,15 +23,22 @@ _REMEMBERED_SECONDS = 60
 
 
 def writers(fd: int, path: str) -> list[Descriptor]:
-    """Who else has this file open for writing. `fd` should be open for reading only."""
+    """Who else has this file open for writing."""
     leased = _try_lease(fd)
     if leased:
         return []
     seen = [descriptor for descriptor in descriptors(fd, path) if descriptor.writes]
     if seen or leased is None or _try_lease(fd):
         return seen
+    return [] if is_on_network(path, os.fstat(fd).st_dev) else [_UNSEEN_WRITER]
+
+
+def is_on_network(path: str, device: int) -> bool:
+    """A network filesystem has no block device, which spares most files the mount table."""
+    if os.major(device):
+        return False
     mount = mount_holding(mount_table(), path)
-    return [] if mount and mount.filesystem in _NETWORK_FILESYSTEMS else [_UNSEEN_WRITER]
+    return mount is not None and mount.filesystem in _NETWORK_FILESYSTEMS
 
 
 def _try_lease(fd: int) -> bool | None:
@@ -40,7 +46,7 @@ def _try_lease(fd: int) -> bool | None:
 
     None if it will not say: to anyone but the owner and root, or on a filesystem without leases.
     """
-    if sys.platform != "linux":
+    if fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_RDWR:  # as for a lock on NFS; it would count itself
         return None
     try:
         # A program that opens the file meanwhile has us sent a signal. The usual one is fatal.

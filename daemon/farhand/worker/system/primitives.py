@@ -6,6 +6,7 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ AnyFile = TypeVar("AnyFile", bound="File")
 
 CHUNK_BYTES = 1 << 20
 MAX_LINKS = 40  # that one path may lead through, as on Linux
+# macOS shows the directories on this volume a second time, at the root, and not by symbolic links.
+DATA_VOLUME = "/System/Volumes/Data"
 _LINUX_APPEND = 0o2010  # O_APPEND is 0o10 on MIPS, where routers run, and 0o2000 elsewhere
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
 
@@ -121,7 +124,7 @@ class File(ABC):
 
     @abstractmethod
     def descriptors(self) -> list[Descriptor]:
-        """Who else has the file open, as far as /proc shows. This examines every process."""
+        """Who else has the file open, as far as the host shows. This examines every process."""
 
     def writers(self) -> list[Descriptor]:
         """Who else has the file open for writing."""
@@ -196,6 +199,7 @@ class System(ABC):
 
     native: bool  # whether this process runs on that machine, and so may use `os` directly
     description: str  # such as "Python 3.11.2 on Linux"
+    kernel: str  # as `uname -s` names it
     uid: int
     home: str
     login_directory: str
@@ -208,8 +212,11 @@ class System(ABC):
     def stat(self, path: str, *, follow: bool = True) -> Stat: ...
 
     @abstractmethod
-    def resolve(self, path: str) -> str:
-        """Follow every link as the kernel does. Components that do not exist yet are kept."""
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """Follow every link as the kernel does; with `follow` off, all but a final one.
+
+        Names come back as their directories spell them. Those that do not exist yet are kept.
+        """
 
     @abstractmethod
     def readlink(self, path: str) -> str: ...
@@ -292,6 +299,14 @@ class System(ABC):
             except OSError:
                 found.append(None)
         return found
+
+    def resolve_each(self, paths: Sequence[str]) -> list[str]:
+        """A final link is not followed. A path that cannot be resolved stays as it is."""
+        resolved = list(paths)
+        for index, path in enumerate(paths):
+            with suppress(OSError):
+                resolved[index] = self.resolve(path, follow=False)
+        return resolved
 
     def read_file(self, path: str, limit: int) -> bytes:
         """The file's first `limit` bytes."""

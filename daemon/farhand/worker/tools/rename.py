@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import errno
+import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import locate_whole_tree
-from farhand.worker.commit.mutation import begin_mutation
+from farhand.worker.commit.mutation import Mutation, begin_mutation
 from farhand.worker.commit.target import files_locked
 from farhand.worker.system.primitives import identity_of, kind_of
 
@@ -28,6 +30,12 @@ def rename(call: Call, request: requests.Rename) -> results.PathResult:
             raise FarhandError(
                 "wrong_type", f"{path} is not a directory; give its whole new name, not {to}"
             )
+        old_name, new_name = (os.path.basename(at.path.rstrip("/")) for at in (source, destination))
+        if source.real == destination.real and old_name != new_name:
+            _respell(mutation, source.real, new_name)
+            mutation.result = result
+            mutation.changed_directory(source.real)
+            return result
         identity = identity_of(found)
         mutation.record(intent="unlink", path=source.real, identity=identity, result=result)
         with mutation.creating(destination.real):
@@ -43,3 +51,24 @@ def rename(call: Call, request: requests.Rename) -> results.PathResult:
         mutation.changed_directory(source.real)
         mutation.changed_directory(destination.real)
     return result
+
+
+def _respell(mutation: Mutation, real: str, name: str) -> None:
+    """Change only the case of a name, in a directory that takes both spellings for one."""
+    system, wanted = mutation.system, os.path.join(os.path.dirname(real), name)
+    mutation.record(intent="respell")
+    with mutation.creating(real):
+        mutation.call.check()
+        with suppress(OSError):  # mv may call them the same file
+            system.rename(real, wanted)
+        if system.resolve(wanted, follow=False) == wanted:
+            return
+        # Linux does nothing when both names are one file. The name on the way is not a hidden one,
+        # so that the file is easily found if this worker dies between the two steps.
+        halfway = os.path.join(os.path.dirname(real), f"{name[:50]}.{mutation.name}.renaming")
+        system.rename(real, halfway)
+        try:
+            system.rename(halfway, wanted)
+        except OSError:
+            system.rename(halfway, real)
+            raise
