@@ -11,6 +11,7 @@ from pathlib import Path
 from farhand.daemon.sh_host.system import ShellSystem
 from farhand.worker.system.native import NativeSystem
 from tests.support.busybox import link_applets
+from tests.support.other_systems import link_uutils
 from tests.support.processes import kill_marked, marked_processes
 from tests.support.programs import SYSTEM_PATH, program
 
@@ -39,7 +40,10 @@ class Host:
                 (self.bin / "stat").unlink()
         elif kind != "native":
             self.bin.mkdir()
-            (self.bin / "sh").symlink_to(program(kind))  # under this name, bash is bash --posix
+            if kind == "uutils":
+                link_uutils(self.bin)
+            # Under this name, bash is bash --posix.
+            (self.bin / "sh").symlink_to(program("dash" if kind == "uutils" else kind))
             self.env["PATH"] = f"{self.bin}:{SYSTEM_PATH}"
 
     def __enter__(self):

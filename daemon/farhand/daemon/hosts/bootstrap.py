@@ -25,6 +25,13 @@ from farhand.protocol.errors import FarhandError
 
 NO_PYTHON = "none"
 _PYTHONS = "python3 " + " ".join(f"python3.{minor}" for minor in range(16, 7, -1)) + " python"
+# On a Mac, sshd's PATH leaves out Homebrew, MacPorts and python.org. And without Apple's developer
+# tools, /usr/bin/python3 is a stub that opens a dialog on the screen to offer them.
+_MAC_PYTHONS = "/opt/homebrew/bin/python3 /usr/local/bin/python3 /opt/local/bin/python3"
+_ON_A_MAC = (
+    f'unset more stub; if [ -x /usr/bin/xcode-select ]; then more="{_MAC_PYTHONS}"; '
+    '[ -d "$(/usr/bin/xcode-select -p 2>/dev/null)" ] || stub=/usr/bin/python3; fi; '
+)
 _FLAGS = ("-I", "-S", "-X", "utf8", "-c")
 # No quote, backslash, dollar or `!`: this passes through the login shell, whichever that is.
 _FIRST_STAGE = (
@@ -70,7 +77,8 @@ class Boot:
             return [known_python, *_FLAGS, _FIRST_STAGE, self._token, ""]
         # 0 is a worker's own end, and 137 its death; anything else is a Python that will not do.
         attempts = (
-            f'for p in {self._python or _PYTHONS}; do command -v "$p" >/dev/null || continue; '
+            f"{_ON_A_MAC}for p in {self._python or _PYTHONS + ' $more'}; do "
+            'found=$(command -v "$p") || continue; [ "$found" = "$stub" ] && continue; '
             f'"$p" {" ".join(_FLAGS)} "{_FIRST_STAGE}" {self._token} "$LC_CTYPE"; '
             "case $? in 0|137) exit;; esac; done; "
         )

@@ -19,6 +19,9 @@ fh_read() {
 }
 
 fh_copy_out() {
+    if [ -n "$fh_uutils" ] && [ "$1" != 0 ]; then # see fh_copy_in
+        exec dd if=/dev/stdin bs=65536 skip="$1" count="$2" iflag=skip_bytes,count_bytes status=none
+    fi
     [ "$1" = 0 ] || dd bs=1 skip="$1" count=0 2>/dev/null || fh_fail 'Illegal seek'
     exec head -c "$2"
 }
@@ -71,25 +74,32 @@ fh_change() {
     fi
 }
 
-# `cat` does the writing because it reports errors, which not every printf does.
+# fh_copy_in OFFSET [SIZE]. `cat` does the writing because it reports errors, which not every printf
+# does. uutils' dd cannot be relied on to move a descriptor that it shares with `cat` or `head`, so
+# it does the work itself. It may also take a short write for success, so its count is checked.
 fh_copy_in() {
+    if [ -n "$fh_uutils" ] && [ "$1" != 0 ]; then
+        said=$(dd of="$file" bs=65536 seek="$1" iflag=fullblock oflag=seek_bytes conv=notrunc 2>&1) ||
+            fh_fail "$said"
+        case $said in *[!0-9]"$2 byte"*) return ;; *) fh_fail 'No space left on device' ;; esac
+    fi
     {
-        [ "$1" = 0 ] || dd bs=1 seek="$1" </dev/null 2>/dev/null || fh_fail 'Illegal seek'
+        [ "$1" = 0 ] || dd bs=1 seek="$1" conv=notrunc </dev/null 2>/dev/null || fh_fail 'Illegal seek'
         cat
     } 1<>"$file"
 }
 
-# fh_write OFFSET FORMAT...: says "whole" unless the producer died, which `cat` cannot notice.
+# fh_write OFFSET SIZE FORMAT...: says "whole" unless the producer died, which `cat` cannot notice.
 fh_write() {
-    offset=$1
-    shift
+    offset=$1 size=$2
+    shift 2
     {
         {
             for format; do
                 printf "$format" 2>/dev/null || exit
             done
             echo whole >&4
-        } | fh_copy_in "$offset"
+        } | fh_copy_in "$offset" "$size"
     } 4>&1
 }
 
@@ -103,14 +113,19 @@ fh_size() {
 # fh_extend SIZE: append zeros in one write, and print where they end.
 fh_extend() {
     fh_size
+    before=$size
     {
-        if ! dd if=/dev/zero bs="$1" count=1 >&4; then
+        if ! dd if=/dev/zero bs="$1" count=1 ${fh_uutils:+conv=notrunc oflag=append} >&4; then
             fh_truncate "$size" 2>/dev/null
             exit 1
         fi
         # The file's size would also count what another program has appended since.
-        { read -r _ size </proc/self/fdinfo/4; } 2>/dev/null || fh_size
+        { read -r _ size </proc/self/fdinfo/4; } 2>/dev/null && [ "$size" != 0 ] || fh_size
     } 4>>"$file" || exit
+    if [ -n "$fh_uutils" ] && [ "$size" -lt $((before + $1)) ]; then
+        fh_truncate "$before" 2>/dev/null
+        fh_fail 'No space left on device'
+    fi
     echo "$size"
 }
 
@@ -158,14 +173,19 @@ fh_touch() {
 # group, and changing it drops capabilities.
 fh_own() {
     [ -z "$1" ] || chown "$1" "$4" || exit
-    [ "$fh_attributes_are" != copied ] || cp --attributes-only --preserve=xattr "$3" "$4" || exit
+    case $fh_attributes_are in
+    copied) cp --attributes-only --preserve=xattr "$3" "$4" || exit ;;
+    carried) fh_carry_attributes "$3" "$4" || exit ;;
+    esac
     chmod "$2" "$4" || true # some filesystems have no modes; the caller looks at the result
 }
 
-# Outside Linux, `ls` marks a file that has attributes. On Linux they take getfattr to see, or GNU cp
-# to copy; before 8.17, that would also empty the file.
+# macOS and FreeBSD have programs that carry attributes over; elsewhere `ls` marks a file that has
+# any. On Linux they take getfattr to see, or GNU cp to copy; before 8.17, that would also empty the
+# file.
 fh_choose_attributes() {
     fh_attributes_are=shown
+    ! fh_can_carry_attributes || fh_attributes_are=carried
     [ "$fh_kernel" != Linux ] || fh_have getfattr || case $(cp --version) in
     *'GNU coreutils) '[5-7].* | *'GNU coreutils) 8.'[0-9][!0-9]* | *'GNU coreutils) 8.1'[0-6]*)
         fh_attributes_are=unseen
@@ -181,6 +201,10 @@ fh_attribute_support() {
 
 # The mark that `ls` gives a file with an ACL, then whatever the host can show of its attributes.
 fh_attributes() {
+    if [ "$fh_attributes_are" = carried ]; then
+        fh_acl "$1"
+        return
+    fi
     listing=$(ls -ldL "$1") || exit
     case $listing in ??????????[+@]*) printf + ;; esac
     if fh_have getfattr; then

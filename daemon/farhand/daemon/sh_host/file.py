@@ -108,10 +108,11 @@ class ShellFile(File):
         return known + rest.output()
 
     def write(self, offset: int, data: bytes) -> None:
-        requests = [
-            self._change("fh_write", offset + at, *printf_formats(data[at : at + _WRITE_BYTES]))
-            for at in range(0, len(data), _WRITE_BYTES)
-        ]
+        requests = []
+        for at in range(0, len(data), _WRITE_BYTES):
+            piece = data[at : at + _WRITE_BYTES]
+            formats = printf_formats(piece)
+            requests.append(self._change("fh_write", offset + at, len(piece), *formats))
         for request in requests:
             require_whole(request)
 

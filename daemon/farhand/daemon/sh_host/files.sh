@@ -62,6 +62,7 @@ fh_readlink() {
     readlink -n "$1"
 }
 
+# fh_resolve PATH [FOLLOW]: without FOLLOW, a final link stays.
 fh_resolve() {
     resolved= pending=$1/ links=0
     while [ -n "$pending" ]; do
@@ -69,17 +70,52 @@ fh_resolve() {
         if [ "$name" = .. ]; then
             fh_require_searchable "$resolved"
             resolved=${resolved%/*}
-        elif [ -L "$resolved/$name" ]; then
+        elif [ -L "$resolved/$name" ] && [ -n "$2$pending" ]; then
             links=$((links + 1))
             [ "$links" -le 40 ] || fh_fail 'Too many levels of symbolic links'
             # The slash also keeps a trailing newline from being stripped.
             pending=$(readlink -n "$resolved/$name" && echo /)$pending || exit
             case $pending in /*) resolved= ;; esac
         elif [ -n "$name" ] && [ "$name" != . ]; then
+            fh_respell
             resolved=$resolved/$name
+            fh_skip_firmlink
         fi
     done
     printf %s "${resolved:-/}"
+}
+
+# If the directory $resolved ignores the case of ASCII letters, set $name to its own spelling.
+fh_respell() {
+    fh_exists "$resolved/$name" && fh_change_a_letter && fh_exists "$resolved/$other" || return 0
+    # Each letter becomes a choice of two, and anything else a `?`, which no name can abuse.
+    pattern=$(name=$name awk 'BEGIN {
+        for (at = 1; at <= length(ENVIRON["name"]); at++) {
+            c = substr(ENVIRON["name"], at, 1)
+            printf "%s", c ~ /[A-Za-z]/ ? "[" toupper(c) tolower(c) "]" : c ~ /[0-9.]/ ? c : "?"
+        }
+    }')
+    wanted=$(printf %s/ "$name" | tr A-Z a-z) spelling=$name
+    for entry in "$resolved"/$pattern; do
+        entry=${entry##*/}
+        [ "$entry" != "$name" ] || return 0
+        [ "$(printf %s/ "$entry" | tr A-Z a-z)" != "$wanted" ] || spelling=$entry
+    done
+    name=$spelling
+}
+
+# Set $other to $name with one letter in the other case. This runs often, so it starts no program.
+fh_change_a_letter() {
+    for pair in eE tT aA oO iI nN sS rR cC dD lL mM pP uU hH bB fF gG jJ kK qQ vV wW xX yY zZ; do
+        case $name in
+        *"${pair%?}"*) from=${pair%?} to=${pair#?} ;;
+        *"${pair#?}"*) from=${pair#?} to=${pair%?} ;;
+        *) continue ;;
+        esac
+        other=${name%%"$from"*}$to${name#*"$from"}
+        return 0
+    done
+    return 1
 }
 
 fh_entries() {
@@ -145,7 +181,7 @@ fh_choose_mv() {
     fh_mv_options=-f
     for option in -T -h --no-copy; do
         case $(mv "$option" /dev/null/a /dev/null/b 2>&1) in
-        *'Not a directory') fh_mv_options="$fh_mv_options $option" ;;
+        *'Not a directory'* | *'No such file'*) fh_mv_options="$fh_mv_options $option" ;;
         esac
     done
 }
@@ -163,7 +199,21 @@ fh_rename() {
     elif [ -d "$2" ]; then
         [ -L "$2" ] && [ "$fh_mv_options" != -f ] || fh_fail 'Is a directory'
     fi
+    # Where the kernel refuses a rename for any reason, uutils' mv may copy over the file instead.
+    [ -z "$fh_uutils" ] || fh_require_replaceable "$2"
     mv $fh_mv_options "$1" "$2"
+}
+
+fh_require_replaceable() {
+    fh_exists "$1" || return 0
+    directory=${1%/*}/.
+    [ -w "$directory" ] || fh_fail 'Permission denied'
+    [ ! -k "$directory" ] || [ -O "$directory" ] || [ -O "$1" ] || [ "$fh_uid" = 0 ] ||
+        fh_fail 'Operation not permitted'
+    fh_mount_table | point=$1 awk '{
+        gsub(/\\040/, " ", $5)
+        if ($5 == ENVIRON["point"]) exit 1
+    }' || fh_fail 'Device or resource busy'
 }
 
 fh_require_one_mount() {
@@ -172,7 +222,7 @@ fh_require_one_mount() {
         # objects to another mount before it refuses the link.
         fh_have link && program=link || program=ln
         case $("$program" "$1" "$2/$fh_marker" 2>&1) in
-        *ross-device\ link) fh_fail 'Cross-device link' ;;
+        *'ross-device link' | *'ross-device link (os error 18)') fh_fail 'Cross-device link' ;;
         esac
     fi
     [ "$(fh_device "$1")" = "$(fh_device "$2")" ] || fh_fail 'Cross-device link'

@@ -3,6 +3,10 @@
 # fh_descriptors ENDING PATH: prints PID POSITION FLAGS for each descriptor that has the file open.
 # Only links whose text has that ending are followed, since a file on a dead mount would hang.
 fh_descriptors() {
+    if [ "$fh_kernel" != Linux ]; then
+        fh_bsd_descriptors "$2"
+        return 0
+    fi
     [ -d /proc/self/fdinfo ] || return 0
     ls -ln /proc/self/fd /proc/[0-9]*/fd 2>/dev/null | awk -v ending="$1" '
         /^\/proc\// { split($0, parts, "/"); pid = parts[3] }

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _TRAILER_BYTES = 1 << 16
 _TRAILER = re.compile(rb"(\d{1,3}) (.*)", re.DOTALL)
+_ERROR_NUMBER = re.compile(r" \(os error \d+\)$")  # uutils puts this after the reason
 _QUOTED_CHARACTERS = 200
 
 # As glibc, musl and the BSDs word them, then the shells and utilities that have words of their own.
@@ -104,7 +105,7 @@ def error_from(errors: bytes, path: str | None) -> OSError:
     text = errors.decode("ascii", "replace")
     for line in reversed(text.lower().split("\n")[-8:]):
         for number, wordings in _WORDINGS.items():
-            if line.endswith(wordings):
+            if _ERROR_NUMBER.sub("", line).endswith(wordings):
                 return OSError(number, os.strerror(number), path)
     said = re.sub(r"[^ -~]+", " ", text[-_QUOTED_CHARACTERS:]).strip()
     return OSError(errno.EIO, f"The host's shell failed: {said or 'it gave no reason'}", path)

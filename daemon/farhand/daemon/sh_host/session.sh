@@ -32,8 +32,9 @@ fh_begin() {
     # Handlers, because commands would inherit a signal that is ignored.
     trap exit HUP INT PIPE TERM
     trap fh_end EXIT
-    fh_uid=$(id -u) fh_kernel=$(uname -s) fh_host=$(uname -n) fh_boot=
-    read -r fh_boot </proc/sys/kernel/random/boot_id
+    fh_uid=$(id -u) fh_kernel=$(uname -s) fh_host=$(uname -n)
+    fh_boot=$(fh_boot_id)
+    case $(dd --version) in *uutils* | *'dd 0.'*) fh_uutils=yes ;; *) fh_uutils= ;; esac
     fh_choose_stat
     fh_choose_mv
     fh_choose_sync

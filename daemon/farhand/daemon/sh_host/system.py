@@ -6,6 +6,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 
 from farhand.protocol.results import Kind
@@ -24,6 +25,7 @@ _ENTRIES_BYTES = 64 << 20
 _MOUNTS_BYTES = 16 << 20
 _ARGUMENT_BYTES = 48 << 10  # of paths for one program: well within any system's limit
 _STAT_BYTES = 512  # of fields for one path
+_SCRIPTS = ("session", "files", "contents", "proc", "processes", "bsd")
 _EVERY_BYTE = b"-" + bytes(range(256)) + b"\x001\\n%s"
 
 
@@ -48,7 +50,7 @@ class ShellSystem(System):
         environment.text += b"{ fh_begin; } </dev/null >/dev/null 2>&1\n"
         about, attributes = Request("fh_facts"), Request("fh_attribute_support")
         echo = Request("printf", *printf_formats(_EVERY_BYTE))
-        script = b"".join(map(_script, ("session", "files", "contents", "proc", "processes")))
+        script = b"".join(map(_script, _SCRIPTS))
         self.channel.start(script + b"fh_supervisor=%s\n" % quote(_script("supervisor")))
         self.channel.send(environment, about, attributes, echo)
         if echo.output() != _EVERY_BYTE:
@@ -56,6 +58,7 @@ class ShellSystem(System):
         facts = parse_facts(about.output())
         self.environ = parse_environment(environment.output())
         self.description = f"sh on {facts.kernel}"
+        self.kernel = facts.kernel
         self.uid = facts.uid
         self.login_directory = facts.directory
         self.home = self.environ.get("HOME") or facts.directory
@@ -98,8 +101,18 @@ class ShellSystem(System):
             stats.update(parse_stat(self._stat_style, r) for r in output.split(separator)[1:])
         return [stats.get(os.fsdecode(os.fsencode(path))) for path in paths]
 
-    def resolve(self, path: str) -> str:
-        return parse_path(self._ask("fh_resolve", path), absolute=True)
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        found = self.channel.ask("fh_resolve", _absolute(path), "follow" * follow, path=path)
+        return parse_path(found, absolute=True)
+
+    def resolve_each(self, paths: Sequence[str]) -> list[str]:
+        requests = [Request("fh_resolve", _absolute(path), path=path) for path in paths]
+        self.channel.send(*requests)
+        resolved = list(paths)
+        for index, request in enumerate(requests):
+            with suppress(OSError):
+                resolved[index] = parse_path(request.output(), absolute=True)
+        return resolved
 
     def readlink(self, path: str) -> str:
         return parse_path(self._ask("fh_readlink", path), absolute=False)
