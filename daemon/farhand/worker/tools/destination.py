@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -45,12 +46,12 @@ def destination_survey(call: Call, request: operations.Survey) -> operations.Sur
             if found is not None and identity_of(found) == request.source_identity:
                 raise FarhandError("invalid_request", f"cannot copy {source} into itself")
     answers: list[operations.Entry] = []
-    refused = set()
+    refused, twins = set(), dict(request.twins)
     for name, kind, mode in request.entries:
         call.check()
         answer: operations.Entry | str = "its directory was not copied"
         if os.path.dirname(name) not in refused:
-            answer = attempt(partial(_prepare, call, root, name, kind, mode))
+            answer = attempt(partial(_prepare, call, root, name, kind, mode, twins.get(name)))
         if isinstance(answer, str):
             refused.add(name)
             answer = {"problem": answer}
@@ -74,7 +75,7 @@ def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
 
 
 def _prepare(
-    call: Call, root: str, name: str, wanted: results.Kind, new_mode: int
+    call: Call, root: str, name: str, wanted: results.Kind, new_mode: int, twin: str | None
 ) -> operations.Entry:
     """No link beneath `root` is followed, and no link can replace a directory.
 
@@ -82,6 +83,8 @@ def _prepare(
     """
     path = f"{root}/{name}".rstrip("/") or "/"
     real = confined(locate(call, path, write=True, follow=False), root).real
+    if twin and _are_one_name(call, real, os.path.basename(name), os.path.basename(twin)):
+        raise FarhandError("exists", f"the destination cannot tell this name from {twin}")
     found = call.system.stat_or_none(real, follow=False)
     if found is None:
         if wanted == "directory":
@@ -99,6 +102,16 @@ def _prepare(
     if kind == "directory" and found.uid == call.system.uid and not mode & stat.S_IWUSR:
         _stamp_directory(call, real, mode | stat.S_IRWXU, None)  # until it is filled
     return {"size": found.size, "mtime_ns": found.mtime_ns, "mode": mode}
+
+
+def _are_one_name(call: Call, beside: str, one: str, other: str) -> bool:
+    """It is tried in an empty directory, since neither may have been copied yet."""
+    system, trial = call.system, temporary_name(beside)
+    with ExitStack() as stack:
+        for path in (trial, f"{trial}/{one}"):
+            system.mkdir(path, 0o700)
+            stack.callback(system.rmdir, path)
+        return system.stat_or_none(f"{trial}/{other}", follow=False) is not None
 
 
 @implements(lambda: operations.DESTINATION_WRITE)
