@@ -21,6 +21,7 @@ from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Access
 from farhand.worker.contract import operations
+from farhand.worker.contract.files import folded
 
 _BATCH_FILES = 32
 _BATCH_BYTES = 1 << 20  # also the size above which a file travels alone
@@ -86,6 +87,7 @@ class _Tree:
         self._nursery = nursery
         self._known_directories: set[str] = set()
         self._refused: set[str] = set()  # directories that the destination could not make
+        self._siblings: tuple[str, dict[str, str]] = "", {}  # a directory, and its names by fold
         self._begun = False
         self._links: list[Link] = []
         self._slots: trio.Semaphore | None = None
@@ -173,10 +175,17 @@ class _Tree:
             source_real=part["real"],
             source_identity=part["identity"] if same_machine else None,
             entries=[(item.name, item.kind, item.mode) for item in items],
+            twins=[(item.name, twin) for item in items if (twin := self._twin(item)) != item.name],
         )
         survey = await transfer.destination.call(operations.DESTINATION_SURVEY, request)
         transfer.root = survey["root"]
         return one_each(survey["found"], items)
+
+    def _twin(self, item: Item) -> str:
+        """The first name to differ from this at most in case. A directory is listed in one run."""
+        if self._siblings[0] != item.parent:
+            self._siblings = item.parent, {}
+        return self._siblings[1].setdefault(folded(item.name), item.name)
 
     async def _dispatch(self, items: list[Item]) -> None:
         self._transfer.total += sum(item.size for item in items)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from farhand.daemon.methods.agent_check import check_agent
+from farhand.daemon.methods.doctor_filesystem import examine_filesystem
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route, open_route
@@ -220,4 +221,6 @@ class _Examination:
                 await mutate(route, Change(methods.REMOVE, removal, [path], Effect.NAME))
         if page.get("text") != content:
             raise FarhandError("io_error", f"{path} did not hold what was written")
+        for name, detail, fix in await examine_filesystem(route):
+            self._add_check(f"  {name}", detail, fix=fix)
         return "a file was written, read back and removed"

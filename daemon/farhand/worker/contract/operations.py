@@ -120,6 +120,16 @@ class HostDescription(TypedDict):
     agent_problem: str | None
 
 
+class Finding(TypedDict):
+    name: Literal["replace", "attributes", "locks", "case"]
+    ok: bool
+    detail: str
+
+
+class Findings(TypedDict):
+    findings: Annotated[list[Finding], Meta(max_length=4)]
+
+
 class Judge(OnPath):
     write: bool
     whole_tree: bool
@@ -154,6 +164,7 @@ class Forget(Struct):
 
 HOST_PING = Operation("host_ping", NoRequest, NoResult)
 HOST_DESCRIBE = Operation("host_describe", NoRequest, HostDescription)
+FILESYSTEM_EXAMINE = Operation("filesystem_examine", OnPath, Findings)
 POLICY_JUDGE = Operation("policy_judge", Judge, results.PathResult)
 SEAL_MANIFEST = Operation("seal_manifest", OnPath, Manifest)
 MUTATION_SETTLE = Operation("mutation_settle", Settle, Verdict)
@@ -267,6 +278,7 @@ class Survey(OnPath):
     source_real: str
     source_identity: str | None  # None if the source is on another machine
     entries: list[tuple[str, results.Kind, int]]  # each with its mode
+    twins: list[tuple[str, str]]  # an entry, and an earlier one that differs from it only in case
 
 
 class Surveyed(TypedDict):
