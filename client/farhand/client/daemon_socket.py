@@ -4,7 +4,7 @@ import _socket  # `socket` would add a quarter to the time of a CLI command
 import os
 import sys
 
-from farhand.protocol import rendezvous
+from farhand.protocol import platforms, rendezvous
 from farhand.protocol.errors import FarhandError
 
 # These are this client's choices, and must not become the defaults of others.
@@ -19,7 +19,7 @@ def connect(path: str | None = None, *, start: bool = True) -> _socket.socket:
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.connect(path)
-        if (uid := rendezvous.peer_uid(connection)) != os.getuid():
+        if (uid := platforms.peer_uid(connection)) != os.getuid():
             raise PermissionError(0, f"it is served by another user ({uid}); set FARHAND_SOCKET")
     except OSError as error:
         connection.close()

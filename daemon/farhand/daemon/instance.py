@@ -46,12 +46,41 @@ def _answers(socket_path: str) -> bool:
         return probe.connect_ex(socket_path) == 0
 
 
-def claim(socket_path: str, *, activated: bool) -> None:
+class Claim:
+    """The socket's lock file, which this process holds until it ends."""
+
+    def __init__(self, socket_path: str) -> None:
+        self._path = f"{socket_path}.lock"
+        self._fd = self._open()
+
+    def _open(self) -> int:
+        return os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def try_take(self) -> bool:
+        if not _try_lock(self._fd, fcntl.LOCK_EX):
+            return False
+        os.pwrite(self._fd, f"{os.getpid()}\n".encode(), 0)  # only the first line is ever read
+        return True
+
+    def renew(self) -> None:
+        """Put the file back if it has gone, as when macOS sweeps /tmp of files three days old.
+
+        Until then, a second daemon is kept off by finding that the socket answers.
+        """
+        with suppress(OSError):
+            spare = self._open()
+            if not os.path.sameopenfile(spare, self._fd) and _try_lock(spare, fcntl.LOCK_EX):
+                spare, self._fd = self._fd, spare
+                self.try_take()
+            os.close(spare)
+
+
+def claim(socket_path: str, *, activated: bool) -> Claim:
     """Hold the socket's lock until this process ends. `activated` means systemd is listening."""
     make_private_directory(os.path.dirname(socket_path))
     deadline = time.monotonic() + _HANDOVER_SECONDS
-    lock = os.open(f"{socket_path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-    while not _try_lock(lock, fcntl.LOCK_EX):
+    claimed = Claim(socket_path)
+    while not claimed.try_take():
         if not activated and _answers(socket_path):
             raise AlreadyRunning
         if time.monotonic() > deadline:
@@ -62,9 +91,9 @@ def claim(socket_path: str, *, activated: bool) -> None:
                 f"if it is stuck, `kill -9 {pid}`",
             )
         time.sleep(0.02)
-    os.write(lock, f"{os.getpid()}\n".encode())  # over any earlier one: only this line is read
     if not activated and _answers(socket_path):
         raise AlreadyRunning  # systemd's socket, whose daemon needs the lock that we now drop
+    return claimed
 
 
 def listen(socket_path: str) -> socket.socket:

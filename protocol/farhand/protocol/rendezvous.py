@@ -1,17 +1,12 @@
-"""Where client and daemon meet, and how each knows that the other is the same user."""
+"""Where client and daemon meet."""
 
 from __future__ import annotations
 
-import _socket
 import os
 import stat
-import struct
-import sys
 
 from farhand.protocol.errors import FarhandError
-
-_MAX_SOCKET_PATH_BYTES = 107 if sys.platform == "linux" else 103
-_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES = 0, 1, 76
+from farhand.protocol.platforms import MAX_SOCKET_PATH_BYTES
 
 
 def _socket_directory() -> str:
@@ -28,10 +23,10 @@ def socket_path() -> str:
     if not (path := os.environ.get("FARHAND_SOCKET")):
         path = f"{_socket_directory()}/control.sock"
     path = os.path.abspath(path)
-    if len(os.fsencode(path)) > _MAX_SOCKET_PATH_BYTES:
+    if len(os.fsencode(path)) > MAX_SOCKET_PATH_BYTES:
         raise FarhandError(
             "config",
-            f"the socket path {path} is over {_MAX_SOCKET_PATH_BYTES} bytes; "
+            f"the socket path {path} is over {MAX_SOCKET_PATH_BYTES} bytes; "
             "set FARHAND_SOCKET to a shorter one",
         )
     return path
@@ -56,12 +51,3 @@ def make_private_directory(path: str) -> None:
             f"{path} must belong to you and be writable by you alone; "
             "run chmod 700 on it, or set FARHAND_SOCKET to a path in a private directory",
         )
-
-
-def peer_uid(connection: _socket.socket) -> int:
-    if sys.platform == "linux":
-        credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    else:
-        credentials = connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES)
-    # The uid is the second word of both Linux's ucred and the BSDs' xucred.
-    return int(struct.unpack_from("II", credentials)[1])
