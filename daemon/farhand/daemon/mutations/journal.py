@@ -44,6 +44,7 @@ class Journal:
                 )
             database.executescript(
                 "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "PRAGMA fullfsync = ON;"  # on macOS, fsync does not reach the drive
                 f"PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = {8 << 20};"
                 f"BEGIN IMMEDIATE; {_FROM_FORMAT_1 if stored == 1 else ''} {_SCHEMA}"
             )

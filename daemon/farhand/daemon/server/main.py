@@ -2,7 +2,6 @@
 
 import gc
 import os
-import resource
 import signal
 import socket
 from contextlib import suppress
@@ -18,7 +17,7 @@ from farhand.daemon.mutations.journal import Journal
 from farhand.daemon.server import event_loop
 from farhand.daemon.server.session import Session
 from farhand.daemon.server.systemd import Systemd
-from farhand.protocol import VERSION, rendezvous
+from farhand.protocol import VERSION, platforms, rendezvous
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.framing import keep_buffers_on_the_heap
 
@@ -38,17 +37,14 @@ def run(*, detached: bool = False) -> None:
     systemd = Systemd()
     listener = systemd.listener
     path = listener.getsockname() if listener else rendezvous.socket_path()
-    instance.claim(path, activated=listener is not None)
+    claim = instance.claim(path, activated=listener is not None)
     state = locations.state_directory()
     rendezvous.make_private_directory(state)
     logs.configure(f"{state}/daemon.log" if detached else None)
     journal = Journal(f"{state}/journal.sqlite")
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        wanted = _WANTED_DESCRIPTORS if hard < 0 else min(hard, _WANTED_DESCRIPTORS)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    platforms.raise_descriptor_limit(_WANTED_DESCRIPTORS)
     os.chdir(os.path.expanduser("~") if os.path.isdir(os.path.expanduser("~")) else "/")
-    server = _Server(path, listener or instance.listen(path), journal, systemd)
+    server = _Server(path, listener or instance.listen(path), journal, systemd, claim)
     if detached:
         log = os.open(f"{state}/daemon.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         os.dup2(log, 2)
@@ -61,9 +57,15 @@ def run(*, detached: bool = False) -> None:
 
 class _Server:
     def __init__(
-        self, path: str, listener: socket.socket, journal: Journal, systemd: Systemd
+        self,
+        path: str,
+        listener: socket.socket,
+        journal: Journal,
+        systemd: Systemd,
+        claim: instance.Claim,
     ) -> None:
         self._path = path
+        self._claim = claim
         self._listener = listener
         self._journal = journal
         self._systemd = systemd
@@ -101,6 +103,7 @@ class _Server:
                 self._systemd.notify("READY=1")
                 # A daemon whose socket is gone can never be reached again.
                 while not core.stopping.is_set() and self._has_socket():
+                    self._claim.renew()
                     with trio.move_on_after(_SOCKET_CHECK_SECONDS):
                         await core.stopping.wait()
                 core.stopping.set()
@@ -130,7 +133,7 @@ class _Server:
                 _log.warning("accept_failed", reason=error.strerror)
                 await trio.sleep(0.1)
                 continue
-            if (uid := rendezvous.peer_uid(connection)) != os.getuid():
+            if (uid := platforms.peer_uid(connection)) != os.getuid():
                 _log.warning("stranger_refused", uid=uid)
                 connection.close()
                 continue

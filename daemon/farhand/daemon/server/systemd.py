@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import trio
 
 from farhand.daemon import logs
-from farhand.protocol import codec, rendezvous
+from farhand.protocol import codec, platforms
 from farhand.protocol.errors import FarhandError
 
 _FIRST_PASSED_FD = 3
@@ -78,7 +78,7 @@ def _turn_away(listener: socket.socket, error: FarhandError) -> None:
     with suppress(OSError):  # which ends the loop when nobody is left
         while True:
             with listener.accept()[0] as client, suppress(OSError):
-                if rendezvous.peer_uid(client) == os.getuid():
+                if platforms.peer_uid(client) == os.getuid():
                     client.settimeout(_CLIENT_SECONDS)
                     for request_id in _request_ids(client) or [None]:
                         client.sendall(codec.encode(codec.REPLY, request_id, error.to_wire(), None))
