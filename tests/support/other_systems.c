@@ -1,7 +1,8 @@
 /* Preloaded into a host's Python, this gives Linux the behaviour of another system.
  *
- * Build it with -DDarwin, -DFreeBSD or -DNFS. An extended attribute is kept as Linux's
- * "user.x.NAME", and an ACL as text in "user.acl". Each full sync is noted in $SYNC_LOG.
+ * Build it with -DNFS, or with -DDarwin or -DFreeBSD and that name as KERNEL. An extended attribute
+ * is kept as Linux's "user.x.NAME", and an ACL as text in "user.acl". Each full sync is noted in
+ * $SYNC_LOG.
  */
 #define _GNU_SOURCE
 #include <dirent.h>

@@ -57,7 +57,6 @@ _PROGRAMS = {
                 [ $((flags & 3)) = 0 ] || printf w >&2; [ $((flags & 1024)) = 0 ] || printf a >&2 ;;
             esac; done; echo >&2""",
     },
-    "NFS": {},
 }
 
 
@@ -77,7 +76,7 @@ def imitate(sandbox, system):
     )
     variables = f"LD_PRELOAD={library} SYNC_LOG={directory}/synced SANDBOX_ROOT={sandbox.root}"
     write_script(directory / "python", f'{variables} exec {BASE_PYTHON} "$@"')
-    for name, text in _PROGRAMS[system].items():
+    for name, text in _PROGRAMS.get(system, {}).items():
         write_script(directory / name, f"PATH={SYSTEM_PATH}{_HELPERS}{text}")
     return directory
 

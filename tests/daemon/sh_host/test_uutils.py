@@ -38,8 +38,8 @@ def test_mounts_and_a_full_disk_are_reported(host, work):
             (lambda: system.rename(f"{work}/file", f"{work}/a mount"), errno.EBUSY),
             (lambda: system.rename(f"{work}/file", f"{work}/small/moved"), errno.EXDEV),
             (lambda: file.extend(100_000), errno.ENOSPC),
-            (lambda: file.write(60_000, b"x" * 20_000), errno.ENOSPC),
             (lambda: file.write(0, b"x" * 100_000), errno.ENOSPC),
+            (lambda: file.write(60_000, b"x" * 20_000), errno.ENOSPC),  # dd exits with 0
         ]:
             with pytest.raises(OSError) as caught:
                 action()

@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from farhand.worker.system import native_proc
+from farhand.worker.system.native import NativeSystem
 from tests.support import doctor, other_systems
 from tests.support.remote import Remote
 from tests.support.wire import fails
@@ -52,3 +54,16 @@ def test_a_save_is_still_atomic_and_doctor_finds_the_locks_working(nfs):
     checks = doctor.parse(nfs.run("doctor", "--write", "--json"))
     assert doctor.failures(checks) == []
     assert {"replace", "locks"} <= checks.keys()
+
+
+def test_a_directory_is_locked_against_other_machines_too(tmp_path, monkeypatch):
+    """Linux's client grants a lock on a directory by itself, without asking the server."""
+    monkeypatch.setattr(native_proc, "_network_devices", {})
+    monkeypatch.setattr(os, "major", lambda _: 0)
+    monkeypatch.setattr(native_proc, "mount_table", lambda: b"1 0 0:9 / / rw - nfs4 server:/ rw\n")
+    with NativeSystem().open_directory(str(tmp_path)) as directory:
+        with (tmp_path / ".farhand-tmp-lock").open("a") as other_machine:
+            fcntl.flock(other_machine, fcntl.LOCK_EX)
+            assert not directory.try_lock()
+        assert directory.try_lock()
+    assert os.listdir(tmp_path) == []

@@ -96,21 +96,21 @@ def test_a_writer_that_does_not_append_forbids_a_change_of_size(bsd):
         save(bsd)
 
 
-@with_python
-def test_grep_needs_neither_rg_nor_proc_nor_a_small_descriptor_limit(bsd, programs):
+@pytest.mark.parametrize("kernel", KINDS[:2])
+def test_a_search_process_closes_its_descriptors_without_proc_or_a_limit(programs, kernel):
     script = (
         "from farhand.worker.search.scan_process import _close_all_but; import os\n"
         "os.dup2(1, 300); _close_all_but(1, 2); print(os.path.exists('/dev/fd/300'))"
     )
     env = {"PYTHONPATH": f"{CHECKOUT}/daemon:{CHECKOUT}/protocol"}
-    python = programs[bsd.kind] / "python"
+    python = programs[kernel] / "python"
     assert subprocess.check_output([python, "-c", script], env=env) == b"False\n"
 
 
 def test_a_running_job_is_seen(bsd):
-    assert bsd.run("job", "start", "-n", "sleeper", "sleep 100").returncode == 0
-    assert b"running" in bsd.run("job", "list").stdout
-    assert bsd.run("job", "stop", "sleeper").returncode == 0
+    assert bsd.run("job", "start", "--name", "sleeper", "sleep 100").returncode == 0
+    assert b"running" in bsd.run("job", "ls").stdout
+    assert bsd.run("job", "kill", "sleeper").returncode == 0
 
 
 def test_doctor_tries_the_platform(bsd):
@@ -131,3 +131,11 @@ def test_the_boot_id_is_the_same_with_python_and_with_sh(programs, kernel):
     for command in ["python", "-c", python], ["sh", "-c", shell]:
         said = subprocess.check_output(command, env=env, text=True)
         assert said.strip() == other_systems.BOOT_IDS[kernel]
+
+
+def test_doctor_fails_where_a_save_is_not_atomic(sandbox):
+    """Of another BSD's attributes nothing is known, so a rename could lose them."""
+    programs = other_systems.imitate(sandbox, "NetBSD")
+    with Remote(sandbox, "other", other_systems.add_host(sandbox, "other", programs)) as remote:
+        checks = doctor.parse(remote.run("doctor", "--write", "--json"))
+    assert doctor.failures(checks) == ["replace"]

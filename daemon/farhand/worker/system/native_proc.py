@@ -20,6 +20,7 @@ _FDINFO = re.compile(rb"pos:\s*(\d+)\sflags:\s*([0-7]+)")
 _FIRST_FIELD_BYTES = 32
 _NEWEST_PROCESSES = 16
 _REMEMBERED_SECONDS = 60
+_network_devices: dict[int, tuple[float, bool]] = {}  # with the time at which each answer expires
 
 
 def writers(fd: int, path: str) -> list[Descriptor]:
@@ -37,8 +38,12 @@ def is_on_network(path: str, device: int) -> bool:
     """A network filesystem has no block device, which spares most files the mount table."""
     if os.major(device):
         return False
-    mount = mount_holding(mount_table(), path)
-    return mount is not None and mount.filesystem in _NETWORK_FILESYSTEMS
+    expires, answer = _network_devices.get(device, (0.0, False))
+    if time.monotonic() > expires:
+        mount = mount_holding(mount_table(), path)
+        answer = mount is not None and mount.filesystem in _NETWORK_FILESYSTEMS
+        _network_devices[device] = time.monotonic() + _REMEMBERED_SECONDS, answer
+    return answer
 
 
 def _try_lease(fd: int) -> bool | None:

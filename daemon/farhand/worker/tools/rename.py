@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
@@ -59,10 +58,10 @@ def _respell(mutation: Mutation, real: str, name: str) -> None:
     mutation.record(intent="respell")
     with mutation.creating(real):
         mutation.call.check()
-        with suppress(OSError):  # mv may call them the same file
+        if system.native:  # mv would take the new name for a file or directory that is in its way
             system.rename(real, wanted)
-        if system.resolve(wanted, follow=False) == wanted:
-            return
+            if system.resolve(wanted, follow=False) == wanted:
+                return
         # Linux does nothing when both names are one file. The name on the way is not a hidden one,
         # so that the file is easily found if this worker dies between the two steps.
         halfway = os.path.join(os.path.dirname(real), f"{name[:50]}.{mutation.name}.renaming")
