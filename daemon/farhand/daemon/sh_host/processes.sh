@@ -125,7 +125,7 @@ fh_feed() {
     fh_enter_job "$1"
     file=fed.$2
     shift 2
-    fh_write 0 "$@" && echo "$file" 1<>in.go
+    fh_write 0 "" "$@" && echo "$file" 1<>in.go
 }
 
 fh_end_input() {
