@@ -93,6 +93,10 @@ class RuleLookups:
         self._targets: dict[str, str] = {}
         self._stored: dict[str, str] = {}
 
+    @property
+    def any_stalled(self) -> bool:
+        return bool(self._stalled)
+
     def stalled_over(self, path: str) -> str | None:
         return next((each for each in list(self._stalled) if is_within(path, each)), None)
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from farhand.worker.contract.files import folded, is_within
-from farhand.worker.contract.rules import PathRule
+from farhand.worker.contract.rules import ANY_DEPTH, PathRule
 from farhand.worker.system.primitives import DATA_VOLUME, Stat, System, identity_of
 
 from .links import LinkResolver, Lookups
@@ -105,6 +105,8 @@ def _left_to_match(rule: PathRule, path: str, top: str) -> int | None:
         return 0
     names, patterns = folded(path[len(top) :]).split("/"), folded(rule.pattern).split("/")
     names = [name for name in names if name]
+    if rule.pattern.startswith(ANY_DEPTH):
+        return 0 if patterns[-1] in names else None
     return max(len(patterns) - len(names), 0) if all(map(fnmatchcase, names, patterns)) else None
 
 
