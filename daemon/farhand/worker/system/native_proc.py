@@ -6,7 +6,6 @@ import fcntl
 import os
 import re
 import signal
-import sys
 import time
 from contextlib import suppress
 from threading import Lock
@@ -21,18 +20,30 @@ _FDINFO = re.compile(rb"pos:\s*(\d+)\sflags:\s*([0-7]+)")
 _FIRST_FIELD_BYTES = 32
 _NEWEST_PROCESSES = 16
 _REMEMBERED_SECONDS = 60
+_network_devices: dict[int, tuple[float, bool]] = {}  # with the time at which each answer expires
 
 
 def writers(fd: int, path: str) -> list[Descriptor]:
-    """Who else has this file open for writing. `fd` should be open for reading only."""
+    """Who else has this file open for writing."""
     leased = _try_lease(fd)
     if leased:
         return []
     seen = [descriptor for descriptor in descriptors(fd, path) if descriptor.writes]
     if seen or leased is None or _try_lease(fd):
         return seen
-    mount = mount_holding(mount_table(), path)
-    return [] if mount and mount.filesystem in _NETWORK_FILESYSTEMS else [_UNSEEN_WRITER]
+    return [] if is_on_network(path, os.fstat(fd).st_dev) else [_UNSEEN_WRITER]
+
+
+def is_on_network(path: str, device: int) -> bool:
+    """A network filesystem has no block device, which spares most files the mount table."""
+    if os.major(device):
+        return False
+    expires, answer = _network_devices.get(device, (0.0, False))
+    if time.monotonic() > expires:
+        mount = mount_holding(mount_table(), path)
+        answer = mount is not None and mount.filesystem in _NETWORK_FILESYSTEMS
+        _network_devices[device] = time.monotonic() + _REMEMBERED_SECONDS, answer
+    return answer
 
 
 def _try_lease(fd: int) -> bool | None:
@@ -40,7 +51,7 @@ def _try_lease(fd: int) -> bool | None:
 
     None if it will not say: to anyone but the owner and root, or on a filesystem without leases.
     """
-    if sys.platform != "linux":
+    if fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_RDWR:  # as for a lock on NFS; it would count itself
         return None
     try:
         # A program that opens the file meanwhile has us sent a signal. The usual one is fatal.
