@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from tests.daemon.sh_host.hosts import finish, first_line
+from tests.daemon.sh_host.hosts import Host, finish, first_line
 from tests.support.processes import is_alive
 from tests.support.programs import program
 from tests.support.waiting import wait_until
@@ -36,8 +36,21 @@ def test_merge_keeps_the_order(host, system):
 
 def test_environment_is_exact(system):
     env = {"-odd.name": "a\n'b'\udcff\n", "EMPTY": "", "BASH_FUNC_f%%": "() { x; }"}
-    _, stdout, _ = finish(system.spawn([program("env"), "-0"], cwd="/", env=env))
-    assert stdout == b"".join(os.fsencode(f"{name}={value}\0") for name, value in env.items())
+    env |= {"PLAIN": "a\n'$b'\udcff\n", "UID": "7", "LC_ALL": "no_SUCH", "IFS": "e"}
+    status, stdout, stderr = finish(system.spawn([program("env"), "-0"], cwd="/", env=env))
+    found = dict(pair.split("=", 1) for pair in os.fsdecode(stdout).split("\0")[:-1])
+    found.pop("SHLVL", None)  # bash as sh insists on it
+    assert (status, found, stderr) == (0, env, b"")
+
+
+@pytest.mark.parametrize("kind", ["dash", "bash"])
+def test_a_variable_is_in_no_list_of_arguments(kind):
+    with Host(kind) as host:
+        host.mock("env", f'echo "$@" >>{host.work}/arguments; exec {program("env")} "$@"')
+        argv, env = [program("dash"), "-c", "echo $TOKEN"], {"TOKEN": "secret"}
+        assert finish(host.connect().spawn(argv, cwd="/", env=env))[1] == b"secret\n"
+        arguments = (host.work / "arguments").read_text()
+        assert "echo $TOKEN" in arguments and "secret" not in arguments
 
 
 def test_arguments_directory_and_umask(system, work):

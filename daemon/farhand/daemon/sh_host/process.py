@@ -1,6 +1,7 @@
 """A command on the host, polled through the files that supervisor.sh keeps for it."""
 
 import errno
+import re
 import secrets
 import signal
 import threading
@@ -26,6 +27,11 @@ _LONGEST_PAUSE_SECONDS = 0.25
 _LINGER_SECONDS = 0.05
 _HIGHEST_SIGNAL = 64
 _UNREMARKED_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
+# A name that every shell can export, and that means nothing to the shell itself.
+_PLAIN_VARIABLE = re.compile(
+    r"(?!(LANG|LC_\w+|OPTIND|PPID|E?UID|GROUPS|LINENO|S?RANDOM|SECONDS|SHELLOPTS|SHLVL|BASH\w*|_)$)"
+    r"[A-Za-z_][A-Za-z0-9_]*"
+)
 
 
 class Output:
@@ -193,10 +199,18 @@ def _launch_script(
         raise ValueError("illegal environment variable name")
     if "=" in argv[0]:  # which env would take for one more variable
         argv = ["/bin/sh", "-c", 'exec "$@"', "sh", *argv]
-    command = join("env", "-i", "--", *(f"{name}={value}" for name, value in env.items()), *argv)
+    # Other users can see a program's arguments, so the shell exports what it can by itself.
+    steps = [b'set -- "$(command -v env)"', b"unset PATH OLDPWD PWD SHLVL"]
+    others = []
+    for name, value in env.items():
+        if _PLAIN_VARIABLE.fullmatch(name):
+            steps.append(join("export", f"{name}={value}"))
+        else:
+            others.append(f"{name}={value}")
+    command = b" && ".join([*steps, b'exec "$1" -- ' + join(*others, *argv)])
     streams = b"exec <in >&5 2>&%d 5>&- 6>&-" % (5 if merge else 6)
     prepare = b"cd -P %s && umask %o && echo $$ >&7" % (quote(cwd), umask)
-    return b"{ %s; %s && exec %s 7>&-; exit; }" % (streams, prepare, command)
+    return b"{ %s; %s && %s 7>&-; exit; }" % (streams, prepare, command)
 
 
 def _exit_status(status: int, notice: bool) -> int:

@@ -30,11 +30,12 @@ feed() {
     done
 }
 
+# The shell starts with no variable but PATH, so that the script can export just the command's own.
 lead_group() {
     if command -v setsid >/dev/null; then
-        setsid sh
+        setsid env -i "PATH=$PATH" sh
     else
-        sh -c 'set -m; sh; exit $?'
+        sh -c 'set -m; env -i "PATH=$PATH" sh; exit $?'
     fi
 }
 
