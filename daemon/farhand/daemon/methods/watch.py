@@ -1,18 +1,18 @@
 """The watch method, which outlasts the links that carry it."""
 
-from collections import Counter
-
 import trio
 
-from farhand.daemon.hosts.link import RemoteCall, checked
+from farhand.daemon.core import Core
+from farhand.daemon.hosts.link import Link, RemoteCall, checked
 from farhand.daemon.requests.exchange import Exchange, Fields
-from farhand.daemon.requests.route import OnPart, Route, open_route
+from farhand.daemon.requests.route import OnPart, open_route
 from farhand.daemon.transports.transport import HostMoved
 from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Part
 
 _RECONNECT_SECONDS = 2
+_SUPERVISE_SECONDS = 0.25
 
 
 async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
@@ -43,19 +43,19 @@ async def _watch_until_outdated(
     route = await open_route(exchange, request)
     policy = core.policy.file.current()
 
-    async def supervise(call: RemoteCall[results.Result]) -> None:
-        core.watched[call.link] += 1
+    async def enrol(call: RemoteCall[results.Result]) -> None:
+        if call.link not in core.watched:
+            core.pool.services.tasks.start_soon(_supervise, core, call.link)
+        watches = core.watched.setdefault(call.link, {})
+        watches[scope] = policy
         try:
-            # A retired link may be silent, and is kept open only by calls such as this one.
-            while not call.link.retired and _policy_is(route, policy):
-                await trio.sleep(0.25)
-            scope.cancel()
+            await trio.sleep_forever()
         finally:
-            core.watched -= Counter([call.link])
+            watches.pop(scope, None)
 
     with trio.CancelScope() as scope:
         try:
-            await route.call(methods.WATCH, request, report, patient=True, alongside=supervise)
+            await route.call(methods.WATCH, request, report, patient=True, alongside=enrol)
         except FarhandError:
             if not scope.cancel_called:
                 raise
@@ -64,8 +64,16 @@ async def _watch_until_outdated(
     await trio.lowlevel.checkpoint()
 
 
-def _policy_is(route: Route, policy: object) -> bool:
-    try:
-        return route.exchange.core.policy.file.current() is policy
-    except FarhandError:
-        return False
+async def _supervise(core: Core, link: Link) -> None:
+    """Cancel the link's watches as they become outdated, until it has none."""
+    while watches := core.watched[link]:
+        try:
+            current: object = core.policy.file.current()
+        except FarhandError:
+            current = object()  # which no watch was judged by
+        for scope, policy in watches.items():
+            # A retired link may be silent, and is kept open only by calls such as these.
+            if link.retired or policy is not current:
+                scope.cancel()
+        await trio.sleep(_SUPERVISE_SECONDS)
+    del core.watched[link]

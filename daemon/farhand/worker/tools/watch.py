@@ -1,8 +1,9 @@
-"""The watch tool. It polls, which works on any filesystem, and is woken after each mutation."""
+"""The watch tool. It relies on polling, which works on any filesystem, and on news of mutations."""
 
 from __future__ import annotations
 
 import errno
+import math
 import time
 from typing import TYPE_CHECKING, NoReturn
 
@@ -10,6 +11,7 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.content import open_content
 from farhand.worker.calls.paths import Location, anchored, locate
+from farhand.worker.calls.sweeper import POLL_SECONDS, SWEEPER, Sight
 from farhand.worker.contract.files import ABSENT
 from farhand.worker.system.primitives import Stat, kind_of
 from farhand.worker.system.versions import version_of_bytes
@@ -17,7 +19,6 @@ from farhand.worker.system.versions import version_of_bytes
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
-_POLL_SECONDS = 0.25
 # Timestamps are coarse, so for this long after a change another can leave them as they are.
 _TIMESTAMP_GRAIN_SECONDS = 2.5
 _MAX_EXAMINED_ENTRIES = 2000
@@ -26,7 +27,13 @@ _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 @implements(lambda: methods.WATCH)
 def watch(call: Call, request: requests.OnPath) -> NoReturn:
-    observer, path = _Observer(call, request.path), anchored(call, request.path)
+    try:
+        _report_changes(call, anchored(call, request.path), _Observer(call, request.path))
+    finally:
+        SWEEPER.forget(call)
+
+
+def _report_changes(call: Call, path: str, observer: _Observer) -> NoReturn:
     reported, failed = None, False
     while True:
         try:
@@ -37,12 +44,13 @@ def watch(call: Call, request: requests.OnPath) -> NoReturn:
             if not transient or (failed and reported is None):
                 raise
             failed = True
+            call.pause(POLL_SECONDS)
         else:
             if state != reported:
                 reported = state
                 part: results.Part = {"path": path, "type": kind, "version": version}
                 call.emit({**part, "hidden": observer.hidden} if observer.hidden else part)
-        call.pause(_POLL_SECONDS)
+            SWEEPER.wait(call, observer.sight, observer.patience())
 
 
 class _Observer:
@@ -57,16 +65,28 @@ class _Observer:
         self._version = ABSENT
         self._names: list[str] = []
         self.hidden = 0  # how many of the directory's entries the policy leaves out
+        self._anchored = anchored(call, path)
+        self.sight = Sight(self._anchored, self._anchored, None)
+
+    def patience(self) -> float:
+        """How long the last look can be relied on, if the metadata stay as they are."""
+        if self._seen is None or self._settled:
+            return math.inf
+        return max(POLL_SECONDS, time.monotonic() - self._seen_at)
 
     def look(self) -> tuple[results.Kind | None, str]:
         """The type and the version."""
         self._call.guard.refresh()
+        real = self._anchored
         try:
-            return self._look_at(locate(self._call, self._path))
+            location = locate(self._call, self._path)
+            real = location.real
+            return self._look_at(location)
         except OSError as error:
             self._seen = None
             if error.errno not in _LEADS_NOWHERE:
                 raise
+            self.sight = Sight(self._anchored, real, None)
             return None, ABSENT
 
     def _look_at(self, location: Location) -> tuple[results.Kind, str]:
@@ -77,6 +97,7 @@ class _Observer:
         if not self._settled:
             self._read(location, found)
             self._settled = now - self._seen_at > _TIMESTAMP_GRAIN_SECONDS
+        self.sight = Sight(self._anchored, location.real, found)
         return kind, self._of_entries(location) if kind == "directory" else self._version
 
     def _read(self, location: Location, found: Stat) -> None:
@@ -94,7 +115,9 @@ class _Observer:
             self._version = version_of_bytes(repr(found).encode())
 
     def _of_entries(self, location: Location) -> str:
-        stats = self._call.system.stat_each([f"{location.real}/{name}" for name in self._names])
+        paths = [f"{location.real}/{name}" for name in self._names]
+        stats = self._call.system.stat_each(paths)
+        self.sight = self.sight._replace(entries=paths, entry_stats=stats)
         # A subdirectory's times would tell of changes further down, which may be denied.
         kept = [stat for stat in stats if stat and kind_of(stat.mode) != "directory"]
         return version_of_bytes(ascii((self._version, kept)).encode())
