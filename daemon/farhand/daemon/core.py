@@ -1,6 +1,5 @@
 """The state that all clients share."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import trio
@@ -38,7 +37,8 @@ class Core:
         self.pool.services.on_link = self.fences.offer
         self.known_files: dict[tuple[object, ...], FileKey] = {}  # for paths that lead elsewhere
         self.running: dict[object, Callable[[], Report]] = {}  # each call, and its summary
-        self.watched: Counter[Link] = Counter()
+        # Each link's watches, with the policy that each was judged by.
+        self.watched: dict[Link, dict[trio.CancelScope, object]] = {}
         self.stopping = trio.Event()
 
     def config(self) -> Config:

@@ -276,7 +276,7 @@ class _Run:
                     seen.forget(self._endpoint, path, file)
         for watcher in self._core.watched:
             if watcher.greeting["machine"] == link.greeting["machine"]:
-                watcher.send(0, FilesChanged())
+                watcher.send(0, FilesChanged([real for real, _ in files]))
 
 
 def _unless_utf8(encoding: str | None) -> str | None:

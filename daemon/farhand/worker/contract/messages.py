@@ -39,8 +39,9 @@ class DefineRules(Struct):
 
 
 class FilesChanged(Struct):
-    """A mutation has landed on this machine, so watches should look now."""
+    """A mutation has landed on this machine, so the watches of its files should look now."""
 
+    reals: list[str]
     kind: Literal["changed"] = "changed"
 
 

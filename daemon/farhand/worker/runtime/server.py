@@ -80,8 +80,9 @@ class _Server:
         elif message.kind == "rules":
             self._rule_sets[message.rules_id] = RuleSet(message.rules)
         elif message.kind == "changed":
-            for running in list(self._calls.values()):
-                running.wake()
+            from farhand.worker.calls.sweeper import SWEEPER
+
+            SWEEPER.announce(message.reals)
         elif (call := self._calls.get(call_id)) is not None:
             call.receive(message)
 
