@@ -39,12 +39,20 @@ class ReadPart(TypedDict):
     version: str
 
 
+class Expected(Struct):
+    """The SHA-256 that the first `size` bytes of an upload must have."""
+
+    size: int
+    sha256: bytes
+
+
 class Upload(Struct):
     """A file that `upload_stage` holds."""
 
     path: str
     identity: str
     size: int
+    expected: Expected | None = None  # if it was put together from an older version
 
 
 class Mode(Struct):
@@ -199,6 +207,7 @@ class Staged(TypedDict):
     path: str
     identity: str
     size: int
+    old_size: Annotated[int, Meta(ge=0, le=2**63 - 1)]  # of the file that it is to replace
 
 
 class Put(Struct):
@@ -209,6 +218,38 @@ class Put(Struct):
 
 UPLOAD_STAGE = Operation("upload_stage", Stage, NoResult)
 UPLOAD_PUT = Operation("upload_put", Put, NoResult)
+
+
+# Sending only what an older version lacks.
+
+
+class Match(OnPath):
+    upload: Upload  # whose `size` says where the first chunk goes
+    unit: int
+    within: str | None
+
+
+class Matched(TypedDict):
+    found: bytes  # for each chunk of a signature, 1 if it is now in the upload, or else 0
+
+
+class Describe(OnPath):
+    start: int
+    unit: int
+
+
+class Signature(TypedDict):
+    signature: bytes
+
+
+class Described(TypedDict):
+    size: int
+    sha256: Annotated[bytes, Meta(min_length=32, max_length=32)]
+
+
+DELTA_MATCH = Operation("delta_match", Match, NoResult)
+DELTA_DESCRIBE = Operation("delta_describe", Describe, Described)
+DELTA_SERVE = Operation("delta_serve", OnPath, NoResult)
 
 
 # Copies.
@@ -323,4 +364,6 @@ DESTINATION_SURVEY = Operation("destination_survey", Survey, Surveyed)
 DESTINATION_WRITE = Operation("destination_write", Batch, Outcomes)
 DESTINATION_STAMP = Operation("destination_stamp", Batch, Outcomes)
 
-AnyPart = results.Part | ReadPart | JobLogPart | JobRun | Staged | ScanPart | Piece
+AnyPart = (
+    results.Part | ReadPart | JobLogPart | JobRun | Staged | Matched | Signature | ScanPart | Piece
+)
