@@ -10,8 +10,9 @@ from zlib import crc32
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
-from farhand.worker.calls.content import Content, open_content
+from farhand.worker.calls.content import open_content
 from farhand.worker.calls.failures import attempt
+from farhand.worker.calls.growing import require_prefix_kept
 from farhand.worker.calls.paths import Location, locate
 from farhand.worker.contract.files import changed_during_copy
 from farhand.worker.system.primitives import Stat, identity_of, kind_of
@@ -86,7 +87,7 @@ def source_fetch(call: Call, request: operations.Fetch) -> operations.Pieces:
             if content.size > request.limit:
                 raise changed_during_copy(path)
             data = content.read(0, request.limit + 1)
-            _require_unchanged(content, path)
+            require_prefix_kept(call, content, path, 0, crc32(data))
         if len(data) > request.limit:  # as under /proc
             raise FarhandError("too_large", f"{path} holds far more than its size says; read it")
         return {"data": data, "crc": crc32(data)}
@@ -98,15 +99,10 @@ def source_fetch(call: Call, request: operations.Fetch) -> operations.Pieces:
 @implements(lambda: operations.SOURCE_STREAM)
 def source_stream(call: Call, request: operations.Stream) -> operations.Streamed:
     with open_content(call, locate(call, request.path)) as content:
+        crc = 0
         for offset in range(request.start, content.size, _PIECE_BYTES):
             data = content.read(offset, min(_PIECE_BYTES, content.size - offset))
             call.emit({"data": data, "crc": crc32(data)})
-        _require_unchanged(content, request.path)
+            crc = crc32(data, crc)
+        require_prefix_kept(call, content, request.path, request.start, crc)
     return {"size": content.size, "version": content.version}
-
-
-def _require_unchanged(content: Content, path: str) -> None:
-    """A small file is read at one go, but a writer can still get in halfway."""
-    before, now = content.file.opened, content.file.stat()
-    if (before.size, before.mtime_ns) != (now.size, now.mtime_ns) or content.changed():
-        raise changed_during_copy(path)
