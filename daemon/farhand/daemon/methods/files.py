@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from farhand.daemon.hosts.link import checked
 from farhand.daemon.mutations.shown import Shown, shown_by
+from farhand.daemon.requests.delta import send_stream
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, learn_file, mutate, spelling
 from farhand.daemon.requests.route import open_route
@@ -82,9 +83,7 @@ async def write(exchange: Exchange, request: requests.Write) -> results.WriteRes
 
     async def send_content() -> None:
         upload = await stack.enter_async_context(open_upload(route, request.path))
-        await upload.send(content)
-        while exchange.inbox is not None and (data := await exchange.inbox.get()):
-            await upload.send(data)
+        await send_stream(route, request.path, upload, content, exchange.inbox)
         asked.upload = await upload.complete()
 
     async with AsyncExitStack() as stack:

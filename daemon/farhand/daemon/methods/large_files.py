@@ -4,13 +4,16 @@ from contextlib import suppress
 from os.path import commonprefix
 
 from farhand.daemon.hosts.link import LinkLost, checked
+from farhand.daemon.methods.differences import send_differences
 from farhand.daemon.methods.transfer import FATAL, Item, Transfer, join
+from farhand.daemon.requests.delta import can_reuse
 from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.upload import Upload, open_upload
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
 from farhand.worker.contract import operations
+from farhand.worker.contract.chunks import is_mismatch
 from farhand.worker.contract.files import changed_during_copy
 from farhand.worker.contract.limits import BLOCK_BYTES, DIGEST_BYTES
 
@@ -20,15 +23,25 @@ _RESUMES = 3
 
 async def send_large(transfer: Transfer, item: Item) -> None:
     try:
-        for _ in range(_RESUMES):
-            with suppress(LinkLost):
-                return await _stream(transfer, item)
-        await _stream(transfer, item)
+        try:
+            await _send_across_cuts(transfer, item, reuse=True)
+        except FarhandError as error:
+            if not is_mismatch(error):
+                raise
+            # The source has changed since its chunks were listed, or two of them share a hash.
+            await _send_across_cuts(transfer, item, reuse=False)
     except FarhandError as error:
         transfer.fail_or_raise([item], error)
 
 
-async def _stream(transfer: Transfer, item: Item) -> None:
+async def _send_across_cuts(transfer: Transfer, item: Item, *, reuse: bool) -> None:
+    for _ in range(_RESUMES):
+        with suppress(LinkLost):
+            return await _send(transfer, item, reuse=reuse)
+    await _send(transfer, item, reuse=reuse)
+
+
+async def _send(transfer: Transfer, item: Item, *, reuse: bool) -> None:
     path, resumable = join(transfer.root, item.name), item.size >= _RESUMABLE_BYTES
     write = operations.Write(
         path, mode=transfer.mode(item), mtime_ns=item.mtime_ns, within=transfer.root
@@ -36,9 +49,8 @@ async def _stream(transfer: Transfer, item: Item) -> None:
     async with open_upload(
         transfer.destination, path, mode=item.mode, resumable=resumable, within=transfer.root
     ) as upload:
-        upload.expect(item.size)
         try:
-            await _fill(transfer, item, upload)
+            await _fill(transfer, item, upload, reuse=reuse)
             write.upload = await upload.complete()
             change = Change(operations.WRITE, write, [path], Effect.CONTENT, resendable=False)
             await mutate(transfer.destination, change)
@@ -50,8 +62,24 @@ async def _stream(transfer: Transfer, item: Item) -> None:
     transfer.result["bytes"] += upload.size
 
 
-async def _fill(transfer: Transfer, item: Item, upload: Upload) -> None:
-    path = join(transfer.source_root, item.name)
+async def _fill(transfer: Transfer, item: Item, upload: Upload, *, reuse: bool) -> None:
+    reuse = reuse and await can_reuse(upload, transfer.source, transfer.destination)
+    if not reuse:
+        upload.expect(item.size)
+    version = await _keep_what_agrees(transfer, item, upload, upload.staged["size"])
+    transfer.result["resumed_bytes"] += upload.size
+    if reuse:
+        if await send_differences(transfer, item, upload):
+            return
+        upload.expected = None
+        sent = await upload.complete()
+        version = await _keep_what_agrees(transfer, item, upload, sent.size)
+    await _stream_rest(transfer, item, upload, version)
+
+
+async def _stream_rest(transfer: Transfer, item: Item, upload: Upload, version: str | None) -> None:
+    """`version` is the one that the source had when it agreed with what the upload holds."""
+    path, start = join(transfer.source_root, item.name), upload.size
     changed = changed_during_copy(path)
 
     async def on_part(part: Fields) -> None:
@@ -62,27 +90,38 @@ async def _fill(transfer: Transfer, item: Item, upload: Upload) -> None:
         await upload.send(data, piece.get("crc", 0))
         await transfer.advance(len(data))
 
-    version = await _resume(transfer, upload, path, item.size)
-    request = operations.Stream(path, upload.size)
     sent = await transfer.source.call(
-        operations.SOURCE_STREAM, request, on_part, may_retry=lambda: False
+        operations.SOURCE_STREAM, operations.Stream(path, start), on_part, may_retry=lambda: False
     )
-    if sent["size"] != upload.size or version not in (None, sent["version"]):
+    if sent["size"] != upload.size:
         raise changed
+    # A log that is growing has another version each time, and the same start.
+    if start and version != sent["version"]:
+        agreed, _ = await _compare(transfer, item, upload, start)
+        if agreed != start:
+            raise changed
 
 
-async def _resume(transfer: Transfer, upload: Upload, source_path: str, size: int) -> str | None:
-    """Keep the blocks of an earlier attempt that match the source, and say which version."""
-    if not upload.staged["size"]:
+async def _keep_what_agrees(
+    transfer: Transfer, item: Item, upload: Upload, held: int
+) -> str | None:
+    """Cut the `held` bytes of an upload back to what matches the source, and say which version."""
+    if not held:
         return None
-    whole_blocks = min(upload.staged["size"], size) // BLOCK_BYTES * BLOCK_BYTES
-    (ours,), (theirs,) = await transfer.digests(
-        [(source_path, upload.staged["path"])], whole_blocks
-    )
+    agreed, version = await _compare(transfer, item, upload, min(held, item.size))
+    counted = upload.size
+    await upload.restart_at(agreed)
+    await transfer.advance(agreed - counted)
+    return version
+
+
+async def _compare(
+    transfer: Transfer, item: Item, upload: Upload, size: int
+) -> tuple[int, str | None]:
+    """How many of the first `size` bytes agree, in whole blocks, and the source's version."""
+    whole_blocks = size // BLOCK_BYTES * BLOCK_BYTES
+    pair = join(transfer.source_root, item.name), upload.staged["path"]
+    (ours,), (theirs,) = await transfer.digests([pair], whole_blocks)
     hashes = [digest.get("blocks", b"") for digest in (ours, theirs)]
     same = len(commonprefix(hashes))  # noqa: RUF071 (not paths)
-    agreed = min(same // DIGEST_BYTES * BLOCK_BYTES, whole_blocks)
-    await upload.restart_at(agreed)
-    transfer.result["resumed_bytes"] += agreed
-    await transfer.advance(agreed)
-    return ours.get("version", "") if agreed else None
+    return min(same // DIGEST_BYTES * BLOCK_BYTES, whole_blocks), ours.get("version")

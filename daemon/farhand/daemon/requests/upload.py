@@ -7,13 +7,14 @@ from contextlib import asynccontextmanager
 from zlib import crc32
 
 import trio
+from msgspec.structs import replace
 
 from farhand.daemon.hosts.link import Link, RemoteCall, checked
 from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract import operations
 
-_PIECE_BYTES = 1 << 18
+PIECE_BYTES = 1 << 18
 _LANES_FROM_BYTES = 4 << 20
 FAR_SECONDS = 0.004  # a round trip from which one channel's window is the limit
 
@@ -23,8 +24,10 @@ class Upload:
         self.staged = staged
         self.size = 0  # where the next piece goes
         self.worth_keeping = True  # if it is resumable, and is cut short
+        self.expected: operations.Expected | None = None  # to be checked before the commit
         self._route = route
         self._link = link
+        self._sent_bytes = 0
         self._in_flight: deque[tuple[RemoteCall[operations.NoResult], int]] = deque()
         self._in_flight_bytes = 0
         self._pieces = 0
@@ -43,8 +46,8 @@ class Upload:
         """`crc` is the source's own checksum of `data`, to be checked at the far end."""
         if crc is not None:
             return await self._put(data, crc)
-        for start in range(0, len(data), _PIECE_BYTES):
-            piece = data[start : start + _PIECE_BYTES]
+        for start in range(0, len(data), PIECE_BYTES):
+            piece = data[start : start + PIECE_BYTES]
             await self._put(piece, crc32(piece))
 
     async def restart_at(self, offset: int) -> None:
@@ -56,13 +59,14 @@ class Upload:
     async def _put(self, data: bytes, crc: int | None) -> None:
         await trio.lowlevel.checkpoint()  # lets other calls in between the pieces of a burst
         await self._settle(self._link.upload.window - len(data))
-        self.expect(self.size)
+        self.expect(self._sent_bytes)
         lanes = [] if self._route.sudo else self._route.host.lanes.usable()
         link = lanes[self._pieces % len(lanes)] if lanes else self._link
-        put = operations.Put(self._reference(), data, crc)
+        put = operations.Put(self.reference(), data, crc)
         self._in_flight.append((self._route.start(link, operations.UPLOAD_PUT, put), len(data)))
         self._pieces += 1
         self._in_flight_bytes += len(data)
+        self._sent_bytes += len(data)
         self.size += len(data)
 
     async def _settle(self, at_most: int) -> None:
@@ -72,13 +76,13 @@ class Upload:
             await self._route.finish(call)
             self._link.upload.delivered(size, self._link.round_trip)
 
-    def _reference(self) -> operations.Upload:
+    def reference(self) -> operations.Upload:
         return operations.Upload(self.staged["path"], self.staged["identity"], self.size)
 
     async def complete(self) -> operations.Upload:
         """Wait until every piece is stored, and return what a write can commit."""
         await self._settle(0)
-        return self._reference()
+        return replace(self.reference(), expected=self.expected)
 
     def abandon(self) -> None:
         for call, _ in self._in_flight:

@@ -17,6 +17,7 @@ from farhand.worker.commit.draft import stamp
 from farhand.worker.commit.intent_log import discard
 from farhand.worker.commit.mutation import Mutation, make_parents, temporary_name
 from farhand.worker.commit.replace import staging_mode
+from farhand.worker.commit.staged import open_staged
 from farhand.worker.commit.target import Changed, open_target
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.private import NoRoom
@@ -49,7 +50,12 @@ def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
                 # Once it is committed, the next write must not take this call for a writer.
                 file = stack.enter_context(call.system.open(created.path))
         call.emit(
-            {"path": file.path, "identity": identity_of(file.opened), "size": file.stat().size}
+            {
+                "path": file.path,
+                "identity": identity_of(file.opened),
+                "size": file.stat().size,
+                "old_size": 0 if found is None else found.size,
+            }
         )
         try:
             while not call.input:
@@ -106,9 +112,7 @@ def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | No
 @implements(lambda: operations.UPLOAD_PUT)
 def upload_put(call: Call, request: operations.Put) -> operations.NoResult:
     upload = request.upload
-    with call.system.open(upload.path, write=True) as file:
-        if identity_of(file.opened) != upload.identity:
-            raise FarhandError("io_error", f"{file.path} was replaced during the upload")
+    with open_staged(call, upload) as file:
         if request.crc is None:
             file.truncate(upload.size)
         else:

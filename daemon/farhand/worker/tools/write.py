@@ -14,9 +14,10 @@ from farhand.worker.calls.paths import confined, locate
 from farhand.worker.commit.content import replace_content
 from farhand.worker.commit.draft import Draft
 from farhand.worker.commit.mutation import mode_of_copy
+from farhand.worker.commit.staged import open_staged, require_complete
 from farhand.worker.commit.target import Target
 from farhand.worker.contract.limits import MAX_WHOLE_FILE_BYTES
-from farhand.worker.system.primitives import File, identity_of
+from farhand.worker.system.primitives import File
 from farhand.worker.text.encoding import MARK_BYTES, UTF8, encoding_of, is_utf8
 
 if TYPE_CHECKING:
@@ -33,9 +34,8 @@ def write(call: Call, request: operations.Write) -> operations.Written:
     with ExitStack() as stack:
         staged = None
         if (upload := request.upload) is not None:
-            staged = stack.enter_context(call.system.open(upload.path, write=True))
-            if (identity_of(staged.opened), staged.opened.size) != (upload.identity, upload.size):
-                raise FarhandError("io_error", f"the upload to {path} is incomplete")
+            staged = stack.enter_context(open_staged(call, upload))
+            require_complete(call, staged, upload, path)
 
         def draft_for(target: Target) -> Draft:
             content = staged or request.content
