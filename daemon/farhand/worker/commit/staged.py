@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -13,6 +17,8 @@ from farhand.worker.system.primitives import CHUNK_BYTES, File, identity_of
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
+
+_REMOVAL_SECONDS = 10
 
 
 def open_staged(call: Call, upload: operations.Upload) -> File:
@@ -39,3 +45,45 @@ def require_complete(call: Call, file: File, upload: operations.Upload, path: st
             digest.update(file.read(offset, min(CHUNK_BYTES, expected.size - offset)))
         if digest.digest() != expected.sha256:
             raise mismatch(path)
+
+
+@contextmanager
+def remover_of(call: Call, path: str) -> Iterator[Callable[[], None]]:
+    """A way to remove a file even after its directory, or one above, has been renamed."""
+    hold = _by_descriptor if call.system.native else _by_working_directory
+    with ExitStack() as stack:
+        try:
+            unlink = hold(call, *os.path.split(path), stack)
+        except OSError:  # as for a drop box, which some systems cannot open
+            unlink = partial(call.system.unlink, path)
+
+        def remove() -> None:
+            with suppress(OSError):
+                unlink()
+
+        yield remove
+
+
+def _by_descriptor(call: Call, directory: str, name: str, stack: ExitStack) -> Callable[[], None]:
+    descriptor = os.open(directory, os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY))
+    stack.callback(os.close, descriptor)
+    return partial(os.unlink, name, dir_fd=descriptor)
+
+
+def _by_working_directory(
+    call: Call, directory: str, name: str, stack: ExitStack
+) -> Callable[[], None]:
+    """A shell cannot hold a directory open, but a process that waits in it moves with it."""
+    argv = ("/bin/sh", "-c", 'read -r _ && rm -f "./$0"', name)
+    path = call.system.environ.get("PATH", os.defpath)
+    process = call.system.spawn(argv, cwd=directory, env={"PATH": path})
+    stack.callback(process.close)
+    stack.callback(process.end_input)
+
+    def unlink() -> None:
+        process.feed(b"\n")
+        deadline = time.monotonic() + _REMOVAL_SECONDS
+        while process.status() is None and time.monotonic() < deadline:
+            process.poll(1)
+
+    return unlink

@@ -14,10 +14,9 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import Location, confined, locate
 from farhand.worker.commit.draft import stamp
-from farhand.worker.commit.intent_log import discard
 from farhand.worker.commit.mutation import Mutation, make_parents, temporary_name
 from farhand.worker.commit.replace import staging_mode
-from farhand.worker.commit.staged import open_staged
+from farhand.worker.commit.staged import open_staged, remover_of
 from farhand.worker.commit.target import Changed, open_target
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.private import NoRoom
@@ -49,6 +48,7 @@ def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
                     created.fill_from(partial)
                 # Once it is committed, the next write must not take this call for a writer.
                 file = stack.enter_context(call.system.open(created.path))
+        remove = stack.enter_context(remover_of(call, file.path))
         call.emit(
             {
                 "path": file.path,
@@ -61,8 +61,9 @@ def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
             while not call.input:
                 call.pause(60)
         finally:
-            if call.input:
-                discard(call.machine, file.path)
+            # Once its directory has moved, nothing could resume the file or make it expire.
+            if call.input or call.system.stat_each([file.path]) == [None]:
+                remove()
     return {}
 
 
