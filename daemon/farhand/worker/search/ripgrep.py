@@ -14,7 +14,7 @@ from farhand.worker.calls.call import Call
 from farhand.worker.system.machine import Machine
 
 from . import regex_writer
-from .file_text import is_binary
+from .file_text import MAX_LINE_BYTES, is_binary
 from .globs import GLOBSTAR, STAR, Glob, Segment
 from .programs import ProgramFailed, RunningProgram
 from .ripgrep_rows import CUT_OPTIONS, ROW_OPTIONS, rows
@@ -29,6 +29,10 @@ _PLAIN = re.compile(r"[A-Za-z0-9_.-]")
 _COUNT_OPTIONS = ("--count", "--include-zero", "--max-count=1")
 _COUNT = re.compile(r"\./([^\0]+)\0([0-9]+)\n")
 _COUNTS_BYTES = 64 << 20  # These are held in memory. A tree with more is searched without them.
+# rg holds a whole line in memory, however long, in a buffer that triples. This leaves room for a
+# line of MAX_LINE_BYTES. At a much longer one rg fails, and the slower search reports the file.
+_LIMITS = f"ulimit -c 0; ulimit -d {4 * MAX_LINE_BYTES >> 10}"
+_WITH_LIMITED_MEMORY = ("/bin/sh", "-c", f'{{ {_LIMITS}; }} 2>/dev/null; exec "$@"', "sh")
 _located: WeakKeyDictionary[Machine, tuple[float, str | None]] = WeakKeyDictionary()
 
 
@@ -97,7 +101,7 @@ class Ripgrep:
     def _start(
         self, options: list[str], paths: list[str], diagnosis: Iterable[None] = ()
     ) -> RunningProgram:
-        argv = [*self._command, *options, *(f"./{path}" for path in paths)]
+        argv = [*_WITH_LIMITED_MEMORY, *self._command, *options, *(f"./{path}" for path in paths)]
         return RunningProgram(self._call, argv, self._root, diagnosis)
 
     def survey(
