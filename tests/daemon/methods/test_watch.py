@@ -191,3 +191,23 @@ def test_a_new_policy_applies_to_running_watches(sandbox):
         wire.wait(of_file.id)
     empty = Watch(wire, sandbox.new_directory()).latest["version"]
     assert of_directory.next()["version"] == empty
+
+
+@pytest.mark.parametrize("remote", ["asyncssh", "busybox"], indirect=True)
+def test_a_watch_that_has_long_been_asleep_sees_each_kind_of_change(remote):
+    """Nothing but the shared poll can wake these, since their files are old news."""
+    for name in "a/file", "b/file", "listed/entry", "plain":
+        (remote.dir / name).parent.mkdir(exist_ok=True)
+        (remote.dir / name).write_text(name)
+    (remote.dir / "middle").symlink_to("a/file")
+    (remote.dir / "link").symlink_to("middle")
+    watches = [Watch(remote.wire, path) for path in ("link", "listed", "plain", "new/file")]
+    before = [watch.latest["version"] for watch in watches]
+    with fails("timeout"):  # for as long as a watch distrusts a timestamp
+        remote.wire.call("watch", path="plain", timeout=4.5)
+    (remote.dir / "next").symlink_to("b/file")
+    (remote.dir / "next").rename(remote.dir / "middle")
+    for name in "listed/entry", "plain":
+        (remote.dir / name).write_text("changed")
+    (remote.dir / "a").rename(remote.dir / "new")
+    assert all(watch.next()["version"] != old for watch, old in zip(watches, before, strict=True))

@@ -15,7 +15,7 @@ from .call import Call
 
 POLL_SECONDS = 0.25
 _SLOWEST_POLL_SECONDS = 2
-_REST_PER_WORK = 50  # so that polling takes about 2% of a core at most
+_REST_SECONDS_PER_PATH = 250e-6  # which keeps polling to about 2% of a core
 _STALLED_SECONDS = 3
 
 
@@ -80,19 +80,19 @@ class Sweeper:
         call.wake()
 
     def _run(self, system: System) -> None:
-        work = 0.0
+        rest = POLL_SECONDS
         while True:
-            time.sleep(min(max(POLL_SECONDS, _REST_PER_WORK * work), _SLOWEST_POLL_SECONDS))
+            time.sleep(min(max(POLL_SECONDS, rest), _SLOWEST_POLL_SECONDS))
             with self._lock:
                 if not (sights := dict(self._sights)):
                     self._running = False
                     return
-            began = time.thread_time()
+            rest = _REST_SECONDS_PER_PATH * sum(1 + len(each.entries) for each in sights.values())
             try:
                 outdated = _outdated(system, sights)
             except (OSError, HostLost):
                 outdated = list(sights)  # each will meet the trouble itself, and report it
-            work, self._swept_at = time.thread_time() - began, time.monotonic()
+            self._swept_at = time.monotonic()
             with self._lock:
                 for call in outdated:
                     if self._sights.get(call) is sights[call]:
