@@ -10,10 +10,9 @@ from farhand.daemon.hosts.link import checked
 from farhand.daemon.methods.transfer import Item, Transfer, join
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.delta import Answer, next_part, open_matcher
-from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.requests.upload import Upload
 from farhand.worker.contract import operations
-from farhand.worker.contract.chunks import RANGE, mismatch
+from farhand.worker.contract.chunks import RANGE, mismatch, unit_for
 from farhand.worker.contract.files import changed_during_copy
 
 _SIGNATURES_AHEAD = 24  # that one step may be of the next. Each stands for a megabyte or so
@@ -24,21 +23,16 @@ async def send_differences(transfer: Transfer, item: Item, upload: Upload) -> bo
     source, path = transfer.source, join(transfer.source_root, item.name)
     offered, to_answer = trio.open_memory_channel[None](_SIGNATURES_AHEAD)
     answered, to_send = trio.open_memory_channel[Answer](_SIGNATURES_AHEAD)
-    offered_to = upload.size
 
-    async def offer(part: Fields) -> None:
-        nonlocal offered_to
-        offered_to += matcher.offer(checked(part, operations.Signature)["signature"])
-        if offered_to > 2 * item.size:  # a host could go on for ever
-            raise changed_during_copy(path)
-        await offered.send(None)
-
-    async def describe() -> None:
-        request = operations.Describe(path, upload.size, matcher.unit)
+    async def offer_signatures() -> None:
+        offered_to = start
         with offered:
-            whole = await source.call(
-                operations.DELTA_DESCRIBE, request, offer, may_retry=lambda: False
-            )
+            while (part := await describer.next_part()) is not None:
+                offered_to += matcher.offer(checked(part, operations.Signature)["signature"])
+                if offered_to > 2 * item.size:  # a host could go on for ever
+                    raise changed_during_copy(path)
+                await offered.send(None)
+            whole = source.outcome(describer)
         if whole["size"] != offered_to:
             raise changed_during_copy(path)
         upload.expected = operations.Expected(whole["size"], whole["sha256"])
@@ -62,14 +56,18 @@ async def send_differences(transfer: Transfer, item: Item, upload: Upload) -> bo
         skipped, upload.size = answer.end - upload.size, answer.end
         await transfer.advance(skipped)
 
-    server = source.start(await source.link(), operations.DELTA_SERVE, operations.OnPath(path))
+    link, start, unit = await source.link(), upload.size, unit_for(upload.staged["old_size"])
+    describer = source.start(
+        link, operations.DELTA_DESCRIBE, operations.Describe(path, start, unit)
+    )
+    server = source.start(link, operations.DELTA_SERVE, operations.OnPath(path))
     target = join(transfer.root, item.name)
     try:
         async with (
             open_matcher(transfer.destination, target, upload, transfer.root) as matcher,
             open_nursery_with_one_error() as nursery,
         ):
-            nursery.start_soon(describe)
+            nursery.start_soon(offer_signatures)
             nursery.start_soon(ask_for_missing)
             async for answer in to_send:
                 await pass_on(answer)
@@ -78,5 +76,6 @@ async def send_differences(transfer: Transfer, item: Item, upload: Upload) -> bo
                     nursery.cancel_scope.cancel()
                     return False
     finally:
+        describer.abandon()
         server.abandon()
     return True

@@ -19,8 +19,10 @@ from farhand.worker.contract.chunks import ENTRY, Cutter, signature_of, unit_for
 
 T = TypeVar("T")
 LEAST_BYTES = 256 << 10  # of both versions. For less, the extra round trips cost more than it saves
-# Comparing is given up if this much has gone this fast, and next to nothing of it was found.
-_TRIAL_BYTES, _FAST_BYTES_PER_SECOND, _NEXT_TO_NOTHING = 32 << 20, 40e6, 1 / 16
+# Comparing is given up if the start of a file went fast, and next to nothing of it was found.
+_TRIAL_BYTES, _TRIAL_SHARE = 32 << 20, 1 / 8  # whichever is more
+_FAST_BYTES_PER_SECOND, _NEXT_TO_NOTHING = 15e6, 1 / 16
+_MOST_CHUNKS_PER_SIGNATURE = 1024  # four times what a megabyte makes
 _SLICE_BYTES = 1 << 19  # that the daemon cuts and hashes before it lets other calls in
 _HELD_BYTES, _HELD_SECONDS = 8 << 20, 0.5  # of a stream, while the host's answer is on its way
 
@@ -50,23 +52,23 @@ async def next_part(route: Route, call: RemoteCall[Any], shape: type[T]) -> T:
 class Matcher:
     """Takes signatures in the order of their content, and answers them in that order."""
 
-    def __init__(self, route: Route, call: RemoteCall[Any], start: int, unit: int) -> None:
+    def __init__(self, route: Route, call: RemoteCall[Any], upload: Upload, unit: int) -> None:
         self.unit = unit
         self.unanswered: deque[list[int]] = deque()  # the sizes of each signature's chunks
         self._route = route
         self._call = call
-        self._start = self._offset = start
+        self._start = self._offset = upload.size
+        self._trial_bytes = max(_TRIAL_BYTES, upload.staged["old_size"] * _TRIAL_SHARE)
         self._found_bytes = 0
         self._first_answer_at: float | None = None
 
     def offer(self, signature: bytes) -> int:
         """Returns the size of the content. The signature may come from another host."""
-        sizes = [] if len(signature) % ENTRY.size else [s for s, _ in ENTRY.iter_unpack(signature)]
+        count, excess = divmod(len(signature), ENTRY.size)
+        fits = count <= _MOST_CHUNKS_PER_SIGNATURE and not excess
+        sizes = [size for size, _ in ENTRY.iter_unpack(signature)] if fits else []
         if not sizes or not 0 < min(sizes) <= max(sizes) <= 2 * self.unit:
             raise FarhandError("io_error", "the source sent a malformed signature")
-        # No sender makes a larger one, and the daemon holds several at a time.
-        if len(sizes) > 1024:
-            raise FarhandError("io_error", "the source sent too long a signature")
         self.unanswered.append(sizes)
         self._call.feed(signature)
         return sum(sizes)
@@ -90,9 +92,9 @@ class Matcher:
         return Answer([piece for gap in gaps for piece in _pieces(*gap)], self._offset)
 
     def is_a_hindrance(self, sent_to: int) -> bool:
-        """Whether the files have nothing in common, and the link is about as fast as hashing."""
+        """Whether the files have nothing in common, and the link is so fast that hashing shows."""
         sent = sent_to - self._start
-        if self._first_answer_at is None or sent < _TRIAL_BYTES:
+        if self._first_answer_at is None or sent < self._trial_bytes:
             return False
         fast = sent >= _FAST_BYTES_PER_SECOND * (trio.current_time() - self._first_answer_at)
         return fast and self._found_bytes < sent * _NEXT_TO_NOTHING
@@ -110,7 +112,7 @@ async def open_matcher(
     unit = unit_for(upload.staged["old_size"])
     request = operations.Match(path, upload.reference(), unit, within)
     call = route.start(await route.link(), operations.DELTA_MATCH, request)
-    matcher = Matcher(route, call, upload.size, unit)
+    matcher = Matcher(route, call, upload, unit)
     try:
         yield matcher
         if matcher.unanswered:

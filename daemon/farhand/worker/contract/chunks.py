@@ -27,7 +27,8 @@ _SMALLEST_UNIT_BYTES = 4 << 10
 _LARGEST_UNIT_BYTES = 4 << 20
 # In order of preference. NUL is last, since a run of it has no place that stands out.
 _SEPARATORS = b"\n" + bytes(range(255, 10, -1)) + bytes(range(9, -1, -1))
-_TRIED_PIECES = 8
+_TRIED_PIECES, _MANY_PIECES = 8, 800
+_MODULUS = 1_000_003
 
 
 def unit_for(old_size: int) -> int:
@@ -57,17 +58,22 @@ class Cutter:
     """The chunks are the same however the content is divided among the calls to `feed`."""
 
     def __init__(self, unit: int) -> None:
-        self._least = unit
+        self._unit = unit
         # A narrower window is quicker, but the cuts take longer to agree again after a change.
-        self._most = unit + max(unit // 2, _SMALLEST_UNIT_BYTES)
+        self._window = max(unit // 2, _SMALLEST_UNIT_BYTES)
         self._rest = b""
 
     def feed(self, data: bytes) -> list[bytes]:
         """The chunks that `data` completes."""
-        data, least, most = self._rest + data, self._least, self._most
-        chunks, start = [], 0
-        while start + most <= len(data):
-            end = start + least + _cut_in(data[start + least : start + most])
+        data, chunks, start = self._rest + data, [], 0
+        while start + 2 * self._unit <= len(data):
+            earliest = start + self._unit
+            window = data[earliest : earliest + self._window]
+            if window == window[:1] * len(window):
+                # No place in a run of one byte stands out, so measure from where the run began.
+                end = earliest + len(data[start:earliest].rstrip(window[:1]))
+            else:
+                end = earliest + _cut_in(window)
             chunks.append(data[start:end])
             start = end
         self._rest = data[start:]
@@ -83,16 +89,19 @@ def _cut_in(window: bytes) -> int:
     if separator not in window:
         absent = _SEPARATORS.translate(None, window)
         separator = _SEPARATORS.translate(None, absent)[:1]
-        if len(absent) == len(_SEPARATORS) - 1:
-            return len(window)  # it is all one byte
     # The first and the last piece depend on where the window happens to lie.
-    pieces = set(window.split(separator)[1:-1])
+    pieces = window.split(separator)[1:-1]
+    if len(pieces) > _MANY_PIECES:
+        pieces = list(dict.fromkeys(pieces))  # pieces so short are mostly repeats
     marks: list[bytes] = []
     while pieces and len(marks) < _TRIED_PIECES:
-        pieces.remove(piece := max(pieces, key=crc32))
-        marks.append(separator + piece + separator)
+        # A CRC alone ranks numbered lines in a regular pattern, which keeps two sets of cuts apart.
+        ranks = [crc % _MODULUS for crc in map(crc32, pieces)]
+        best = pieces[ranks.index(max(ranks))]
+        marks.append(separator + best + separator)
         # A piece that is repeated, such as a closing brace, does not name one place.
         at = window.find(marks[-1])
         if window.find(marks[-1], at + 1) < 0:
             return at
+        pieces = [piece for piece in pieces if piece != best]
     return window.rfind(marks[0] if marks else separator)

@@ -9,7 +9,7 @@ import pytest
 from tests.support.copies import MIB, copy, digest, make, noise, picture, temporaries
 from tests.support.remote import KINDS
 from tests.support.waiting import wait_until
-from tests.support.wire import WireError
+from tests.support.wire import WireError, fails
 
 REMOTE_KINDS = ["asyncssh", "ssh", "busybox"]
 SIZE = 20 * MIB
@@ -153,3 +153,64 @@ def test_copies_to_one_place_do_not_mix(remote):
     assert [remote.wire.wait(call)["failed"] for call in calls] == [[], [], []]
     assert digest(remote.dir / "file") in map(digest, sources.iterdir())
     assert temporaries(remote.dir) == []
+
+
+def begin_slowly(scene):
+    """Start the copy, and return once some of it has gone. The rest takes a second or more."""
+    scene.relay.narrow(100e6)
+    call = scene.wire.send("copy", progress=True, **scene.params)
+    scene.wire.next_data(call)
+    return call
+
+
+@pytest.mark.parametrize(
+    ("kind", "old"), [("asyncssh", b"old"), ("asyncssh", bytes(MIB)), ("busybox", b"old")], ids=len
+)
+def test_a_log_that_grows_is_copied_as_it_was(sandbox, kind, old):
+    scene = Scene(sandbox, kind, "down")
+    scene.target.write_bytes(old)
+    call = begin_slowly(scene)
+    with scene.source.open("ab") as log:
+        log.write(b"one more line\n")
+    assert scene.wire.wait(call)["failed"] == []
+    assert scene.target.read_bytes() == noise(SIZE)
+
+
+def test_a_file_that_is_rewritten_and_longer_is_not_taken_for_a_log(sandbox):
+    scene = Scene(sandbox, direction="down")
+    call = begin_slowly(scene)
+    with scene.source.open("r+b") as file:
+        file.write(noise(SIZE + 1, seed=1))
+    (failure,) = scene.wire.wait(call)["failed"]
+    assert "changed while it was being copied" in failure["reason"]
+    assert scene.target.read_bytes() == b"old"
+
+
+def test_differences_go_on_after_a_cut(sandbox):
+    scene = Scene(sandbox)
+    scene.target.write_bytes(noise(SIZE)[: 8 * MIB])
+    scene.relay.cut_after(6 * MIB)
+    assert scene.finish()["resumed_bytes"] >= 8 * MIB
+    assert temporaries(sandbox.root) == []
+
+
+def test_an_upload_whose_directory_is_renamed_leaves_nothing(remote):
+    make(remote.dir / "before", {"file": b"old"})
+    call = remote.wire.send("write", path="before/file", input=True)
+    remote.wire.call("input", id=call, data=b"begun")
+    (remote.dir / "before").rename(remote.dir / "after")
+    assert temporaries(remote.dir)
+    remote.wire.call("input", id=call, data=b"", eof=True)
+    with fails("not_found"):
+        remote.wire.wait(call)
+    wait_until(lambda: not temporaries(remote.dir))
+    assert (remote.dir / "after/file").read_bytes() == b"old"
+
+
+def test_a_copy_whose_directory_is_renamed_keeps_no_part_to_resume(sandbox):
+    scene = Scene(sandbox)
+    call = begin_slowly(scene)
+    scene.target.parent.rename(sandbox.root / "moved")
+    (failure,) = scene.wire.wait(call)["failed"]
+    assert "was moved or removed" in failure["reason"]
+    wait_until(lambda: not temporaries(sandbox.root))

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.daemon.methods.copy import lying_worker
-from tests.support.copies import MIB, copy, make, picture
+from tests.support.copies import MIB, copy, make, picture, temporaries
 from tests.support.wire import fails
 
 
@@ -134,3 +134,44 @@ def test_damaged_or_endless_content_is_not_committed(scene):
 def test_impossible_metadata_ends_the_copy(scene, fields):
     with fails("io_error"):
         scene.receive([TOP, file("x", **fields)])
+
+
+def replace_by_differences(scene, lie, size=2 * MIB):
+    """What the file holds afterwards. The liar's file is `CONTENT` when it is sent whole."""
+    (scene.inside / lie).write_bytes(lying_worker.OLD)
+    result = scene.receive([TOP, file(lie, size=size)])
+    content = (scene.inside / lie).read_bytes()
+    assert (content == lying_worker.OLD) == bool(result["failed"])
+    assert temporaries(scene.inside) == []
+    return content
+
+
+def test_a_fair_signature_is_accepted(scene):
+    content = replace_by_differences(scene, "fair")
+    assert len(content) > MIB and lying_worker.OLD.startswith(content)
+
+
+@pytest.mark.parametrize(
+    "lie", ["empty", "ragged", "huge-chunk", "empty-chunk", "long", "endless", "wrong-size"]
+)
+def test_an_impossible_signature_changes_nothing(scene, lie):
+    assert replace_by_differences(scene, lie) == lying_worker.OLD
+
+
+@pytest.mark.parametrize("lie", ["wrong-hash", "repeated", "tail"])
+def test_a_result_that_does_not_match_is_sent_again_whole(scene, lie):
+    """The last two would match if the old file gave more than four times its size, or its tail."""
+    assert replace_by_differences(scene, lie, size=16 * MIB) == lying_worker.CONTENT
+
+
+def test_garbled_signatures_are_never_committed(scene):
+    outcomes = {replace_by_differences(scene, f"fuzz{seed}") for seed in range(16)}
+    assert outcomes == {lying_worker.OLD, lying_worker.CONTENT}
+
+
+@pytest.mark.parametrize("lie", ["all", "more", "text", "silent"])
+def test_a_destination_that_answers_falsely_gets_no_commit(wire, scene, lie):
+    (scene.inside / lie).write_bytes(lying_worker.OLD)
+    with fails("io_error"):
+        wire.call("write", host="liar", path=scene.inside / lie, content=bytes(3 * MIB))
+    assert (scene.inside / lie).read_bytes() == lying_worker.OLD
