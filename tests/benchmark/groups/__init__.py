@@ -1,6 +1,15 @@
 """A group takes a fresh `Bench` and yields rows. Its docstring is the heading of its table."""
 
-from tests.benchmark.groups import fleet, large, latency, matrix, rivals, search, transfers
+from tests.benchmark.groups import (
+    differences,
+    fleet,
+    large,
+    latency,
+    matrix,
+    rivals,
+    search,
+    transfers,
+)
 
 GROUPS = {
     group.__name__: group
@@ -16,6 +25,7 @@ GROUPS = {
         transfers.upload,
         transfers.tree,
         transfers.contention,
+        differences.differences,
         fleet.fleet,
         large.traffic,
         large.growth,

@@ -143,6 +143,15 @@ def test_a_line_over_the_limit_ends_its_file(hosts, tmp_path):
     assert result["skipped"] == [{"path": "f", "reason": "A line is longer than 64 MiB"}]
 
 
+@pytest.mark.parametrize("name", ["debian", "current"])
+def test_rg_does_not_hold_a_line_far_over_the_limit(hosts, tmp_path, name):
+    """Given the memory, it would find the word at the end."""
+    plant(tmp_path, {"f": "y" * (150 << 20) + "hit", "g": "hit"})
+    result = hosts[name].grep(tmp_path, "hit")
+    assert [match["path"] for match in result["matches"]] == ["g"]
+    assert result["skipped"] == [{"path": "f", "reason": "A line is longer than 64 MiB"}]
+
+
 def can_lock(path):
     with open(path) as file:
         try:
