@@ -13,6 +13,7 @@ from tests.support.copies import LONG_AGO
 from tests.support.nvim import Nvim, url
 from tests.support.programs import program
 from tests.support.sandbox import FARHAND
+from tests.support.watches import await_first_report
 
 _CHANGES = {
     "inserted into": lambda old, at: old[:at] + b"hello" + old[at:],
@@ -77,6 +78,7 @@ def _saves(bench, host):
     yield Row(case.format("farhand write"), bytes_to_save(write), unit="B", under=_SAVE_BYTES)
     with Nvim(bench) as nvim:
         nvim.edit(url(host.name, file))
+        await_first_report(bench.wire, host.name, file)
         lines[middle] = "changed in Neovim\n"
         nvim.call("setline", middle + 1, lines[middle].rstrip())
         yield Row(case.format("Neovim"), bytes_to_save(nvim.save), unit="B", under=_SAVE_BYTES)

@@ -8,6 +8,7 @@ from tests.support.copies import MIB, copy, make, noise, picture, temporaries
 from tests.support.namespace import Account
 from tests.support.nvim import Nvim, url
 from tests.support.programs import program
+from tests.support.watches import await_first_report
 from tests.support.wire import fails
 
 OLD = noise(3 * MIB) + bytes(MIB) + b"".join(b"line %d\n" % n for n in range(100_000))
@@ -125,6 +126,7 @@ def test_neovim_saves_one_line_of_a_large_file_in_little(scene):
     _, target = scene.files(b"".join(lines))
     with Nvim(scene.sandbox) as nvim:
         nvim.edit(url("box", target))
+        await_first_report(scene.wire, "box", target)
         nvim.call("setline", 50_001, "changed")
         assert scene.traffic(nvim.save) < 64_000
     lines[50_000] = b"changed\n"
