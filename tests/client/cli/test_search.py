@@ -16,6 +16,11 @@ def test_an_empty_answer_names_what_all_would_add(remote):
     assert (everything.stdout, everything.stderr) == (b"d/.env:1:needle\nd/log:2:needle\n", b"")
 
 
+def test_a_skipped_file_is_named_as_it_was_typed(remote):
+    (remote.dir / "old").write_bytes("café\n".encode("latin-1"))
+    assert b" old: " in remote.run("grep", "café", "old").stderr
+
+
 @pytest.mark.parametrize("words", [["web1:dir"], ["web1:"], ["web1:/etc", "*.conf"]])
 def test_a_host_in_place_of_the_glob_is_refused(shared_sandbox, words):
     done = shared_sandbox.run("find", *words)

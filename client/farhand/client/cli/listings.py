@@ -25,13 +25,18 @@ class ListingPrinter(Printer):
         self.prefix = "" if path == "." else path.rstrip("/") + "/"
 
     def result(self, result: Fields) -> None:
+        is_file = result.get("base", result["path"]).rstrip("/") != result["path"].rstrip("/")
+
+        def shown(path: str) -> str:
+            return output.name(self.path if is_file else self.prefix + path)
+
         for skipped in result.get("skipped", ()):
-            self.warn(f"{output.name(self.prefix + skipped['path'])}: {skipped['reason']}")
+            self.warn(f"{shown(skipped['path'])}: {skipped['reason']}")
         if more := result.get("skipped_count", 0) - len(result.get("skipped", ())):
             self.warn(f"{more:,} more could not be searched")
         for row in result.get("left_out", ()):
             noun, cure = _LEFT_OUT[row["reason"]]
-            example = output.name(self.prefix + row["example"])
+            example = shown(row["example"])
             if row["count"] == 1:
                 self.warn(f"left out the {noun} {example}; {cure}")
             else:
