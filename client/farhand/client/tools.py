@@ -202,6 +202,24 @@ def copy(
     )
 
 
+@_Tool
+def sync(
+    path: Path,
+    to: Path,
+    *,
+    to_host: str | None = None,
+    delete: bool = False,
+    exclude: Sequence[str] = (),
+    all: bool = False,
+    dry_run: bool = False,
+    force: bool = False,
+    **common: Unpack[CommonParams],
+) -> _Request[results.SyncResult]:
+    """Make `to` on `to_host` hold what `path` on `host` holds. `failed` names what was left."""
+    flags = {"delete": delete, "all": all, "dry_run": dry_run, "force": force}
+    return _Request(common, path=path, to=to, to_host=to_host, exclude=exclude, **flags)
+
+
 def read_bytes_params(path: Path, common: CommonParams) -> Fields:
     return _Request[None](common, path=path, stream=True).params
 
@@ -210,7 +228,7 @@ class BaseClient(Generic[Reply]):
     """`Reply` is what the subclass's `call` returns: a result, or an awaitable of one."""
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
-    stat, mkdir, remove, rename, copy = stat, mkdir, remove, rename, copy
+    stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
 
     def __init__(
         self,

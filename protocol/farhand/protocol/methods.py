@@ -119,8 +119,9 @@ MKDIR = mutates("mkdir", requests.OnPath, results.PathResult, Effect.METADATA)
 REMOVE = mutates("remove", requests.Remove, results.PathResult, Effect.NAME)
 RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
 
-# These two learn on the host which files they will write, and lock each when they reach it.
+# These learn on the host which files they will write, and lock each when they reach it.
 COPY = Method("copy", requests.Copy, results.CopyResult, Access.WRITE, recorded=True, timeout=None)
+SYNC = Method("sync", requests.Sync, results.SyncResult, Access.WRITE, recorded=True, timeout=None)
 SEAL = Method("seal", requests.Seal, results.SealResult, Access.WRITE, recorded=True, timeout=None)
 
 BASH = Method(

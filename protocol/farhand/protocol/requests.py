@@ -181,6 +181,24 @@ class Copy(OnHost, frozen=True):
     progress: bool = False
 
 
+class Sync(OnHost, frozen=True):
+    path: Path
+    to: Path
+    to_host: str | None = None
+    delete: bool = False
+    exclude: Annotated[list[Path], Meta(max_length=1000)] = []
+    all: bool = False
+    dry_run: bool = False
+    force: bool = False
+    watch: bool = False
+    stream: bool = False
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.watch and self.dry_run:
+            raise ValueError("a dry run cannot watch")
+
+
 class Each(Request, frozen=True):
     hosts: str
     method: str

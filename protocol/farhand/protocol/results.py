@@ -164,6 +164,24 @@ class CopyResult(PathResult):
     failed: list[Skipped]
 
 
+Action = Literal["created", "updated", "deleted"]
+
+
+class Change(TypedDict):
+    action: Action
+    path: str
+    type: Kind
+
+
+class SyncResult(CopyResult):
+    changes: list[Change]
+    truncated: bool
+    deleted: int
+    conflicts: int
+    ignored: int
+    ignored_examples: list[str]
+
+
 class JobResult(Result):
     job: str
     command: str

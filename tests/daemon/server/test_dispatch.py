@@ -85,8 +85,8 @@ def test_whatever_changes_a_file_says_so_and_is_recorded(shared_sandbox, method)
         assert (method.access, recorded, method.repeatable) == (Access.WRITE, True, False)
 
 
-# These two learn on the host which files they will write, and lock each when they reach it.
-@each(lambda method: method.access is Access.WRITE and method.name not in ("copy", "seal"))
+# These learn on the host which files they will write, and lock each when they reach it.
+@each(lambda method: method.access is Access.WRITE and method.name not in ("copy", "sync", "seal"))
 def test_mutations_run_in_the_order_sent(shared_sandbox, method):
     check_ordered(shared_sandbox, method.name, sample(method))
 

@@ -45,7 +45,7 @@ def call(
     if names_many_hosts(host):
         return call_each(connection, str(host), method, params, new_printer)
     printer = new_printer()
-    params["to_host" if method == "copy" else "host"] = host
+    params["to_host" if method in ("copy", "sync") else "host"] = host
     try:
         result = connection.call(method, params, printer.data, input_fd)
     except FarhandError as error:

@@ -41,6 +41,9 @@ class JsonPrinter(Printer):
         self._rows: dict[str, list[object]] = {}
 
     def data(self, part: Fields) -> None:
+        if "synced" in part:  # a sync that watches has a result for each pass, and no last one
+            self.result(part["synced"])
+            self._rows.clear()
         for key, value in part.items():
             if isinstance(value, bytes):
                 self._bytes.setdefault("text" if key == "data" else key, bytearray()).extend(value)

@@ -44,7 +44,7 @@ def _has_failed(method: str, outcome: Fields | FarhandError) -> bool:
 async def each(exchange: Exchange, request: requests.Each, perform: Perform) -> Fields:
     hosts, failed = expand(exchange, request.hosts), set()
     method = methods.named(request.method)
-    field = "to_host" if method.name == "copy" else "host"
+    field = "to_host" if "to_host" in method.request.__struct_fields__ else "host"
     sample = requests.parse(method.name, method.request, [request.params])
     if not isinstance(sample, requests.OnHost) or getattr(sample, "input", False):
         raise FarhandError("invalid_request", f"this {request.method} cannot run on many hosts")

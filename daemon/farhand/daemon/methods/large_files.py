@@ -8,7 +8,7 @@ from farhand.daemon.methods.differences import send_differences
 from farhand.daemon.methods.transfer import FATAL, Item, Transfer, join
 from farhand.daemon.requests.delta import can_reuse
 from farhand.daemon.requests.exchange import Fields
-from farhand.daemon.requests.mutation import Change, mutate
+from farhand.daemon.requests.mutation import Change
 from farhand.daemon.requests.upload import Upload, open_upload
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
@@ -53,13 +53,12 @@ async def _send(transfer: Transfer, item: Item, *, reuse: bool) -> None:
             await _fill(transfer, item, upload, reuse=reuse)
             write.upload = await upload.complete()
             change = Change(operations.WRITE, write, [path], Effect.CONTENT, resendable=False)
-            await mutate(transfer.destination, change)
+            await transfer.commit_large(item, change)
         except FarhandError as error:
             transfer.done -= upload.size
             upload.worth_keeping = error.code in FATAL
             raise
-    transfer.result["files"] += 1
-    transfer.result["bytes"] += upload.size
+    await transfer.landed([(item, upload.size)])
 
 
 async def _fill(transfer: Transfer, item: Item, upload: Upload, *, reuse: bool) -> None:

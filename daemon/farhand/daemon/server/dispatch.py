@@ -13,6 +13,7 @@ from farhand.daemon.host_urls import SCHEME
 from farhand.daemon.hosts.link import checked
 from farhand.daemon.methods import admin, commands, copying, doctor, each, files, policy, watch
 from farhand.daemon.methods.forwarding import forward
+from farhand.daemon.methods.syncing.method import sync
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.server import rendering
@@ -93,7 +94,7 @@ def _presentable(exchange: Exchange, error: FarhandError) -> FarhandError:
     }
     message = rendering.fitted_message(error.message)
     if exchange.host:
-        host = error.details.get("host") if exchange.method is methods.COPY else None
+        host = error.details.get("host") if hasattr(exchange.request, "to_host") else None
         details["host"] = host or exchange.host
         message = f"{details['host']}: {message}"
     if exchange.method is methods.BASH and "stdout" in error.details:
@@ -157,6 +158,7 @@ _HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fi
     methods.WRITE: files.write,
     methods.WATCH: watch.watch,
     methods.COPY: copying.copy,
+    methods.SYNC: sync,
     methods.BASH: commands.bash,
     methods.JOB_START: commands.job_start,
     methods.JOB_LOGS: commands.job_logs,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 from farhand.protocol.errors import FarhandError
 
 ABSENT = "absent"  # the version of a file that does not exist
+CHANGED_SINCE_SYNC = "it was changed at the destination since the last sync"
 TEMPORARY_PREFIX = ".farhand-tmp-"
 
 
@@ -42,6 +44,20 @@ def own_machine_id() -> str:
 
 def changed_during_copy(path: str) -> FarhandError:
     return FarhandError("busy", f"{path} changed while it was being copied; copy it again")
+
+
+def fits_pattern(name: str, pattern: str) -> bool:
+    """As in a shell, where only a pattern that starts with a dot matches a name that does."""
+    from fnmatch import fnmatchcase
+
+    return fnmatchcase(name, pattern) and (pattern.startswith(".") or not name.startswith("."))
+
+
+def ancestors(name: str) -> Iterator[str]:
+    """The directories above a relative name, from the nearest to the top, which is ""."""
+    while name:
+        name = name.rpartition("/")[0]
+        yield name
 
 
 def is_within(path: str, directory: str) -> bool:

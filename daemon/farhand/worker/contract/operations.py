@@ -300,8 +300,16 @@ class Piece(Problem, total=False):
     crc: int
 
 
+class Fetched(Piece, total=False):
+    grown_to: Annotated[int, Meta(ge=0)]  # in place of `data`, for a file that is past the limit
+
+
 class Pieces(TypedDict):
-    files: list[Piece]
+    files: list[Fetched]
+
+
+class Matches(TypedDict):
+    paths: list[PathText]
 
 
 class Stream(OnPath):
@@ -345,10 +353,12 @@ class Copied(OnPath):
     """A file with its `data`, a link with its `target`, or a directory."""
 
     mode: Mode | None
-    mtime_ns: int
+    mtime_ns: int | None
     data: bytes = b""
     crc: int = 0
     target: str | None = None
+    replaces: str | None = None  # the version that must be there; None for any
+    is_new: bool = False  # whether the destination had no such name a moment ago
 
 
 class Batch(Struct):
@@ -357,6 +367,7 @@ class Batch(Struct):
 
 
 SOURCE_SCAN = Operation("source_scan", Scan, Scanned)
+SOURCE_MATCH = Operation("source_match", OnPath, Matches)
 SOURCE_FETCH = Operation("source_fetch", Fetch, Pieces)
 SOURCE_STREAM = Operation("source_stream", Stream, Streamed)
 DIGESTS = Operation("digests", Hash, Digests)
@@ -364,6 +375,122 @@ DESTINATION_SURVEY = Operation("destination_survey", Survey, Surveyed)
 DESTINATION_WRITE = Operation("destination_write", Batch, Outcomes)
 DESTINATION_STAMP = Operation("destination_stamp", Batch, Outcomes)
 
-AnyPart = (
-    results.Part | ReadPart | JobLogPart | JobRun | Staged | Matched | Signature | ScanPart | Piece
-)
+
+# Syncs. Names are relative to the top, as in a copy.
+
+NameAndKind = tuple[PathText, results.Kind]
+
+
+class Selection(OnPath):
+    """The part of a source that is synced."""
+
+    exclude: list[str]
+    all: bool
+
+
+class List(Selection):
+    changed: list[str] | None  # the only names that can have changed, with all beneath them
+
+
+class Listed(Entry, total=False):
+    digest: Annotated[str, Meta(max_length=64)]  # of a file's content, or of a link's target
+
+
+class Span(TypedDict):
+    """Every name that the source's directory has after `after`, up to `last` if there is one."""
+
+    directory: PathText
+    after: PathText
+    last: PathText | None
+
+
+class ListPart(TypedDict):
+    real: PathText
+    identity: str
+    entries: list[Listed]
+    spans: list[Span]  # those that the entries complete
+
+
+class ListSummary(TypedDict):
+    hidden: int
+    ignored: int
+    ignored_examples: Annotated[list[PathText], Meta(max_length=5)]
+    empty: bool
+
+
+class Lacks(Selection):
+    entries: list[NameAndKind]
+
+
+class Lacking(TypedDict):
+    lacks: list[bool]
+
+
+class Place(Struct):
+    """What a sync's first comparison needs to find the destination."""
+
+    path: str
+    source_name: str
+    source_real: str
+    source_identity: str | None  # None if the source is on another machine
+    deletes: bool
+
+
+class Compare(Struct):
+    root: str | None
+    place: Place | None  # in place of `root`
+    entries: list[tuple[str, results.Kind, int, str]]  # each with its mode and its digest
+    spans: list[tuple[str, str, str | None]]  # in which to look for what the source lacks
+    dry_run: bool
+    force: bool
+    sync_id: str
+    unfinished: str | None = None  # a directory with more names in the next comparison
+
+
+class Difference(Problem, total=False):
+    index: Annotated[int, Meta(ge=0)]  # among the entries
+    conflict: str  # why what is there must stay
+    respelled: bool  # the destination takes the name for another that it has, as in another case
+    in_the_way: results.Kind  # what has the name, and must be removed first
+    action: Literal["created", "updated"]  # a directory is dealt with already
+    version: str  # of the file or link that is there
+    sets_mode: bool  # whether that file is to take the source's mode
+    closed_mode: Annotated[int, Meta(ge=0, le=0o7777)]  # for a directory, once it has been filled
+
+
+class Extra(TypedDict):
+    """What only the destination has."""
+
+    name: PathText
+    type: results.Kind
+    version: NotRequired[Annotated[str, Meta(max_length=200)]]  # unless there is a `conflict`
+    conflict: NotRequired[str]
+
+
+class Extras(TypedDict):
+    extras: list[Extra]
+
+
+class Compared(TypedDict):
+    root: PathText
+    differences: list[Difference]
+
+
+class Note(OnPath):
+    mode: int
+    versions: list[str]
+
+
+class Removal(Struct):
+    entries: list[tuple[str, results.Kind, str | None]]  # each path, and the version it must have
+
+
+SYNC_LIST = Operation("sync_list", List, ListSummary)
+SYNC_LACKS = Operation("sync_lacks", Lacks, Lacking)
+SYNC_COMPARE = Operation("sync_compare", Compare, Compared)
+SYNC_WRITE = Operation("sync_write", Batch, Outcomes)
+SYNC_NOTE = Operation("sync_note", Note, NoResult)
+SYNC_REMOVE = Operation("sync_remove", Removal, Outcomes)
+
+CopyPart = Staged | Matched | Signature | ScanPart | Piece | ListPart | Extras
+AnyPart = results.Part | ReadPart | JobLogPart | JobRun | CopyPart

@@ -17,6 +17,7 @@ _JOB_SECONDS = 7 * _DAY_SECONDS
 
 def remove_expired(machine: Machine) -> None:
     discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
+    discard(machine, *_older_than(machine, "digests", 30 * _DAY_SECONDS))
     discard(machine, *_expired_intent_logs(machine))
     for pointer in _older_than(machine, "partial", _DAY_SECONDS):
         with suppress(OSError):
