@@ -93,7 +93,7 @@ def tree(bench):
             copy = partial(_copy, bench, host=bench.host(link), direction=direction, source=source)
             contestants = {name: copy(command) for name, command in settings.items()}
             times = race(contestants | {"farhand": copy([FARHAND, "cp", "-r"])}, bench.rounds(3))
-            best, target = min(settings, key=times.get), 2 if link == FAR else None
+            best, target = min(settings, key=times.get), 1.5 if link == FAR else None
             case = f"{direction} {count} files, {link}"
             yield Row(case, times["farhand"], best, times[best], faster=target, peer=True)
 

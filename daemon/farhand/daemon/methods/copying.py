@@ -3,34 +3,30 @@
 import posixpath
 import re
 import stat
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
+from glob import has_magic
 
-import trio
+from msgspec import structs
 
-from farhand.daemon.hosts.link import Link, checked
-from farhand.daemon.methods.large_files import send_large
-from farhand.daemon.methods.transfer import Item, Transfer, one_each
+from farhand.daemon.hosts.link import checked
+from farhand.daemon.methods.sending import Sender, open_sender
+from farhand.daemon.methods.transfer import FATAL, Item, Transfer, join, one_each
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.exchange import Exchange, Fields
-from farhand.daemon.requests.route import chosen_host, open_route
-from farhand.daemon.requests.upload import FAR_SECONDS
+from farhand.daemon.requests.route import Route, chosen_host, open_route
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Access
 from farhand.worker.contract import operations
-from farhand.worker.contract.files import folded
+from farhand.worker.contract.files import fits_pattern, folded
 
-_BATCH_FILES = 32
-_BATCH_BYTES = 1 << 20  # also the size above which a file travels alone
-_NEAR_SLOTS, _FAR_SLOTS = 4, 32  # each stands for a batch's worth of bytes on their way
+_MATCHES_AT_ONCE = 8
 _MAX_DIRECTORIES = 2_000_000
-_NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # what no file name decodes to
+NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # what no file name decodes to
 
 
-def _item(entry: operations.Entry) -> Item:
+def item_of(entry: operations.Entry) -> Item:
     name, kind = entry.get("name", ""), entry.get("type", "file")
     mtime_ns = entry.get("mtime_ns", 0)
     if kind == "symlink":
@@ -42,9 +38,14 @@ def _item(entry: operations.Entry) -> Item:
 
 def _resembles(there: operations.Entry, item: Item, *, preserve: bool) -> bool:
     """Some hosts and filesystems keep only whole seconds."""
-    same_time = abs(there.get("mtime_ns", 0) - item.mtime_ns) < 10**9
+    same_time = abs(there.get("mtime_ns", 0) - (item.mtime_ns or 0)) < 10**9
     right_mode = not preserve or there.get("mode") == item.mode
     return same_time and right_mode and there.get("size") == item.size
+
+
+def _may_be_read_only_twin(there: operations.Entry, item: Item) -> bool:
+    """Such a file cannot be replaced, and need not be: git only renews the times of its objects."""
+    return there.get("size") == item.size and not there.get("mode", 0) & 0o222
 
 
 def _directory_to_stamp(there: operations.Entry, item: Item, *, preserve: bool) -> Item:
@@ -55,7 +56,10 @@ def _directory_to_stamp(there: operations.Entry, item: Item, *, preserve: bool) 
     return replace(item, mode=there["mode"])  # a read-only directory is opened while it is filled
 
 
-async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult:
+async def open_ends(
+    exchange: Exchange, request: requests.Copy | requests.Sync
+) -> tuple[Route, Route]:
+    """The routes to the source and to the destination, both connected."""
     origin = chosen_host(exchange, request.host)
     target = chosen_host(exchange, request.to_host or origin)
 
@@ -68,38 +72,112 @@ async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult
     destination = await open_route(
         exchange, side(target, request.cwd if origin == target else None)
     )
-    transfer = Transfer(source, destination, preserve=request.preserve, progress=request.progress)
+    for route in (destination, source):
+        exchange.host = route.host.name  # whichever fails is the one to name
+        await route.link()
+    return source, destination
+
+
+def typed_name(path: str) -> str:
+    """What a source is called in a directory: the name that the user typed, never a host's."""
+    name = posixpath.basename(path.rstrip("/"))
+    return "" if name in (".", "..", "~") else name
+
+
+def is_plain(name: str) -> bool:
+    """Whether a name from a host leads to a place beneath the top."""
+    return {"", ".", ".."}.isdisjoint(name.split("/")) and not NO_PATH.search(name)
+
+
+def refused(item: Item) -> FarhandError:
+    return FarhandError(
+        "io_error", f"the source sent a {item.kind} named {item.name!r}, which is refused"
+    )
+
+
+async def copy(exchange: Exchange, request: requests.Copy) -> results.CopyResult:
+    ends = await open_ends(exchange, request)
+    transfer = Transfer(*ends, preserve=request.preserve, progress=request.progress)
+    try:
+        await _copy_path(transfer, request)
+    except FarhandError as error:
+        if error.code != "not_found" or transfer.source_root or not has_magic(request.path):
+            raise
+        if not (paths := await _matches(transfer.source, request.path)):
+            raise
+        await _copy_matches(transfer, request, paths)
+    return {**transfer.result, "path": transfer.root}
+
+
+async def _copy_path(transfer: Transfer, request: requests.Copy) -> None:
+    async with open_sender(transfer) as sender:
+        tree = _Tree(transfer, request, sender)
+        transfer.result["hidden"] = (await tree.scan())["hidden"]
+    await transfer.stamp(tree.to_stamp)
+
+
+async def _matches(source: Route, pattern: str) -> list[str]:
+    """A host could answer with any name, such as .bashrc, so each must fit the pattern here too."""
+    paths = (await source.call(operations.SOURCE_MATCH, operations.OnPath(pattern)))["paths"]
+    for path in paths:
+        name = posixpath.basename(path)
+        if not (is_plain(name) and fits_pattern(name, posixpath.basename(pattern.rstrip("/")))):
+            raise FarhandError("io_error", f"the source sent {path!r}, which was not asked for")
+    return paths
+
+
+async def _copy_matches(whole: Transfer, request: requests.Copy, paths: list[str]) -> None:
+    """Copy each as if it had been named, several at a time, and add up the results."""
+    # The ending makes each copy fail unless the destination is a directory.
+    to = request.to if len(paths) == 1 else f"{request.to.rstrip('/')}/."
+    waiting, names = iter(paths), set()
+
+    async def copy_one(path: str, name: str) -> None:
+        part = Transfer(whole.source, whole.destination, preserve=request.preserve, progress=False)
+        try:
+            await _copy_path(part, structs.replace(request, path=path, to=to))
+        except FarhandError as error:
+            if error.code in FATAL or (part.source_root and not part.root):
+                raise  # the trouble is the link's or the destination's
+            return whole.fail(name, error.message)
+        whole.root = part.root if len(paths) == 1 else posixpath.dirname(part.root)
+        for count in "files", "bytes", "unchanged", "resumed_bytes", "hidden":
+            whole.result[count] += part.result[count]
+        for failure in part.result["failed"]:
+            inside = failure["path"] if failure["path"] != part.shown("") else ""
+            whole.fail(join(name, inside), failure["reason"])
+        whole.total += part.total
+        await whole.advance(part.done)
+
+    async def work() -> None:
+        for path in waiting:
+            if (name := posixpath.basename(path)) in names:
+                whole.fail(name, f"{path} would overwrite another match of that name")
+            else:
+                names.add(name)
+                await copy_one(path, name)
+
     async with open_nursery_with_one_error() as nursery:
-        tree = _Tree(transfer, request, nursery)
-        scanned = await tree.scan()
-    await transfer.stamp(tree.directories)
-    exchange.host = origin
-    return {**transfer.result, "path": transfer.root, "hidden": scanned["hidden"]}
+        for _ in range(_MATCHES_AT_ONCE):
+            nursery.start_soon(work)
 
 
 class _Tree:
-    """Sorts what the source lists into what to skip, what to batch and what to stream."""
+    """Sorts what the source lists into what to skip and what to send."""
 
-    def __init__(self, transfer: Transfer, request: requests.Copy, nursery: trio.Nursery) -> None:
-        self.directories: list[Item] = []
+    def __init__(self, transfer: Transfer, request: requests.Copy, sender: Sender) -> None:
+        self.to_stamp: list[Item] = []
         self._transfer = transfer
         self._request = request
-        self._nursery = nursery
+        self._sender = sender
         self._known_directories: set[str] = set()
         self._refused: set[str] = set()  # directories that the destination could not make
         self._siblings: tuple[str, dict[str, str]] = "", {}  # a directory, and its names by fold
         self._begun = False
-        self._links: list[Link] = []
-        self._slots: trio.Semaphore | None = None
-        self._most_slots = 0  # that one file may take
 
     async def scan(self) -> operations.Scanned:
-        transfer = self._transfer
-        for route in (transfer.destination, transfer.source):
-            route.exchange.host = route.host.name  # whichever fails is the one to name
-            self._links.append(await route.link())
         request = operations.Scan(self._request.path, self._request.recursive)
-        return await transfer.source.call(
+        return await self._transfer.source.call(
             operations.SOURCE_SCAN, request, self._take, may_retry=lambda: not self._begun
         )
 
@@ -109,13 +187,14 @@ class _Tree:
         for entry in part["entries"]:
             if "problem" in entry:
                 transfer.fail(entry.get("name", ""), entry["problem"])
-            elif self._has_parent(item := self._admit(_item(entry))):
+            elif self._has_parent(item := self._admit(item_of(entry))):
                 listed.append(item)
         if not listed:
             return
         transfer.source_root = transfer.source_root or part["real"]
         different: list[Item] = []
         alike: list[Item] = []
+        twins: dict[str, Item] = {}  # if they are identical, they only get their time and mode
         preserve = self._request.preserve
         for item, there in zip(listed, await self._survey(part, listed), strict=True):
             if not self._has_parent(item):
@@ -124,28 +203,34 @@ class _Tree:
                 transfer.fail(item.name, there["problem"])
                 self._refused.add(item.name)
             elif item.kind == "directory":
-                self.directories.append(_directory_to_stamp(there, item, preserve=preserve))
+                self.to_stamp.append(_directory_to_stamp(there, item, preserve=preserve))
             elif item.kind == "symlink" and there.get("target") == item.target:
                 transfer.result["unchanged"] += 1
             elif item.kind == "file" and _resembles(there, item, preserve=preserve):
                 alike.append(item)
+            elif item.kind == "file" and _may_be_read_only_twin(there, item):
+                alike.append(item)
+                twins[item.name] = replace(item, keeps_mode=not preserve)
             else:
+                item.is_new = not there
                 different.append(item)
-        await self._dispatch(different)
-        await self._dispatch(await transfer.changed_among(alike))
+        await self._sender.send(different)
+        changed = await transfer.changed_among(alike)
+        await self._sender.send(changed)
+        for item in changed:
+            twins.pop(item.name, None)
+        self.to_stamp += twins.values()
 
     def _admit(self, item: Item) -> Item:
         """A name must be the top, first and once, or a plain name in a directory already listed."""
         if self._begun:
-            plain = item.name.rpartition("/")[2] not in ("", ".", "..") and item.name[0] != "/"
-            fits = plain and item.parent in self._known_directories and item.kind != "other"
+            known = item.parent in self._known_directories
+            fits = is_plain(item.name) and known and item.kind != "other"
         else:
             wanted = item.kind == "file" or (item.kind == "directory" and self._request.recursive)
             fits = wanted and item.name == ""
-        if not fits or _NO_PATH.search(item.name + (item.target or "")):
-            raise FarhandError(
-                "io_error", f"the source sent a {item.kind} named {item.name!r}, which is refused"
-            )
+        if not fits or NO_PATH.search(item.target or ""):
+            raise refused(item)
         self._begun = True
         if item.kind == "directory":
             self._known_directories.add(item.name)
@@ -165,15 +250,12 @@ class _Tree:
 
     async def _survey(self, part: operations.ScanPart, items: list[Item]) -> list[operations.Entry]:
         transfer = self._transfer
-        # The name is the one that the user typed, never one that the source chose.
-        name = posixpath.basename(self._request.path.rstrip("/"))
-        same_machine = len({link.greeting["machine"] for link in self._links}) == 1
         request = operations.Survey(
             self._request.to,
             root=transfer.root or None,
-            source_name="" if name in (".", "..", "~") else name,
+            source_name=typed_name(self._request.path),
             source_real=part["real"],
-            source_identity=part["identity"] if same_machine else None,
+            source_identity=part["identity"] if self._sender.on_one_machine else None,
             entries=[(item.name, item.kind, item.mode) for item in items],
             twins=[(item.name, twin) for item in items if (twin := self._twin(item)) != item.name],
         )
@@ -186,37 +268,3 @@ class _Tree:
         if self._siblings[0] != item.parent:
             self._siblings = item.parent, {}
         return self._siblings[1].setdefault(folded(item.name), item.name)
-
-    async def _dispatch(self, items: list[Item]) -> None:
-        self._transfer.total += sum(item.size for item in items)
-        for links in (False, True):
-            batch: list[Item] = []
-            size = 0
-            for item in (item for item in items if (item.target is not None) == links):
-                if item.size > _BATCH_BYTES:
-                    await self._start(partial(send_large, self._transfer, item), item.size)
-                    continue
-                batch.append(item)
-                size += item.size
-                if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
-                    await self._start(partial(self._transfer.send_small, batch), size)
-                    batch, size = [], 0
-            if batch:
-                await self._start(partial(self._transfer.send_small, batch), size)
-
-    async def _start(self, job: Callable[[], Awaitable[None]], size: int) -> None:
-        """At most two streams run at once, as one can fill the link and each holds a window."""
-        if self._slots is None:
-            far = any(link.round_trip > FAR_SECONDS for link in self._links)
-            self._slots = trio.Semaphore(_FAR_SLOTS if far else _NEAR_SLOTS)
-            self._most_slots = self._slots.value // 2
-        slots, needed = self._slots, min(max(size // _BATCH_BYTES, 1), self._most_slots)
-
-        async def run() -> None:
-            await job()
-            for _ in range(needed):
-                slots.release()
-
-        for _ in range(needed):
-            await slots.acquire()
-        self._nursery.start_soon(run)

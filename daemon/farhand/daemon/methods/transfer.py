@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import trio
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Answer = TypeVar("Answer", bound=operations.Problem)
 _GROWTH_BYTES = 1 << 20  # beyond its listed size, which is zero for a file under /proc
 _PROGRESS_SECONDS = 0.1
-_MAX_FAILURES = 1000
+MAX_FAILURES = 1000
 _STAMPS_PER_CALL = 2000
 # What ends the whole copy. Anything else is one file's trouble.
 FATAL = (*UNANSWERED, "outcome_unknown")
@@ -32,9 +32,13 @@ class Item:
     kind: results.Kind
     size: int
     mode: int
-    mtime_ns: int
+    mtime_ns: int | None  # None leaves the time alone
     target: str | None  # of a link
     keeps_mode: bool = False  # a directory that is there already, and is not to be given `mode`
+    sets_mode: bool = False  # whether a file that is there already is given `mode` in any case
+    replaces: str | None = None  # the version that must be at the destination; None for any
+    is_new: bool = False  # whether the destination was found to have no such name
+    digest: str = ""  # of its content when it was listed, in a sync
 
     @property
     def parent(self) -> str:
@@ -52,6 +56,8 @@ def join(root: str, name: str) -> str:
 
 
 class Transfer:
+    write_batch = operations.DESTINATION_WRITE
+
     def __init__(
         self, source: Route, destination: Route, *, preserve: bool, progress: bool
     ) -> None:
@@ -72,14 +78,16 @@ class Transfer:
         }
 
     def fail(self, name: str, reason: str) -> None:
-        if len(self.result["failed"]) >= _MAX_FAILURES:
+        if len(self.result["failed"]) >= MAX_FAILURES:
             raise FarhandError(
-                "io_error", f"gave up after {_MAX_FAILURES:,} failures: {reason[:500]}"
+                "io_error", f"gave up after {MAX_FAILURES:,} failures: {reason[:500]}"
             )
-        path = name or posixpath.basename(self.source_root) or "."
-        self.result["failed"].append({"path": path[:4096], "reason": reason[:4096]})
+        self.result["failed"].append({"path": self.shown(name), "reason": reason[:4096]})
 
-    def _drop_failures(self, items: list[Item], answers: list[Answer]) -> list[tuple[Item, Answer]]:
+    def shown(self, name: str) -> str:
+        return name[:4096] or posixpath.basename(self.source_root) or "."
+
+    def drop_failures(self, items: list[Item], answers: list[Answer]) -> list[tuple[Item, Answer]]:
         """Fail the items whose answer is a problem, and return the others with their answers."""
         pairs = list(zip(items, one_each(answers, items), strict=True))
         for item, answer in pairs:
@@ -122,26 +130,30 @@ class Transfer:
         self.result["unchanged"] += len(items) - len(changed)
         return changed
 
-    async def send_small(self, items: list[Item]) -> None:
-        """All files, or all links."""
+    async def send_small(self, items: list[Item]) -> list[Item]:
+        """All files, or all links. Returns those that have grown too large for a batch."""
         if items[0].kind == "symlink":
             await self._commit_small([(item, self._copied(item)) for item in items])
-        elif fetched := await self._fetch(items):
-            await self._commit_small(fetched)
-
-    async def _fetch(self, items: list[Item]) -> list[tuple[Item, operations.Copied]]:
+            return []
         paths = [join(self.source_root, item.name) for item in items]
         request = operations.Fetch(paths, max(item.size for item in items) + _GROWTH_BYTES)
         result = await self.source.call(operations.SOURCE_FETCH, request)
-        return [
-            (item, self._copied(item, piece.get("data", b""), piece.get("crc", 0)))
-            for item, piece in self._drop_failures(items, result["files"])
-        ]
+        batch, grown = [], []
+        for item, piece in self.drop_failures(items, result["files"]):
+            if "grown_to" in piece:
+                self.total += piece["grown_to"] - item.size
+                grown.append(replace(item, size=piece["grown_to"]))
+            else:
+                data, crc = piece.get("data", b""), piece.get("crc", 0)
+                batch.append((item, self._copied(item, data, crc)))
+        if batch:
+            await self._commit_small(batch)
+        return grown
 
     async def _commit_small(self, batch: list[tuple[Item, operations.Copied]]) -> None:
         items, files = [item for item, _ in batch], [file for _, file in batch]
         change = Change(
-            operations.DESTINATION_WRITE,
+            self.write_batch,
             operations.Batch(files, self.root),
             [file.path for file in files],
             Effect.NAME if items[0].kind == "symlink" else Effect.CONTENT,
@@ -154,17 +166,29 @@ class Transfer:
             for one in batch:  # to find the one that is fenced
                 await self._commit_small([one])
             return None
-        for item, _ in self._drop_failures(items, outcomes):
-            self.result["files"] += 1
-            self.result["bytes"] += item.size
+        sizes = {item.name: len(file.data) for item, file in batch}
+        await self.landed([(i, sizes[i.name]) for i, _ in self.drop_failures(items, outcomes)])
         await self.advance(sum(item.size for item in items))
 
+    async def commit_large(
+        self, item: Item, change: Change[operations.Write, results.WriteResult]
+    ) -> None:
+        await mutate(self.destination, change)
+
+    async def landed(self, files: list[tuple[Item, int]]) -> None:
+        """Each of these is committed, with that many bytes."""
+        self.result["files"] += len(files)
+        self.result["bytes"] += sum(size for _, size in files)
+
     def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> operations.Copied:
-        path = join(self.root, item.name)
-        return operations.Copied(path, self.mode(item), item.mtime_ns, data, crc, item.target)
+        path, mode = join(self.root, item.name), self.mode(item)
+        return operations.Copied(
+            path, mode, item.mtime_ns, data, crc, item.target, item.replaces, item.is_new
+        )
 
     def mode(self, item: Item) -> operations.Mode | None:
-        return None if item.keeps_mode else operations.Mode(item.mode, forced=self._preserve)
+        forced = self._preserve or item.sets_mode
+        return None if item.keeps_mode else operations.Mode(item.mode, forced)
 
     def fail_or_raise(self, items: list[Item], error: FarhandError) -> None:
         if error.code in FATAL:
@@ -179,4 +203,4 @@ class Transfer:
             items = directories[start : start + _STAMPS_PER_CALL]
             request = operations.Batch([self._copied(item) for item in items], self.root)
             result = await self.destination.call(operations.DESTINATION_STAMP, request)
-            self._drop_failures(items, result["files"])
+            self.drop_failures(items, result["files"])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
@@ -20,9 +22,12 @@ from farhand.worker.commit.mutation import (
     temporary_name,
     umask_of,
 )
+from farhand.worker.commit.new_files import create_together
 from farhand.worker.commit.replace import commit
-from farhand.worker.contract.files import is_within
-from farhand.worker.system.primitives import identity_of, kind_of
+from farhand.worker.commit.target import Target
+from farhand.worker.contract.files import ABSENT, CHANGED_SINCE_SYNC, is_within
+from farhand.worker.system.primitives import Stat, identity_of, kind_of
+from farhand.worker.system.versions import version_of_bytes
 
 from .upload import intact
 
@@ -40,11 +45,9 @@ def destination_survey(call: Call, request: operations.Survey) -> operations.Sur
     root, source = request.root, request.source_real
     if root is None:
         is_tree = request.entries[0][1] == "directory"
-        root = _destination(call, request.path, request.source_name, is_tree)
-        if request.source_identity is not None and is_within(root, source):
-            found = call.system.stat_or_none(source)
-            if found is not None and identity_of(found) == request.source_identity:
-                raise FarhandError("invalid_request", f"cannot copy {source} into itself")
+        root = destination_of(call, request.path, request.source_name, is_tree)
+        if is_within(root, source) and is_source(call, source, request.source_identity):
+            raise FarhandError("invalid_request", f"cannot copy {source} into itself")
     answers: list[operations.Entry] = []
     refused, twins = set(), dict(request.twins)
     for name, kind, mode in request.entries:
@@ -59,7 +62,13 @@ def destination_survey(call: Call, request: operations.Survey) -> operations.Sur
     return {"root": root, "found": answers}
 
 
-def _destination(call: Call, path: str, name: str, is_tree: bool) -> str:
+def is_source(call: Call, real: str, identity: str | None) -> bool:
+    """Whether the source's path leads to the source here too."""
+    found = None if identity is None else call.system.stat_or_none(real)
+    return found is not None and identity_of(found) == identity
+
+
+def destination_of(call: Call, path: str, name: str, is_tree: bool) -> str:
     system = call.system
     call.guard.check(anchored(call, path), "", write=True)  # an error could reveal a file
     found = system.stat_or_none(anchored(call, path))
@@ -99,8 +108,8 @@ def _prepare(
     if kind == "symlink":
         return {"target": call.system.readlink(real)}
     mode = stat.S_IMODE(found.mode)
-    if kind == "directory" and found.uid == call.system.uid and not mode & stat.S_IWUSR:
-        _stamp_directory(call, real, mode | stat.S_IRWXU, None)  # until it is filled
+    if kind == "directory":
+        open_directory_of_own(call, real, found)  # until it is filled
     return {"size": found.size, "mtime_ns": found.mtime_ns, "mode": mode}
 
 
@@ -114,33 +123,74 @@ def _are_one_name(call: Call, beside: str, one: str, other: str) -> bool:
         return system.stat_or_none(f"{trial}/{other}", follow=False) is not None
 
 
+def open_directory_of_own(call: Call, real: str, found: Stat) -> None:
+    if found.uid == call.system.uid and not found.mode & stat.S_IWUSR:
+        _stamp_directory(call, real, stat.S_IMODE(found.mode) | stat.S_IRWXU, None)
+
+
 @implements(lambda: operations.DESTINATION_WRITE)
 def destination_write(call: Call, request: operations.Batch) -> operations.Outcomes:
-    """Commit small files and links one by one, under one intent log and one sync per directory."""
+    return write_batch(call, request, lambda *_: None)
+
+
+def write_batch(
+    call: Call, request: operations.Batch, landed: Callable[[str, operations.Copied], None]
+) -> operations.Outcomes:
+    """Commit small files and links under one intent log and one sync per directory."""
 
     def find(file: operations.Copied) -> Location:
         location = locate(call, file.path, write=True, follow=file.target is None)
         if file.target is not None:  # a link decides what is beneath its name
             call.guard.check_tree(location.real)
+        if file.replaces is not None and location.real != file.path:
+            raise FarhandError("stale", CHANGED_SINCE_SYNC)  # a link has been put on the way
         return confined(location, request.within)
+
+    def write(real: str, file: operations.Copied) -> None:
+        if real not in created:
+            _write(mutation, real, file)
+            landed(real, file)
+
+    def note_created(real: str) -> None:
+        created.add(real)
+        landed(real, new[real])
 
     found = [(file, attempt(partial(find, file))) for file in request.files]
     reals = [file.path if isinstance(at, str) else at.real for file, at in found]
+    new = {at.real: file for file, at in found if not isinstance(at, str) and _is_new(file)}
+    created: set[str] = set()
     with begin_mutation(call, *reals) as mutation:
+        if len(new) > 1:
+            drafts = {real: _draft(call, file) for real, file in new.items()}
+            attempt(partial(create_together, mutation, drafts, note_created))
         problems = [
-            at if isinstance(at, str) else attempt(partial(_write, mutation, at.real, file))
+            at if isinstance(at, str) else attempt(partial(write, at.real, file))
             for file, at in found
         ]
-        mutation.result = outcomes = _outcomes(problems)
+        mutation.result = outcomes = outcomes_of(problems)
     return outcomes
+
+
+def _is_new(file: operations.Copied) -> bool:
+    return file.target is None and file.is_new and crc32(file.data) == file.crc
+
+
+def _draft(call: Call, file: operations.Copied) -> Draft:
+    return Draft(file.data, mode=mode_of_copy(call, file.mode), mtime_ns=file.mtime_ns)
 
 
 def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
     if file.target is None:
-        mode = mode_of_copy(mutation.call, file.mode)
-        draft = Draft(intact(file.data, file.crc), mode=mode, mtime_ns=file.mtime_ns)
-        commit(mutation, real, lambda _: draft)
+        intact(file.data, file.crc)
+
+        def draft_for(target: Target) -> Draft:
+            _require_expected(file, target.version, file.data)
+            return _draft(mutation.call, file)
+
+        commit(mutation, real, draft_for)
     else:
+        if file.replaces is not None:
+            _require_expected(file, _link_version(mutation.call, real), os.fsencode(file.target))
         staged = mutation.scratch(temporary_name(real))
         mutation.system.symlink(file.target, staged)
         mutation.system.rename(staged, real)
@@ -148,9 +198,22 @@ def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
         mutation.changed_directory(real)
 
 
+def _require_expected(file: operations.Copied, version: str, content: bytes) -> None:
+    """The new content may be there already, from a batch whose answer was lost."""
+    if file.replaces not in (None, version) and version != version_of_bytes(content):
+        raise FarhandError("stale", CHANGED_SINCE_SYNC)
+
+
+def _link_version(call: Call, real: str) -> str:
+    found = call.system.stat_or_none(real, follow=False)
+    if found is None or kind_of(found.mode) != "symlink":
+        return ABSENT if found is None else "no link"
+    return version_of_bytes(os.fsencode(call.system.readlink(real)))
+
+
 @implements(lambda: operations.DESTINATION_STAMP)
 def destination_stamp(call: Call, request: operations.Batch) -> operations.Outcomes:
-    """Give directories their modes and times."""
+    """Give directories, and files that need no new content, their modes and times."""
     home = call.system.resolve(call.machine.home)
 
     def finish(directory: operations.Copied) -> None:
@@ -160,9 +223,11 @@ def destination_stamp(call: Call, request: operations.Batch) -> operations.Outco
         if mode is not None and directory.mode and not directory.mode.forced:
             # What others may do was settled, with the umask, when the directory was made.
             mode &= call.system.stat(real).mode | ~0o077
-        _stamp_directory(call, real, mode, directory.mtime_ns)
+        is_file = kind_of(call.system.stat(real).mode) == "file"
+        with (call.system.open if is_file else call.system.open_directory)(real) as opened:
+            stamp(opened, mode, directory.mtime_ns)
 
-    return _outcomes([attempt(partial(finish, directory)) for directory in request.files])
+    return outcomes_of([attempt(partial(finish, directory)) for directory in request.files])
 
 
 def _stamp_directory(call: Call, real: str, mode: int | None, mtime_ns: int | None) -> None:
@@ -170,5 +235,5 @@ def _stamp_directory(call: Call, real: str, mode: int | None, mtime_ns: int | No
         stamp(directory, mode, mtime_ns)
 
 
-def _outcomes(problems: list[str | None]) -> operations.Outcomes:
+def outcomes_of(problems: list[str | None]) -> operations.Outcomes:
     return {"files": [{} if problem is None else {"problem": problem} for problem in problems]}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import stat
+import re
 from functools import partial
 from typing import TYPE_CHECKING
 from zlib import crc32
@@ -11,17 +11,19 @@ from zlib import crc32
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.content import open_content
+from farhand.worker.calls.entries import describe
 from farhand.worker.calls.failures import attempt
 from farhand.worker.calls.growing import require_prefix_kept
-from farhand.worker.calls.paths import Location, locate
-from farhand.worker.contract.files import changed_during_copy
-from farhand.worker.system.primitives import Stat, identity_of, kind_of
+from farhand.worker.calls.paths import Location, anchored, locate
+from farhand.worker.contract.files import fits_pattern
+from farhand.worker.system.primitives import identity_of, kind_of
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
 _PIECE_BYTES = 1 << 18
 _ENTRIES_PER_PART = 2000
+_MAX_MATCHES = 10_000
 
 
 @implements(lambda: operations.SOURCE_SCAN)
@@ -35,7 +37,7 @@ def source_scan(call: Call, request: operations.Scan) -> operations.Scanned:
     def send(some: list[operations.Entry]) -> None:
         call.emit({"real": location.real, "identity": identity_of(top), "entries": some})
 
-    entries = [_entry(call, "", location.real, top)]
+    entries = [describe(call, "", location.real, top)]
     directories, hidden = [""] if kind_of(top.mode) == "directory" else [], 0
     for directory in directories:
         call.check()
@@ -59,38 +61,53 @@ def _list(call: Call, top: Location, directory: str) -> tuple[list[operations.En
     names, hidden = call.guard.visible(top.path + below, top.real + below)
     shown = [os.path.join(directory, name) for name in names]
     reals = [os.path.join(top.real, name) for name in shown]
-    return [_entry(call, *item) for item in zip(shown, reals, call.system.stat_each(reals))], hidden
+    found = call.system.stat_each(reals)
+    return [describe(call, *item) for item in zip(shown, reals, found)], hidden
 
 
-def _entry(call: Call, name: str, real: str, found: Stat | None) -> operations.Entry:
-    if found is None or kind_of(found.mode) == "other":
-        return {"name": name, "problem": f"{real} is not a readable file, directory or link"}
-    entry: operations.Entry = {
-        "name": name,
-        "type": kind_of(found.mode),
-        "size": found.size,
-        "mode": stat.S_IMODE(found.mode),
-        "mtime_ns": found.mtime_ns,
-    }
-    if entry["type"] == "symlink":
-        entry["target"] = call.system.readlink(real)
-    return entry
+@implements(lambda: operations.SOURCE_MATCH)
+def source_match(call: Call, request: operations.OnPath) -> operations.Matches:
+    """The paths that a shell would make of a pattern, without those that the policy hides."""
+    # Only what was typed is a pattern: the working directory may have a bracket in its name.
+    start = re.sub(r"[^/]*[*?[].*", "", request.path, flags=re.DOTALL)
+    paths = [anchored(call, start or ".")]
+    for pattern in filter(None, request.path[len(start) :].split("/")):
+        found = []
+        for directory in paths:
+            call.check()
+            names = attempt(partial(_visible, call, directory))
+            if not isinstance(names, str):
+                found += [os.path.join(directory, n) for n in names if fits_pattern(n, pattern)]
+            if len(found) > _MAX_MATCHES:
+                raise FarhandError(
+                    "too_large",
+                    f"over {_MAX_MATCHES:,} names match {request.path}; copy their directory",
+                )
+        paths = found
+    return {"paths": paths}
+
+
+def _visible(call: Call, directory: str) -> list[str]:
+    return call.guard.visible(*locate(call, directory))[0]
 
 
 @implements(lambda: operations.SOURCE_FETCH)
 def source_fetch(call: Call, request: operations.Fetch) -> operations.Pieces:
     """Whole small files, each of at most `limit` bytes."""
 
-    def fetch(path: str) -> operations.Piece:
+    def fetch(path: str) -> operations.Fetched:
         call.check()
         with open_content(call, locate(call, path)) as content:
-            if content.size > request.limit:
-                raise changed_during_copy(path)
+            if content.file.opened.size > request.limit:
+                return {"grown_to": content.size}
             data = content.read(0, request.limit + 1)
-            require_prefix_kept(call, content, path, 0, crc32(data))
-        if len(data) > request.limit:  # as under /proc
-            raise FarhandError("too_large", f"{path} holds far more than its size says; read it")
-        return {"data": data, "crc": crc32(data)}
+            if len(data) > request.limit:  # as under /proc
+                raise FarhandError(
+                    "too_large", f"{path} holds far more than its size says; read it"
+                )
+            crc = crc32(data)
+            require_prefix_kept(call, content, path, 0, crc)
+        return {"data": data, "crc": crc}
 
     pieces = (attempt(partial(fetch, path)) for path in request.paths)
     return {"files": [{"problem": each} if isinstance(each, str) else each for each in pieces]}

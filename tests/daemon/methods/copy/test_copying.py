@@ -3,6 +3,8 @@
 import mmap
 import os
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -219,6 +221,62 @@ def test_sudo_acts_at_the_remote_end_and_keeps_the_owner(sandbox):
     sandbox.run("cp", "--sudo", *words, check=True)
     assert picture(target) == picture(source)
     assert [(target / name).stat().st_uid for name in ("small", "large")] == [1, 0]
+
+
+def test_a_git_repository_can_be_copied_twice(remote, cp):
+    source = make(remote.dir / "tree", {"objects/small": b"s", "objects/large": noise(MIB + 1)})
+    for path in (source / "objects").iterdir():
+        path.chmod(0o444)
+    cp(f"{source}/.", remote.dir / "copy")
+    for path in (source / "objects").iterdir():
+        os.utime(path)  # as git does to an object that it would have written again
+    again = cp(f"{source}/.", remote.dir / "copy")
+    assert (again["failed"], again["unchanged"]) == ([], 2)
+    assert picture(remote.dir / "copy") == picture(source)
+
+
+def test_a_source_that_does_not_exist_is_a_pattern(remote):
+    names = ["a.log", "b c.log", ".hidden.log", "other", "old.log/inner", "[ab].log"]
+    logs = make(remote.dir / "logs", dict.fromkeys(names, b"x"))
+    make(remote.dir / "more", {"a.log": b"y"})
+
+    def fetch(pattern, *options, to="."):
+        here = remote.sandbox.new_directory()
+        source = f"{remote.name}:{remote.dir}/{pattern}"
+        done = remote.sandbox.run("cp", *options, source, to, cwd=here)
+        return done.returncode, sorted(os.listdir(here))
+
+    assert fetch("logs/*.log", "-r") == (0, ["[ab].log", "a.log", "b c.log", "old.log"])
+    assert fetch("logs/*.log") == (1, ["[ab].log", "a.log", "b c.log"])
+    assert fetch("logs/[ab].log") == (0, ["[ab].log"])
+    assert fetch("l*/ot?er", to="renamed") == (0, ["renamed"])
+    assert fetch("*/a.log") == (1, ["a.log"])
+    assert fetch("logs/*.log", to="no-directory") == fetch("logs/*.txt") == (1, [])
+    assert len(os.listdir(logs)) == len(names)
+
+
+@pytest.mark.parametrize("remote", ["asyncssh", "busybox"], indirect=True)
+@pytest.mark.parametrize("size", [MIB // 2, 5 * MIB])
+def test_a_growing_log_arrives_as_the_part_that_was_there(remote, size):
+    source = make(remote.dir / "tree", {"log": noise(size), "small": b"s"})
+    done = threading.Event()
+
+    def append():
+        with (source / "log").open("ab", buffering=0) as log:
+            while not done.wait(0.0002):
+                log.write(b"another line\n")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(append)
+        try:
+            result = copy(
+                remote.wire, (remote.name, source), ("local", f"{source}2"), recursive=True
+            )
+        finally:
+            done.set()
+    arrived = (remote.dir / "tree2/log").read_bytes()
+    assert (result["failed"], result["files"], len(arrived) >= size) == ([], 2, True)
+    assert (source / "log").read_bytes().startswith(arrived)
 
 
 def test_a_large_file_that_claims_to_be_empty_is_not_cut_short(remote):

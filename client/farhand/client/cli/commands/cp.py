@@ -1,23 +1,16 @@
 import os
-import time
 
 from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, chosen_host, names_many_hosts, split_target
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Kind, Operand, Option, Usage, UsageError
 from farhand.client.cli.common import CONNECT_TIMEOUT, JSON, TIMEOUT
+from farhand.client.cli.copies import SUDO, TO_HOST, ProgressBar, require_one_host
 from farhand.client.cli.printers import Printer
 from farhand.client.connection import Fields
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rows import size_text
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
-    from tqdm import tqdm
-
-_BAR_AFTER_SECONDS = 0.3
 _ERRORS_OF_ONE_SOURCE = ("not_found", "permission_denied", "wrong_type")
 
 
@@ -25,31 +18,13 @@ class _Progress(Printer):
     def __init__(self, *, verbose: bool) -> None:
         super().__init__()
         self._verbose = verbose
-        self._started = time.monotonic()
-        self._bar: tqdm[NoReturn] | None = None
+        self.bar = ProgressBar()
 
     def data(self, part: Fields) -> None:
-        if self._bar is None and time.monotonic() - self._started > _BAR_AFTER_SECONDS:
-            from tqdm import tqdm
-
-            self._bar = tqdm(
-                total=part["total"],
-                initial=part["done"],
-                unit="B",
-                unit_scale=True,
-                unit_divisor=1024,
-                leave=False,
-            )
-        if self._bar is not None:
-            self._bar.total = part["total"]
-            self._bar.update(part["done"] - self._bar.n)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self.bar.show(part)
 
     def result(self, result: Fields) -> None:
-        self.close()
+        self.bar.close()
         for failure in result["failed"]:
             self.warn(f"{output.name(failure['path'])} was not copied: {failure['reason']}")
         if result["hidden"]:
@@ -87,8 +62,7 @@ def _run(arguments: Arguments, *targets: str) -> int:
 def _check_sources(sources: list[tuple[str | None, str]]) -> None:
     names = set()
     for host, path in sources:
-        if names_many_hosts(host):
-            raise UsageError("a source is on one host; only the destination may be on many")
+        require_one_host(host)
         name = os.path.basename(path.rstrip("/"))
         if name in names and name != ".":
             raise UsageError(f"two sources are named {name}, and one would overwrite the other")
@@ -105,7 +79,7 @@ def _copy(arguments: Arguments, params: Fields, to_host: str) -> int:
     try:
         return call(arguments, "copy", to_host, params | {"progress": verbose}, lambda: printer)
     finally:
-        printer.close()
+        printer.bar.close()
 
 
 COMMAND = Command(
@@ -122,12 +96,8 @@ COMMAND = Command(
         Option("-r --recursive", "copy directories"),
         Option("-p --preserve", "give everything the source's exact mode, existing files too"),
         Option("-q --quiet", "show no progress"),
-        Option(
-            "-H --host HOST",
-            "the destination's host; or several, as in web1,web2 or 'web*'",
-            Kind.HOST,
-        ),
-        Option("--sudo", "act as root at the remote end"),
+        TO_HOST,
+        SUDO,
         TIMEOUT,
         CONNECT_TIMEOUT,
         JSON,

@@ -1,0 +1,54 @@
+"""What `cp` and `sync` share."""
+
+import time
+
+from farhand.client.cli.arguments import names_many_hosts
+from farhand.client.cli.command import Kind, Option, UsageError
+from farhand.client.connection import Fields
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from tqdm import tqdm
+
+TO_HOST = Option(
+    "-H --host HOST", "the destination's host; or several, as in web1,web2 or 'web*'", Kind.HOST
+)
+SUDO = Option("--sudo", "act as root at the remote end")
+_BAR_AFTER_SECONDS = 0.3
+
+
+def require_one_host(source_host: str | None) -> None:
+    if names_many_hosts(source_host):
+        raise UsageError("a source is on one host; only the destination may be on many")
+
+
+class ProgressBar:
+    """It appears only once nothing else has been printed for a moment."""
+
+    def __init__(self) -> None:
+        self._quiet_since = time.monotonic()
+        self._bar: tqdm[NoReturn] | None = None
+
+    def show(self, part: Fields) -> None:
+        is_due = time.monotonic() - self._quiet_since > _BAR_AFTER_SECONDS
+        if self._bar is None and is_due and part["done"] < part["total"]:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                total=part["total"],
+                initial=part["done"],
+                unit="B",
+                unit_scale=True,
+                unit_divisor=1024,
+                leave=False,
+            )
+        if self._bar is not None:
+            self._bar.total = part["total"]
+            self._bar.update(part["done"] - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar, self._quiet_since = None, time.monotonic()
