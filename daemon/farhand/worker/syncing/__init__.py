@@ -1,0 +1,1 @@
+"""What a sync needs on each host: listing the source, and judging the destination."""

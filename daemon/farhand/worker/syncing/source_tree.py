@@ -1,0 +1,255 @@
+"""The source of a sync: which names belong to it, and listing them with their digests."""
+
+from __future__ import annotations
+
+import errno
+import os
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from farhand.protocol.errors import FarhandError
+from farhand.worker.calls.call import Call
+from farhand.worker.calls.entries import describe
+from farhand.worker.calls.failures import attempt
+from farhand.worker.calls.paths import locate
+from farhand.worker.contract.files import ancestors
+from farhand.worker.search.globs import search_glob, without_dot
+from farhand.worker.search.ignore_loader import IgnoreLoader
+from farhand.worker.search.ignore_rules import NO_RULES, GlobSet, Rules
+from farhand.worker.search.tree_reader import TreeReader
+from farhand.worker.system.primitives import Stat, identity_of, kind_of
+
+from .digests import Digests, host_time_ns
+
+if TYPE_CHECKING:
+    from farhand.worker.contract import operations
+
+_ENTRIES_PER_PART = 1000
+_BYTES_PER_PART = 64 << 20  # so that sending begins while the rest is being hashed
+_EXAMPLES = 5
+
+
+class SourceTree:
+    """Directories are named relative to the top."""
+
+    def __init__(self, call: Call, selection: operations.Selection) -> None:
+        self._call = call
+        self.top = locate(call, selection.path)
+        self._all = selection.all
+        globs = [search_glob(without_dot(text)) for text in selection.exclude]
+        self._excluded = GlobSet(g for g in globs if not g.directories_only), GlobSet(globs)
+        self._reader = TreeReader(call)
+        self.ignore_files = IgnoreLoader(call, self._reader)
+
+    def real(self, name: str) -> str:
+        return os.path.join(self.top.real, name) if name else self.top.real
+
+    def _slashed(self, directory: str) -> str:
+        return os.path.join(self.top.real, directory, "")
+
+    def top_rules(self) -> Rules:
+        if self._all:
+            return NO_RULES
+        rules = self.ignore_files.rules_at_root(self._slashed(""))
+        if rules.in_repository:
+            return rules
+        # Unlike a search, a sync obeys .gitignore in an export too, where it still names secrets.
+        inside = Rules(rules.ranks, in_repository=True)
+        return self.ignore_files.rules_within(inside, self._slashed(""), [".gitignore"])
+
+    def rules_within(self, outer: Rules, directory: str, names: Collection[str]) -> Rules:
+        if self._all:
+            return outer
+        present = self.ignore_files.names.intersection(names)
+        return self.ignore_files.rules_within(outer, self._slashed(directory), present)
+
+    def is_excluded(self, name: str, *, is_directory: bool) -> bool:
+        return self._excluded[is_directory].matches(name, os.path.basename(name))
+
+    def is_ignored(self, rules: Rules, name: str, *, is_directory: bool) -> bool:
+        directory, _, last = name.rpartition("/")
+        if self._all or not (rules.layers or last == ".git"):
+            return False
+        kept = rules.keep(self._slashed(directory), [last], are_directories=is_directory)
+        return last == ".git" or not kept
+
+    def lacks(self, entries: list[operations.NameAndKind]) -> list[bool]:
+        """For each, whether the source has no such name, and would sync it if it had."""
+        rules = {"": self.top_rules()}
+
+        def rules_in(directory: str) -> Rules:
+            missing = []
+            while directory not in rules:
+                missing.append(directory)
+                directory = os.path.dirname(directory)
+            for inner in reversed(missing):
+                (names,) = self._reader.present([self._slashed(inner)], self.ignore_files.names)
+                rules[inner], directory = self.rules_within(rules[directory], inner, names), inner
+            return rules[directory]
+
+        def lacks(name: str, is_directory: bool) -> bool:
+            self._call.check()
+            return not (
+                self.is_excluded(name, is_directory=is_directory)
+                or self.is_ignored(rules_in(os.path.dirname(name)), name, is_directory=is_directory)
+                or self._call.guard.hides(f"{self.top.path}/{name}", self.real(name))
+                or self.has(name)
+            )
+
+        self._call.system.stat(self.top.real)  # a source that has vanished lacks nothing
+        return [attempt(partial(lacks, n, kind == "directory")) is True for n, kind in entries]
+
+    def has(self, name: str) -> bool:
+        """What lies behind a link is not in the source."""
+        try:
+            self._call.system.stat(self.real(name), follow=False)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return False
+            raise
+        parent = self.real(os.path.dirname(name))
+        return self._call.system.resolve(parent) == parent
+
+
+class Listing:
+    """Sends a tree in parts: depth first, and each directory's names together and in order."""
+
+    def __init__(self, call: Call, request: operations.List) -> None:
+        self._call = call
+        self._tree = tree = SourceTree(call, request)
+        self._now_ns = host_time_ns(call)
+        self._top = call.system.stat(tree.top.real)
+        self._entries: list[operations.Listed] = []
+        self._spans: list[operations.Span] = []
+        self._bytes = 0
+        self._summary: operations.ListSummary = {
+            "hidden": 0,
+            "ignored": 0,
+            "ignored_examples": [],
+            "empty": False,
+        }
+        # What is listed with all beneath it, and the directories on the way there.
+        self._changed = {""} if request.changed is None else set(map(self._reach, request.changed))
+        self._ways = {way for name in self._changed for way in ancestors(name)}
+        self._matters = "" in self._changed  # whether any change was to something that is synced
+
+    def _reach(self, name: str) -> str:
+        """A change to an ignore file bears on all of its directory."""
+        is_rule = os.path.basename(name) in self._tree.ignore_files.file_names
+        return os.path.dirname(name) if is_rule else name
+
+    def send(self) -> operations.ListSummary:
+        call, real = self._call, self._tree.top.real
+        if kind_of(self._top.mode) == "other":
+            raise FarhandError("wrong_type", f"{real} is not a file or a directory")
+        digests = Digests(call, os.path.dirname(real))
+        self._add("", self._top, digests)
+        digests.save(call)
+        if kind_of(self._top.mode) == "directory":
+            self._walk()
+        if self._matters:
+            self._flush()
+        return self._summary
+
+    def _walk(self) -> None:
+        stack = [("", self._tree.top_rules(), "" in self._changed)]
+        while stack:
+            directory, rules, whole = stack.pop()
+            inner = attempt(partial(self._visit, directory, rules, whole))
+            if isinstance(inner, str):
+                self._entries.append({"name": directory, "problem": inner})
+            else:
+                stack += reversed(inner)
+            if len(self._spans) >= _ENTRIES_PER_PART:
+                self._flush()
+
+    def _visit(self, directory: str, rules: Rules, whole: bool) -> list[tuple[str, Rules, bool]]:
+        """List a directory, or only what has changed in it. Returns the directories to enter."""
+        call, tree = self._call, self._tree
+        call.check()
+        names, hidden = call.guard.visible(f"{tree.top.path}/{directory}", tree.real(directory))
+        self._summary["hidden"] += hidden
+        if directory:
+            rules = tree.rules_within(rules, directory, names)
+        prefix, inner, after = directory and f"{directory}/", [], ""
+        digests = Digests(call, tree.real(directory))
+        digests.keep_only(names)
+        if not directory:
+            self._summary["empty"] = not any(self._synced(prefix, names, rules, count=False))
+        if not whole:
+            self._note_changes(directory, names, rules)
+            names = [n for n in names if prefix + n in self._changed or prefix + n in self._ways]
+        for name, found in self._synced(prefix, names, rules, count=whole):
+            self._add(name, found, digests)
+            self._matters |= name in self._changed
+            if found is not None and kind_of(found.mode) == "directory":
+                inner.append((name, rules, whole or name in self._changed))
+            if len(self._entries) >= _ENTRIES_PER_PART or self._bytes >= _BYTES_PER_PART:
+                if whole:
+                    last = name[len(prefix) :]
+                    self._spans.append({"directory": directory, "after": after, "last": last})
+                    after = last
+                digests.save(call)
+                self._flush()
+        if whole:
+            self._spans.append({"directory": directory, "after": after, "last": None})
+        digests.save(call)
+        return inner
+
+    def _note_changes(self, directory: str, names: list[str], rules: Rules) -> None:
+        """For each changed name that is gone, add the span between its neighbours."""
+        for name in self._changed | self._ways:
+            parent, _, last = name.rpartition("/")
+            if not name or parent != directory:
+                continue
+            at = bisect_left(names, last)
+            if names[at : at + 1] != [last]:
+                after = names[at - 1] if at else ""
+                self._spans.append({"directory": directory, "after": after, "last": last})
+                self._matters |= not self._tree.is_ignored(rules, name, is_directory=False)
+
+    def _synced(
+        self, prefix: str, names: list[str], rules: Rules, *, count: bool
+    ) -> Iterator[tuple[str, Stat | None]]:
+        """Those of a directory's names that are not left out. `count` adds up the ignored."""
+        tree, summary = self._tree, self._summary
+        for start in range(0, len(names), _ENTRIES_PER_PART):
+            some = [prefix + name for name in names[start : start + _ENTRIES_PER_PART]]
+            for name, found in zip(some, self._call.system.stat_each([*map(tree.real, some)])):
+                is_directory = found is not None and kind_of(found.mode) == "directory"
+                if tree.is_excluded(name, is_directory=is_directory):
+                    continue
+                if not tree.is_ignored(rules, name, is_directory=is_directory):
+                    yield name, found
+                elif count:
+                    summary["ignored"] += 1
+                    if summary["ignored"] <= _EXAMPLES:
+                        summary["ignored_examples"].append(name + "/" * is_directory)
+
+    def _add(self, name: str, found: Stat | None, digests: Digests) -> None:
+        call, real = self._call, self._tree.real(name)
+
+        def listed() -> operations.Listed:
+            now = found or call.system.stat(real, follow=False)  # for the reason why it failed
+            entry = cast("operations.Listed", describe(call, name, real, now))
+            entry["type"] = kind_of(now.mode)  # of a special file too, which is not unreadable
+            if entry["type"] in ("file", "symlink"):
+                entry["digest"] = digests.of(call, os.path.basename(real), now, self._now_ns)
+                self._bytes += now.size
+            return entry
+
+        entry = attempt(listed)
+        if not isinstance(entry, str):
+            self._entries.append(entry)
+        # A name that has just been removed, as an editor's temporary file is, is no problem.
+        elif not name or attempt(partial(self._tree.has, name)) is not False:
+            self._entries.append({"name": name, "problem": entry})
+
+    def _flush(self) -> None:
+        real, identity = self._tree.top.real, identity_of(self._top)
+        self._call.emit(
+            {"real": real, "identity": identity, "entries": self._entries, "spans": self._spans}
+        )
+        self._entries, self._spans, self._bytes, self._matters = [], [], 0, True
