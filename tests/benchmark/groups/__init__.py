@@ -8,6 +8,7 @@ from tests.benchmark.groups import (
     matrix,
     rivals,
     search,
+    syncing,
     transfers,
 )
 
@@ -26,6 +27,7 @@ GROUPS = {
         transfers.tree,
         transfers.contention,
         differences.differences,
+        syncing.sync,
         fleet.fleet,
         large.traffic,
         large.growth,

@@ -10,7 +10,7 @@ from zlib import crc32
 from farhand.worker.contract.chunks import ENTRY, RANGE, Cutter, signature_of
 from farhand.worker.runtime.server import serve
 from farhand.worker.system.native import NativeSystem
-from farhand.worker.tools import delta, source
+from farhand.worker.tools import delta, source, sync
 
 CONTENT = b"planted"
 OLD = random.Random(0).randbytes(2 << 20)  # an older version that the liar knows to be there
@@ -18,8 +18,8 @@ OLD = random.Random(0).randbytes(2 << 20)  # an older version that the liar know
 
 def scan(call, request):
     for entries in json.loads(Path(request.path).read_text()):
-        call.emit({"real": "/source", "identity": "0-0", "entries": entries})
-    return {"hidden": 0}
+        call.emit({"real": "/source", "identity": "0-0", "entries": entries, "spans": []})
+    return {"hidden": 0, "ignored": 0, "ignored_examples": [], "empty": False}
 
 
 def fetch(call, request):
@@ -84,6 +84,7 @@ def garbled(data, chance):
 if __name__ == "__main__":
     source.source_scan, source.source_fetch, source.source_stream = scan, fetch, stream
     delta.delta_describe, delta.delta_serve, delta.delta_match = describe, serve_zeros, match
+    sync.sync_list = scan
     token = sys.argv[-2]
     print(token, flush=True)
     sys.stdin.buffer.readline()  # the source of the honest worker

@@ -175,3 +175,22 @@ def test_a_destination_that_answers_falsely_gets_no_commit(wire, scene, lie):
     with fails("io_error"):
         wire.call("write", host="liar", path=scene.inside / lie, content=bytes(3 * MIB))
     assert (scene.inside / lie).read_bytes() == lying_worker.OLD
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_sync_of_random_listings_stays_inside_and_out_of_git(wire, shared_sandbox, seed):
+    generator, scene = random.Random(seed), Scene(wire, shared_sandbox.new_directory())
+    git = make(scene.inside / ".git", {"config": b"safe"})
+    names = ["a", "a", "b", "a/file", "a/config", "a/b", "b/a", "b/a/file"]
+    refused = ["", "..", "../outside/file", "/etc", ".git/config", "a/../..", "a//b"]
+    targets = [scene.outside, "..", ".git", "b"]
+    makers = [file, directory, lambda name: link(name, generator.choice(targets))]
+    parts = [
+        [generator.choice(makers)(generator.choice(names)) for _ in range(3)] for _ in range(8)
+    ]
+    listing = scene.around.parent / "listing"
+    listing.write_text(json.dumps([[TOP], *parts, [file(generator.choice(refused))]]))
+    before = picture(scene.outside), picture(git)
+    with fails("io_error"):
+        wire.call("sync", host="liar", path=listing, to_host="local", to=scene.inside, force=True)
+    assert (picture(scene.outside), picture(git)) == before
