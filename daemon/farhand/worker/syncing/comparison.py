@@ -223,6 +223,8 @@ class Comparison:
                 if len(extras) >= _EXTRAS_PER_PART:
                     self._call.emit({"extras": extras})
                     extras = []
+            if last is None:  # it is done with, and one call can look into hundreds
+                self._directories.pop(directory.real).digests.save(self._call)
         if extras:
             self._call.emit({"extras": extras})
 
