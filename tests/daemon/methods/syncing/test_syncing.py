@@ -365,3 +365,17 @@ def test_a_watch_polls_a_source_on_a_host_and_names_a_conflict_once(sandbox):
     (source / "new").rename(source / "file")
     second = json.loads(watch.stdout.readline())
     assert (changes(second), left(second)) == (["updated file"], [])
+
+
+def test_only_what_differs_in_a_large_file_is_sent(sandbox):
+    relay, wire = sandbox.add_host("box", delay=0.02).relay, sandbox.connect()
+    content = noise(6 * MIB)
+    source, target = put(sandbox.root / "s", {"file": content}), sandbox.root / "t"
+    sync(wire, ("local", source), ("box", target))
+    relay.narrow(20e6)
+    for inserted in b"once", b"and again":
+        put(source, {"file": content[:MIB] + inserted + content[MIB:]})
+        before = relay.bytes
+        assert changes(sync(wire, ("local", source), ("box", target))) == ["updated file"]
+        assert relay.bytes - before < MIB
+        assert contents(target) == contents(source)
