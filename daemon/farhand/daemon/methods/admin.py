@@ -42,6 +42,9 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
             if not link.closed
         ],
         "running": [summary() for call, summary in core.running.items() if call is not exchange],
+        "forwards": [
+            held.describe() for held in core.forwards.values() if caller.may_reach(held.host)
+        ],
         "fences": len(core.fences.active),
         "tasks": trio.lowlevel.current_statistics().tasks_living,
     }
@@ -57,6 +60,8 @@ async def shutdown(exchange: Exchange, request: requests.Shutdown) -> Fields:
     others = {summary()["method"] for call, summary in core.running.items() if call is not exchange}
     if request.if_idle and others - {methods.WATCH.name}:
         raise FarhandError("busy", "the daemon has calls running; see `farhand status`")
+    if request.if_idle and core.forwards:
+        raise FarhandError("busy", "the daemon is forwarding ports; see `farhand status`")
     core.stopping.set()
     return {"pid": os.getpid()}
 

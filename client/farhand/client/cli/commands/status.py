@@ -25,6 +25,18 @@ def _status_text(status: Fields) -> str:
     ]
     heading = ("HOST", "ENDPOINT", "TRANSPORT", "LATENCY", "WORKER", "WHY THAT TRANSPORT")
     text += "\n" + (output.table(heading, connections) if connections else "No connections.\n")
+    if forwards := status.get("forwards"):  # an older daemon has none
+        rows = [
+            (
+                f"{f['host']}:{f['port']}",
+                f["address"],
+                f["connections"],
+                f["failures"],
+                f["problem"],
+            )
+            for f in forwards
+        ]
+        text += "\n" + output.table(("FORWARD", "ADDRESS", "OPEN", "FAILED", "PROBLEM"), rows)
     running = [
         (c["client"], c["host"], c["method"], f"{c['seconds']:.0f} s", c["target"])
         for c in status["running"]
@@ -35,7 +47,7 @@ def _status_text(status: Fields) -> str:
 
 COMMAND = Command(
     Usage(lambda arguments: call_daemon(arguments, "status", _status_text)),
-    summary="Show the defaults, the connections and what is running",
+    summary="Show the defaults, the connections, the forwards and what is running",
     options=(JSON,),
     examples=("farhand status",),
 )
