@@ -86,6 +86,12 @@ def _idle_status(daemon: _socket.socket, outdated: str) -> Fields:
     # A watch never ends, and its client starts it again.
     if running := [call for call in status["running"] if call["method"] != "watch"]:
         raise _busy(outdated, running)
+    if status.get("forwards"):
+        raise Obstacle(
+            f"{outdated}. It is kept for the forwards that `farhand status` shows: stop those, or "
+            "run `farhand daemon --stop` and forward them again",
+            passing=True,
+        )
     return status
 
 

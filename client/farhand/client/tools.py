@@ -202,6 +202,14 @@ def copy(
     )
 
 
+@_Tool
+def forward(
+    port: int, *, local_port: int | None = None, stop: bool = False, **common: Unpack[CommonParams]
+) -> _Request[results.ForwardResult]:
+    """Make a host's port reachable at `address` on this machine, until it is stopped."""
+    return _Request(common, port=port, local_port=local_port, stop=stop)
+
+
 def read_bytes_params(path: Path, common: CommonParams) -> Fields:
     return _Request[None](common, path=path, stream=True).params
 
@@ -211,6 +219,7 @@ class BaseClient(Generic[Reply]):
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy = stat, mkdir, remove, rename, copy
+    forward = forward
 
     def __init__(
         self,

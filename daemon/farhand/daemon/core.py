@@ -1,10 +1,12 @@
 """The state that all clients share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import trio
 
 from farhand.daemon import locations
+from farhand.daemon.hosts.forward import Forward
 from farhand.daemon.hosts.link import Link
 from farhand.daemon.hosts.login import Gate
 from farhand.daemon.hosts.pool import Pool
@@ -39,6 +41,8 @@ class Core:
         self.running: dict[object, Callable[[], Report]] = {}  # each call, and its summary
         # Each link's watches, with the policy that each was judged by.
         self.watched: dict[Link, dict[trio.CancelScope, object]] = {}
+        # By the host's name, the ssh config that defines it, and its port.
+        self.forwards: dict[tuple[str, str | None, int], Forward[Any]] = {}
         self.stopping = trio.Event()
 
     def config(self) -> Config:

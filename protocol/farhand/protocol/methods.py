@@ -135,6 +135,8 @@ JOB_WAIT = looks(
 JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 
+FORWARD = Method("forward", requests.Forward, results.ForwardResult, Access.COMMAND, recorded=True)
+
 LOGIN = Method(
     "login",
     requests.Login,

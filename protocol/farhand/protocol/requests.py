@@ -17,6 +17,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Pattern = Annotated[str, Meta(max_length=100_000)]
 Seconds = Annotated[float, Meta(gt=0, le=2_147_483.647)]
 Count = Annotated[int, Meta(ge=1, le=2**62)]
+Port = Annotated[int, Meta(ge=1, le=65_535)]
 Offset = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 
@@ -208,6 +209,12 @@ class JobLogs(OnHost, frozen=True):
     offset: Offset = 0
     stream: bool = False
     follow: bool = False
+
+
+class Forward(OnHost, frozen=True):
+    port: Port
+    local_port: Port | None = None
+    stop: bool = False
 
 
 class Login(OnHost, frozen=True):

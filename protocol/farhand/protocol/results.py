@@ -183,6 +183,13 @@ class JobLogsResult(JobResult):
     truncated: bool
 
 
+class ForwardResult(Result):
+    port: int
+    address: str
+    listening: bool | None
+    stopped: bool
+
+
 class SealResult(PathResult):
     files: int
     key: str

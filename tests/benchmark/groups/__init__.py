@@ -3,6 +3,7 @@
 from tests.benchmark.groups import (
     differences,
     fleet,
+    forwards,
     large,
     latency,
     matrix,
@@ -26,6 +27,7 @@ GROUPS = {
         transfers.tree,
         transfers.contention,
         differences.differences,
+        forwards.forward,
         fleet.fleet,
         large.traffic,
         large.growth,

@@ -39,7 +39,7 @@ def test_the_tool_list_is_small_and_annotated(shared_sandbox):
     looking = {name for name in hints if hints[name]["readOnlyHint"]}
     assert looking == {"read", "find", "grep", "ls", "hosts"}
     changing = {name for name in hints if hints[name].get("destructiveHint")}
-    assert changing == hints.keys() - looking == {"bash", "write", "edit", "job"}
+    assert changing == hints.keys() - looking == {"bash", "write", "edit", "job", "forward"}
 
 
 def test_each_tool_names_its_host(agent, home):

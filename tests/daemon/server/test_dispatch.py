@@ -24,6 +24,7 @@ SAMPLES = {
     "command": "true",
     "job": "none",
     "tool": "read",
+    "port": 9,
 }
 OTHER_PATHS = {"mkdir": "dir/new", "ls": "dir", "find": "dir", "seal": "dir"}
 # These answer a refusal with a result that explains it.

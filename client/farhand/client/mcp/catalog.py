@@ -95,6 +95,12 @@ _ON_HOST: list[tuple[str, str, Schema, Schema]] = [
         {"path": _DIRECTORY, "limit": _field("integer", "Default 500")},
     ),
     (
+        "forward",
+        "Make a host's TCP port reachable on the user's machine. Returns its address there.",
+        {"port": _field("integer")},
+        {"local_port": _field("integer"), "stop": _FLAG},
+    ),
+    (
         "job",
         "Run a command detached on a host, so that it survives disconnection. start takes command; "
         "logs, wait, kill and remove take job.",

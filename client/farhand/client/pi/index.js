@@ -1,5 +1,6 @@
 // The pi extension: the seven tools on any host, `/ssh`, the footer and sealed skills.
 
+import { registerForward } from "./forward.js";
 import { sanitized } from "./rendering.js";
 import { Session } from "./session.js";
 import { Skills } from "./skills.js";
@@ -16,6 +17,7 @@ export default function farhand(pi, command = ["farhand"]) {
   };
 
   registerTools(pi, session);
+  registerForward(pi, session);
 
   pi.registerCommand("ssh", {
     description: "Show the default host, its working directory and the connect timeout",

@@ -221,6 +221,13 @@ def _job_list(result: Fields) -> Rendered:
     return "\n".join(rows), notices if rows else ["No jobs"]
 
 
+def _forward(result: Fields) -> Rendered:
+    if result["stopped"]:
+        return "", [f"Port {result['port']} is no longer forwarded"]
+    notices = [f"Port {result['port']} is at {result['address']} on the user's machine"]
+    return "", notices + ["Nothing listens on it yet"] * (result["listening"] is False)
+
+
 _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "bash": _bash,
     "read": _read,
@@ -229,6 +236,7 @@ _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "find": _find,
     "grep": _grep,
     "ls": _ls,
+    "forward": _forward,
     "job_logs": _job_logs,
     "job_list": _job_list,
     "job_remove": lambda result: ("", [f"Job {result['job']}: removed"]),

@@ -193,6 +193,26 @@ MUTATION_SETTLE = Operation("mutation_settle", Settle, Verdict)
 MUTATION_FORGET = Operation("mutation_forget", Forget, NoResult)
 
 
+# Forwards.
+
+
+class OnPort(Struct):
+    port: int
+
+
+class Probed(TypedDict):
+    listening: bool | None
+    network: str
+
+
+class TunnelPart(TypedDict):
+    data: bytes  # records, as the call's input is too
+
+
+FORWARD_PROBE = Operation("forward_probe", OnPort, Probed)
+FORWARD_TUNNEL = Operation("forward_tunnel", OnPort, NoResult)
+
+
 # Uploads.
 
 
