@@ -13,7 +13,7 @@ from contextlib import suppress
 from threading import Lock
 
 _RAISED_LIMIT = 10_240  # the most that macOS allows
-_RESERVED = 12  # descriptors that are kept for other calls, where the limit cannot be raised
+_RESERVED = 8  # descriptors that are kept for other calls, where the limit cannot be raised
 _USUAL_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 _lock = Lock()
 _users: set[object] = set()
