@@ -130,7 +130,7 @@ JOB_START = Method("job_start", requests.JobStart, results.JobResult, Access.COM
 JOB_LIST = looks("job_list", requests.OnHost, results.JobListResult, access=Access.COMMAND)
 JOB_LOGS = looks("job_logs", requests.JobLogs, results.JobLogsResult, access=Access.COMMAND)
 JOB_WAIT = looks(
-    "job_wait", requests.JobWait, results.JobResult, access=Access.COMMAND, timeout=None
+    "job_wait", requests.JobWait, results.JobWithPorts, access=Access.COMMAND, timeout=None
 )
 JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)

@@ -202,6 +202,7 @@ class JobWait(OnHost, frozen=True):
     job: Name
     stream: bool = False
     run: str | None = None
+    port: Port | None = None
 
 
 class JobLogs(OnHost, frozen=True):

@@ -172,8 +172,12 @@ class JobResult(Result):
     started: float
 
 
+class JobWithPorts(JobResult):
+    ports: NotRequired[list[int]]
+
+
 class JobListResult(Result):
-    jobs: list[JobResult]
+    jobs: list[JobWithPorts]
 
 
 class JobLogsResult(JobResult):

@@ -110,6 +110,7 @@ _ON_HOST: list[tuple[str, str, Schema, Schema]] = [
             "job": _field("string", "Its name. Optional for start"),
             "cwd": _DIRECTORY,
             "offset": _field("integer", "For logs: bytes from the start, or if negative the end"),
+            "port": _field("integer", "For wait: until it listens on this"),
             "timeout": _field("number", "For wait: seconds, after which the job runs on"),
         },
     ),

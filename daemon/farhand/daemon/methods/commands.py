@@ -103,9 +103,9 @@ async def job_logs(exchange: Exchange, request: requests.JobLogs) -> results.Job
     return result if dropped is None else {**result, "dropped": dropped}
 
 
-async def job_wait(exchange: Exchange, request: requests.JobWait) -> results.JobResult:
+async def job_wait(exchange: Exchange, request: requests.JobWait) -> results.JobWithPorts:
     """Waiting goes on across lost links, for the same run of the job."""
-    asked = operations.WaitForJob(_job_name(request.job), request.run)
+    asked = operations.WaitForJob(_job_name(request.job), request.run, request.port)
 
     async def note_run(fields: Fields) -> None:
         asked.run = checked(fields, operations.JobRun)["run"]

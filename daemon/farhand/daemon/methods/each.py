@@ -37,7 +37,7 @@ def _has_failed(method: str, outcome: Fields | FarhandError) -> bool:
         return True
     # The other job methods report an exit code too, but it is not theirs.
     if method in ("bash", "job_wait"):
-        return bool(outcome["exit_code"] != 0)
+        return outcome["exit_code"] != 0 and outcome.get("state") != "running"
     return bool(outcome.get("failed"))
 
 

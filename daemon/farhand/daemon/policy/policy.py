@@ -50,7 +50,7 @@ class ClientRules:
             if everywhere == "read-only" and access is not Access.READ:
                 return name, "the host is read-only, which also rules out commands and jobs"
             if access is Access.COMMAND and not rule.bash:
-                return name, "commands and jobs are turned off"
+                return name, "commands, jobs and forwards are turned off"
             if sudo and not rule.sudo:
                 return name, "sudo is turned off"
         return None

@@ -199,7 +199,8 @@ def _ls(result: Fields) -> Rendered:
 
 def _job_state(job: Fields) -> str:
     code = "" if job["exit_code"] is None else f" with code {job['exit_code']}"
-    return f"Job {job['job']}: {job['state']}{code}"
+    ports = f", listening on {', '.join(map(str, job['ports'][:20]))}" if job.get("ports") else ""
+    return f"Job {job['job']}: {job['state']}{code}{ports}"
 
 
 def _job_logs(result: Fields) -> Rendered:

@@ -109,6 +109,7 @@ class ReadJobLog(Struct):
 class WaitForJob(Struct):
     job: str
     run: str | None = None
+    port: int | None = None
 
 
 class JobRun(TypedDict):
@@ -126,7 +127,7 @@ READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
 JOB_START = Operation("job_start", StartJob, results.JobResult)
 JOB_LOGS = Operation("job_logs", ReadJobLog, results.JobLogsResult)
-JOB_WAIT = Operation("job_wait", WaitForJob, results.JobResult)
+JOB_WAIT = Operation("job_wait", WaitForJob, results.JobWithPorts)
 
 
 # Questions about the host, its policy and its mutations.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
+from farhand.worker.commands.job_ports import once_listening, with_ports, without_ports
 from farhand.worker.commands.jobs import Job, find_job, start_job
 from farhand.worker.commands.log_page import log_page
 from farhand.worker.commands.setup import CommandSetup
@@ -46,8 +47,9 @@ def job_list(call: Call, request: requests.OnHost) -> results.JobListResult:
     for directory in call.machine.private.find("jobs"):
         for name, _ in call.system.entries(directory):
             with suppress(FarhandError):  # it is just being started or removed
-                jobs.append(Job(call.machine, f"{directory}/{name}").describe())
-    return {"jobs": sorted(jobs, key=lambda job: job["started"])}
+                job = Job(call.machine, f"{directory}/{name}")
+                jobs.append((job, job.describe()))
+    return {"jobs": sorted(with_ports(call.machine, jobs), key=lambda job: job["started"])}
 
 
 @implements(lambda: operations.JOB_LOGS)
@@ -116,14 +118,16 @@ def _stream_log(call: Call, job: Job, run: str, offset: int, follow: bool) -> re
 
 
 @implements(lambda: operations.JOB_WAIT)
-def job_wait(call: Call, request: operations.WaitForJob) -> results.JobResult:
+def job_wait(call: Call, request: operations.WaitForJob) -> results.JobWithPorts:
     job = find_job(call.machine, request.job)
     run = _keep_to_run(call, job, request.run)
     while True:
         state = job.describe()
         _require_run(job, run)
+        if request.port and (seen := once_listening(call.machine, job, state, request.port)):
+            return seen
         if state["state"] != "running":
-            return state
+            return without_ports(state)
         call.pause(_POLL_SECONDS)
 
 

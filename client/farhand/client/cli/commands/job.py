@@ -14,7 +14,13 @@ from farhand.protocol.errors import FarhandError
 
 _DAEMON_RESTARTS = 5
 _JOB = Operand("JOB", Kind.JOB)
-_ACTION_OF_OPTION = {"name": "start", "env": "start", "follow": "logs", "offset": "logs"}
+_ACTION_OF_OPTION = {
+    "name": "start",
+    "env": "start",
+    "follow": "logs",
+    "offset": "logs",
+    "port": "wait",
+}
 
 
 class _Started(Printer):
@@ -30,11 +36,12 @@ class _Table(Printer):
                 j["state"],
                 j["exit_code"],
                 output.timestamp(j["started"]),
+                ",".join(map(str, j.get("ports", ()))) or None,
                 j["command"][:60],
             )
             for j in result["jobs"]
         ]
-        self.out(output.table(("JOB", "STATE", "EXIT", "STARTED", "COMMAND"), rows))
+        self.out(output.table(("JOB", "STATE", "EXIT", "STARTED", "PORTS", "COMMAND"), rows))
 
 
 class _Log(BytesPrinter):
@@ -71,6 +78,8 @@ class _Ended(Printer):
             self.warn(f"the job {result['job']} vanished without an exit status")
 
     def status(self, result: Fields) -> int:
+        if result["state"] == "running":  # it listens on the port
+            return 0
         return 255 if result["exit_code"] is None else int(result["exit_code"]) % 256
 
 
@@ -124,6 +133,7 @@ def _wait(arguments: Arguments, target: str) -> int:
     """As for bash, a failure of farhand's must not pass for the command's own status."""
     host, job = split_target(target)
     params: Fields = {"job": job, "stream": _is_resumable(arguments, host)}
+    params["port"] = arguments.integer("port")
     try:
         return _call_across_restarts(arguments, "job_wait", host, params, lambda: _Ended(params))
     except FarhandError as error:
@@ -164,6 +174,7 @@ COMMAND = Command(
         Option("-n --no-stdin", "start: leave stdin unread, even if it holds input"),
         Option("-f --follow", "logs: go on until the job ends"),
         Option("--offset N", "logs: start at byte N, or N before the end if negative"),
+        Option("--port N", "wait: exit 0 as soon as the job listens on this TCP port"),
         *ON_HOST,
     ),
     examples=(
