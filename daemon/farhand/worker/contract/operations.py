@@ -207,7 +207,7 @@ class Probed(TypedDict):
 
 
 class TunnelPart(TypedDict):
-    data: bytes  # records, as the call's input is too
+    data: Annotated[bytes, Meta(max_length=1 << 20)]  # records, as the call's input is too
 
 
 FORWARD_PROBE = Operation("forward_probe", OnPort, Probed)
