@@ -126,11 +126,13 @@ SEAL = Method("seal", requests.Seal, results.SealResult, Access.WRITE, recorded=
 BASH = Method(
     "bash", requests.Bash, results.BashResult, Access.COMMAND, recorded=True, timeout=None
 )
-JOB_START = Method("job_start", requests.JobStart, results.JobResult, Access.COMMAND, recorded=True)
+JOB_START = Method(
+    "job_start", requests.JobStart, results.JobOutputResult, Access.COMMAND, recorded=True
+)
 JOB_LIST = looks("job_list", requests.OnHost, results.JobListResult, access=Access.COMMAND)
 JOB_LOGS = looks("job_logs", requests.JobLogs, results.JobLogsResult, access=Access.COMMAND)
 JOB_WAIT = looks(
-    "job_wait", requests.JobWait, results.JobResult, access=Access.COMMAND, timeout=None
+    "job_wait", requests.JobWait, results.JobOutputResult, access=Access.COMMAND, timeout=None
 )
 JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)

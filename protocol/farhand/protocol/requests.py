@@ -191,6 +191,8 @@ class JobStart(OnHost, frozen=True):
     command: str
     env: dict[str, str] = {}
     job: Name | None = None
+    wait: Annotated[float, Meta(ge=0, le=60)] | None = None
+    pattern: Pattern | None = None
 
 
 class OnJob(OnHost, frozen=True):
@@ -201,6 +203,8 @@ class JobWait(OnHost, frozen=True):
     job: Name
     stream: bool = False
     run: str | None = None
+    pattern: Pattern | None = None
+    offset: Offset = 0
 
 
 class JobLogs(OnHost, frozen=True):

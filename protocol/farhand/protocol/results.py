@@ -172,6 +172,16 @@ class JobResult(Result):
     started: float
 
 
+class JobOutputResult(JobResult, total=False):
+    """A job's state, and what it printed while a call waited."""
+
+    ended_by: Literal["exit", "pattern", "quiet", "deadline"]
+    text: str
+    truncated: bool
+    next_offset: int
+    matched: str
+
+
 class JobListResult(Result):
     jobs: list[JobResult]
 

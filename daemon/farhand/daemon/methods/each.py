@@ -36,6 +36,8 @@ def _has_failed(method: str, outcome: Fields | FarhandError) -> bool:
     if isinstance(outcome, FarhandError):
         return True
     # The other job methods report an exit code too, but it is not theirs.
+    if method == "job_wait" and outcome.get("ended_by") == "pattern":
+        return False
     if method in ("bash", "job_wait"):
         return bool(outcome["exit_code"] != 0)
     return bool(outcome.get("failed"))

@@ -11,7 +11,17 @@ import trio
 from farhand.daemon import logs
 from farhand.daemon.host_urls import SCHEME
 from farhand.daemon.hosts.link import checked
-from farhand.daemon.methods import admin, commands, copying, doctor, each, files, policy, watch
+from farhand.daemon.methods import (
+    admin,
+    commands,
+    copying,
+    doctor,
+    each,
+    files,
+    jobs,
+    policy,
+    watch,
+)
 from farhand.daemon.methods.forwarding import forward
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
@@ -158,10 +168,10 @@ _HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fi
     methods.WATCH: watch.watch,
     methods.COPY: copying.copy,
     methods.BASH: commands.bash,
-    methods.JOB_START: commands.job_start,
-    methods.JOB_LOGS: commands.job_logs,
-    methods.JOB_WAIT: commands.job_wait,
-    **dict.fromkeys((methods.JOB_KILL, methods.JOB_REMOVE), commands.on_job),
+    methods.JOB_START: jobs.job_start,
+    methods.JOB_LOGS: jobs.job_logs,
+    methods.JOB_WAIT: jobs.job_wait,
+    **dict.fromkeys((methods.JOB_KILL, methods.JOB_REMOVE), jobs.on_job),
     methods.EACH: partial(each.each, perform=perform),
     methods.LOG: policy.log,
     methods.POLICY_CHECK: policy.policy_check,

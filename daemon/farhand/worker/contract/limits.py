@@ -8,4 +8,6 @@ MAX_FAILURE_BYTES = 8000  # since Claude Code cuts a failed call's result at 10,
 MAX_WHOLE_FILE_BYTES = 64 << 20  # of a file that must be held in memory: edited, sealed, an image
 BLOCK_BYTES = 4 << 20  # the unit in which an interrupted copy resumes
 DIGEST_BYTES = 16  # of a block's hash
+# A wait for a job ends this long before its call's deadline, to leave time for the answer.
+ANSWER_SECONDS = 2
 INTENT_LOG_SECONDS = 7 * 86400  # how long a host keeps the log of a mutation that nobody asks about

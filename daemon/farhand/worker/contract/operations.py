@@ -87,6 +87,8 @@ class StartJob(Struct):
     command: str
     env: dict[str, str]
     token: str = ""  # the same in each attempt at one start
+    wait: float = 0
+    pattern: str | None = None
 
 
 class ReadJobLog(Struct):
@@ -101,6 +103,9 @@ class ReadJobLog(Struct):
 class WaitForJob(Struct):
     job: str
     run: str | None = None
+    pattern: str | None = None
+    offset: int = 0
+    render: bool = False
 
 
 class JobRun(TypedDict):
@@ -116,9 +121,9 @@ class JobLogPart(TypedDict):
 
 READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
-JOB_START = Operation("job_start", StartJob, results.JobResult)
+JOB_START = Operation("job_start", StartJob, results.JobOutputResult)
 JOB_LOGS = Operation("job_logs", ReadJobLog, results.JobLogsResult)
-JOB_WAIT = Operation("job_wait", WaitForJob, results.JobResult)
+JOB_WAIT = Operation("job_wait", WaitForJob, results.JobOutputResult)
 
 
 # Questions about the host, its policy and its mutations.
