@@ -202,6 +202,19 @@ def _job_state(job: Fields) -> str:
     return f"Job {job['job']}: {job['state']}{code}"
 
 
+def _job_output(result: Fields) -> Rendered:
+    notices = [_job_state(result)]
+    if result.get("ended_by") == "pattern":
+        notices.append(f"The pattern matched: {result.get('matched')}")
+    elif result.get("ended_by") == "quiet":
+        notices.append("Its output fell quiet")
+    elif result.get("ended_by") == "deadline":
+        notices.append("The wait ran out, and it is still running")
+    if result.get("truncated"):
+        notices.append("Only the latest lines are shown, and logs has the others")
+    return result.get("text", ""), notices
+
+
 def _job_logs(result: Fields) -> Rendered:
     rest = "the rest" if result["truncated"] else "later output"
     notices = [_job_state(result), f"Use offset={result['next_offset']} for {rest}"]
@@ -232,5 +245,5 @@ _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "job_logs": _job_logs,
     "job_list": _job_list,
     "job_remove": lambda result: ("", [f"Job {result['job']}: removed"]),
-    **dict.fromkeys(("job_start", "job_wait", "job_kill"), lambda job: ("", [_job_state(job)])),
+    **dict.fromkeys(("job_start", "job_wait", "job_kill"), _job_output),
 }

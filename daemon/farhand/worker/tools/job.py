@@ -5,28 +5,58 @@ from __future__ import annotations
 import errno
 import os
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.jobs import Job, find_job, start_job
 from farhand.worker.commands.log_page import log_page
+from farhand.worker.commands.log_reader import (
+    POLL_SECONDS,
+    LogReader,
+    await_last_output,
+    keep_to_run,
+    require_run,
+)
 from farhand.worker.commands.setup import CommandSetup
+from farhand.worker.commands.transcript import FirstMatch, Transcript, watch, without_output
 from farhand.worker.commit.intent_log import discard, wait_for_lock
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
     from farhand.worker.contract import operations
 
-_POLL_SECONDS = 0.1
 _TERM_SECONDS = 2
-_LINGER_SECONDS = 0.5  # for the last output, where a background child keeps the log open
-_PIECE_BYTES = 1 << 18
+_QUIET_SECONDS = 0.5
+_LATEST_BYTES, _LATEST_LINES = 4000, 20
+
+
+@contextmanager
+def _matcher(call: Call, pattern: str | None) -> Iterator[FirstMatch | None]:
+    if pattern is None:
+        yield None
+        return
+    from farhand.worker.search.line_pattern import LinePattern
+
+    with closing(LinePattern(call, pattern)) as compiled:
+        yield compiled.first_match
+
+
+def _read_log(call: Call, log: LogReader, transcript: Transcript, seconds: float) -> bool:
+    call.pause(min(seconds, POLL_SECONDS))
+    transcript.next_offset = log.offset
+    for data in log.pieces():
+        transcript.add(data, log.offset)
+        if transcript.matched is not None:
+            break
+    return log.state["state"] == "running"
 
 
 @implements(lambda: operations.JOB_START)
-def job_start(call: Call, request: operations.StartJob) -> results.JobResult:
+def job_start(call: Call, request: operations.StartJob) -> results.JobOutputResult:
     setup = CommandSetup(call, request.command, request.env)
     private, script = call.machine.private, os.fsencode(request.command)
 
@@ -37,7 +67,20 @@ def job_start(call: Call, request: operations.StartJob) -> results.JobResult:
             new = Job(call.machine, f"{jobs}/{request.job}")
             return start_job(call, new, request.token, script, setup)
 
-    return private.with_room("jobs", start_in).describe()
+    with _matcher(call, request.pattern) as first_match:  # a bad pattern must start nothing
+        job = private.with_room("jobs", start_in)
+        if not request.wait:
+            return without_output(job.describe())
+        transcript, log = Transcript(first_match, None), LogReader(call, job, request.token, 0)
+        ended_by = watch(
+            call,
+            transcript,
+            partial(_read_log, call, log, transcript),
+            seconds=request.wait,
+            quiet=None if first_match else _QUIET_SECONDS,
+            needs_output=True,
+        )
+        return transcript.result(log.state, ended_by)
 
 
 @implements(lambda: methods.JOB_LIST)
@@ -53,78 +96,62 @@ def job_list(call: Call, request: requests.OnHost) -> results.JobListResult:
 @implements(lambda: operations.JOB_LOGS)
 def job_logs(call: Call, request: operations.ReadJobLog) -> results.JobLogsResult:
     found, offset = find_job(call.machine, request.job), request.offset
+    if request.stream or request.follow:
+        log = LogReader(call, found, keep_to_run(call, found, request.run), offset)
+        return _stream_log(call, log, request.follow)
     state = found.describe()
+    await_last_output(call, found, state)
     if offset < 0:
         offset = max(0, found.log_size() + offset)
-    if request.stream or request.follow:
-        run = _keep_to_run(call, found, request.run)
-        return _stream_log(call, found, run, offset, request.follow)
-    _await_last_output(call, found, state)
     text, start, end, more = log_page(
         found, offset, running=state["state"] == "running", redraws=request.render
     )
     return {**state, "text": text, "next_offset": end, "dropped": start - offset, "truncated": more}
 
 
-def _await_last_output(call: Call, job: Job, state: results.JobResult) -> None:
-    deadline = time.monotonic() + _LINGER_SECONDS
-    while state["state"] == "exited" and time.monotonic() < deadline:
-        if call.system.stat_or_none(f"{job.directory}/closed") or not job.is_supervised():
-            return
-        call.pause(0.01)
-
-
-def _keep_to_run(call: Call, job: Job, run: str | None) -> str:
-    """The run to watch. The daemon is told which, so that it can ask for it after a lost link."""
-    if run is None:
-        run = job.run()
-        call.emit({"run": run})
-    return run
-
-
-def _require_run(job: Job, run: str) -> None:
-    """Call this after looking at the job, to be sure that what was seen belongs to `run`."""
-    if job.run() != run:
-        raise FarhandError(
-            "not_found",
-            f"the job {job.name} has ended, and was removed or started again before "
-            "its status could be read",
-        )
-
-
-def _stream_log(call: Call, job: Job, run: str, offset: int, follow: bool) -> results.JobLogsResult:
-    dropped = 0
+def _stream_log(call: Call, log: LogReader, follow: bool) -> results.JobLogsResult:
     while True:
-        state = job.describe()
-        _await_last_output(call, job, state)
-        end = job.log_size()
-        _require_run(job, run)
-        while offset < end:
-            start, data = job.read_log(offset, _PIECE_BYTES)
-            _require_run(job, run)
-            dropped, offset = dropped + start - offset, start + len(data)
-            call.emit({"data": data, "next_offset": offset})
-        if not follow or state["state"] != "running":
+        for data in log.pieces():
+            call.emit({"data": data, "next_offset": log.offset})
+        if not follow or log.state["state"] != "running":
             return {
-                **state,
+                **log.state,
                 "text": "",
-                "next_offset": offset,
-                "dropped": dropped,
+                "next_offset": log.offset,
+                "dropped": log.dropped,
                 "truncated": False,
             }
-        call.pause(_POLL_SECONDS)
+        call.pause(POLL_SECONDS)
 
 
 @implements(lambda: operations.JOB_WAIT)
-def job_wait(call: Call, request: operations.WaitForJob) -> results.JobResult:
+def job_wait(call: Call, request: operations.WaitForJob) -> results.JobOutputResult:
     job = find_job(call.machine, request.job)
-    run = _keep_to_run(call, job, request.run)
-    while True:
-        state = job.describe()
-        _require_run(job, run)
-        if state["state"] != "running":
-            return state
-        call.pause(_POLL_SECONDS)
+    run = keep_to_run(call, job, request.run)
+    with _matcher(call, request.pattern) as first_match:
+        transcript = Transcript(first_match, None)
+        if first_match is not None:
+            log = LogReader(call, job, run, request.offset)
+            ended_by = watch(call, transcript, partial(_read_log, call, log, transcript))
+            return transcript.result(log.state, ended_by, _LATEST_BYTES, _LATEST_LINES)
+
+    state = job.describe()
+
+    def is_running(seconds: float) -> bool:
+        nonlocal state
+        if seconds:
+            call.pause(min(seconds, POLL_SECONDS))
+            state = job.describe()
+        require_run(job, run)
+        return state["state"] == "running"
+
+    ended_by = watch(call, transcript, is_running)
+    if ended_by == "exit" and not request.render:
+        return {**without_output(state), "ended_by": ended_by}
+    log = LogReader(call, job, run, -4 * _LATEST_BYTES)
+    if not _read_log(call, log, transcript, 0):
+        ended_by = "exit"
+    return transcript.result(log.state, ended_by, _LATEST_BYTES, _LATEST_LINES)
 
 
 @implements(lambda: methods.JOB_KILL)
@@ -159,6 +186,6 @@ def job_remove(call: Call, request: requests.OnJob) -> results.JobResult:
     state = found.describe()
     if state["state"] == "running":
         raise FarhandError("busy", f"the job {request.job} is still running; kill it first")
-    _await_last_output(call, found, state)
+    await_last_output(call, found, state)
     call.system.remove_tree(found.directory)
     return state

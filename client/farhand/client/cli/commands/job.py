@@ -14,7 +14,13 @@ from farhand.protocol.errors import FarhandError
 
 _DAEMON_RESTARTS = 5
 _JOB = Operand("JOB", Kind.JOB)
-_ACTION_OF_OPTION = {"name": "start", "env": "start", "follow": "logs", "offset": "logs"}
+_ACTIONS_OF_OPTION = {
+    "name": ("start",),
+    "env": ("start",),
+    "follow": ("logs",),
+    "offset": ("logs", "wait"),
+    "for": ("wait",),
+}
 
 
 class _Started(Printer):
@@ -67,11 +73,19 @@ class _Ended(Printer):
         self._params["run"] = part["run"]
 
     def result(self, result: Fields) -> None:
-        if result["state"] == "lost":
+        if "matched" in result:
+            self.out(f"{output.content(result['matched'])}\n")
+        elif result["state"] == "lost":
             self.warn(f"the job {result['job']} vanished without an exit status")
+        elif self._params["pattern"] is not None:
+            latest = f". Its last lines:\n{result['text'].rstrip()}" if result["text"] else ""
+            self.warn(f"the job {result['job']} ended with no line that matches{latest}")
 
     def status(self, result: Fields) -> int:
-        return 255 if result["exit_code"] is None else int(result["exit_code"]) % 256
+        if "matched" in result:
+            return 0
+        status = 255 if result["exit_code"] is None else int(result["exit_code"]) % 256
+        return status if self._params["pattern"] is None else status or 1
 
 
 def _start(arguments: Arguments, *words: str) -> int:
@@ -124,6 +138,9 @@ def _wait(arguments: Arguments, target: str) -> int:
     """As for bash, a failure of farhand's must not pass for the command's own status."""
     host, job = split_target(target)
     params: Fields = {"job": job, "stream": _is_resumable(arguments, host)}
+    params |= {"pattern": arguments.text("for"), "offset": arguments.integer("offset")}
+    if params["pattern"] is None and arguments.flag("offset"):
+        raise UsageError("--offset is for `job wait` only together with --for")
     try:
         return _call_across_restarts(arguments, "job_wait", host, params, lambda: _Ended(params))
     except FarhandError as error:
@@ -138,9 +155,10 @@ def _call_on_job(arguments: Arguments, method: str, target: str) -> int:
 
 def _action(name: str, run: Callable[..., int], operand: Operand) -> Usage:
     def checked(arguments: Arguments, *words: str) -> int:
-        for option, action in _ACTION_OF_OPTION.items():
-            if arguments.flag(option) and action != name:
-                raise UsageError(f"--{option} is for `job {action}`, not `job {name}`")
+        for option, actions in _ACTIONS_OF_OPTION.items():
+            if arguments.flag(option) and name not in actions:
+                owners = " and ".join(f"`job {action}`" for action in actions)
+                raise UsageError(f"--{option} is for {owners}, not `job {name}`")
         return run(arguments, *words)
 
     return Usage(checked, operand, action=name)
@@ -163,7 +181,8 @@ COMMAND = Command(
         bash.ENV,
         Option("-n --no-stdin", "start: leave stdin unread, even if it holds input"),
         Option("-f --follow", "logs: go on until the job ends"),
-        Option("--offset N", "logs: start at byte N, or N before the end if negative"),
+        Option("--offset N", "logs, wait: start at byte N, or N before the end if negative"),
+        Option("--for REGEX", "wait: return once a line of output matches"),
         *ON_HOST,
     ),
     examples=(

@@ -1,0 +1,131 @@
+"""What a job prints while a call waits for it, and deciding when that wait is over."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal, cast
+
+from farhand.worker.calls.call import Call
+from farhand.worker.contract.limits import ANSWER_SECONDS, MAX_BYTES, MAX_LINES
+
+from .output import Tail
+from .plain_text import plain_text
+
+if TYPE_CHECKING:
+    from farhand.protocol import results
+
+Ending = Literal["exit", "pattern", "quiet", "deadline"]
+FirstMatch = Callable[[str], "str | None"]
+_KEPT_BYTES = 8 * MAX_BYTES  # since escape sequences can take up most of it
+_MAX_LINE_BYTES = 1 << 16
+
+
+def without_output(state: results.JobResult) -> results.JobOutputResult:
+    return cast("results.JobOutputResult", state)
+
+
+class Transcript:
+    def __init__(self, first_match: FirstMatch | None, columns: int | None) -> None:
+        self.matched: str | None = None
+        self.next_offset = 0
+        self.printed = False
+        self._first_match = first_match
+        self._columns = columns
+        self._kept = self._last_line = b""
+        self._cut = False
+        self._prompt = ""
+        self._unechoed: list[str] = []
+
+    def follow(self, prompt: bytes, typed: Sequence[str]) -> None:
+        """The output goes on from `prompt`. Neither that nor the echo of `typed` can match."""
+        self._kept = self._last_line = prompt
+        self._prompt = plain_text(prompt, self._columns)
+        self._unechoed = [line.rstrip() for line in typed if line.strip()]
+
+    def add(self, data: bytes, next_offset: int) -> None:
+        self.next_offset = next_offset
+        if not data:
+            return
+        self.printed = True
+        self._cut |= len(self._kept) + len(data) > _KEPT_BYTES
+        self._kept = (self._kept + data)[-_KEPT_BYTES:]
+        if self._first_match is not None and self.matched is None:
+            data = self._last_line + data
+            self._last_line = data[data.rfind(b"\n") + 1 :][-_MAX_LINE_BYTES:]
+            self.matched = self._first_match(self._without_echo(plain_text(data, self._columns)))
+
+    def _without_echo(self, text: str) -> str:
+        if text.startswith(self._prompt):
+            text = text[len(self._prompt) :]
+        if "\n" in text:
+            self._prompt = ""
+        if not self._unechoed:
+            return text
+        *lines, last = text.split("\n")
+        own = [line for line in lines if not self._takes_as_echo(line)]
+        # The rest of an echo may be still to come.
+        echoing = self._unechoed and self._unechoed[0].startswith(last.rstrip())
+        return "\n".join([*own, "" if echoing else last])
+
+    def _takes_as_echo(self, line: str) -> bool:
+        if self._unechoed and line.rstrip().endswith(self._unechoed[0]):
+            del self._unechoed[0]
+            return True
+        return False
+
+    def result(
+        self,
+        state: results.JobResult,
+        ended_by: Ending,
+        max_bytes: int = MAX_BYTES,
+        max_lines: int = MAX_LINES,
+    ) -> results.JobOutputResult:
+        tail = Tail(redraws=True)
+        tail.add(plain_text(self._kept, self._columns).encode() if self.printed else b"")
+        text, cut = tail.text(max_bytes, max_lines)
+        result: results.JobOutputResult = {
+            **without_output(state),
+            "ended_by": ended_by,
+            "text": text,
+            "truncated": cut or self._cut,
+            "next_offset": self.next_offset,
+        }
+        if self.matched is not None:
+            result["matched"] = self.matched
+        return result
+
+
+def watch(
+    call: Call,
+    transcript: Transcript,
+    read: Callable[[float], bool],
+    *,
+    seconds: float = math.inf,
+    quiet: float | None = None,
+    needs_output: bool = False,
+) -> Ending:
+    """Wait for the job's exit, the pattern, `quiet` seconds with no output, or the deadline.
+
+    `read` adds to the transcript, waits for at most the seconds that it is given, and returns
+    whether more can come. With `needs_output`, silence counts only once something is printed.
+    """
+    heard = time.monotonic()
+    deadline = heard + min(seconds, call.remaining(math.inf) - ANSWER_SECONDS)
+    pause = 0.0
+    while True:
+        call.check()
+        offset, more = transcript.next_offset, read(pause)
+        now = time.monotonic()
+        if transcript.next_offset != offset:
+            heard = now
+        counts = transcript.printed or not needs_output
+        falls_quiet = heard + quiet if quiet is not None and counts else math.inf
+        if transcript.matched is not None:
+            return "pattern"
+        if not more:
+            return "exit"
+        if now >= min(falls_quiet, deadline):
+            return "quiet" if now >= falls_quiet else "deadline"
+        pause = min(falls_quiet, deadline, now + 60) - now
