@@ -192,6 +192,8 @@ class JobStart(OnHost, frozen=True):
     command: str
     env: dict[str, str] = {}
     job: Name | None = None
+    wait: Annotated[float, Meta(ge=0, le=60)] | None = None
+    pattern: Pattern | None = None
 
 
 class OnJob(OnHost, frozen=True):
@@ -202,7 +204,13 @@ class JobWait(OnHost, frozen=True):
     job: Name
     stream: bool = False
     run: str | None = None
+    pattern: Pattern | None = None
+    offset: Offset = 0
     port: Port | None = None
+
+    def __post_init__(self) -> None:
+        if self.pattern is not None and self.port is not None:
+            raise ValueError("wait for a pattern or for a port, not for both")
 
 
 class JobLogs(OnHost, frozen=True):

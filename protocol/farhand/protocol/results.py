@@ -176,6 +176,16 @@ class JobWithPorts(JobResult):
     ports: NotRequired[list[int]]
 
 
+class JobOutputResult(JobWithPorts, total=False):
+    """A job's state, and what it printed while a call waited."""
+
+    ended_by: Literal["exit", "pattern", "port", "quiet", "deadline"]
+    text: str
+    truncated: bool
+    next_offset: int
+    matched: str
+
+
 class JobListResult(Result):
     jobs: list[JobWithPorts]
 

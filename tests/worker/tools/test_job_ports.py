@@ -57,7 +57,7 @@ def test_a_job_that_ends_first_is_a_failure_though_another_program_listens(remot
     with socket.create_server(("127.0.0.1", 0)) as other:
         job = start(remote, "sleep 0.3")
         done = remote.run("job", "wait", job, "--port", str(other.getsockname()[1]))
-    assert done.returncode == 255 and b"exited with 0, so it does not listen" in done.stderr
+    assert done.returncode == 1 and b"has ended, so it does not listen" in done.stderr
 
 
 def test_the_output_of_sockstat_and_lsof():

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from farhand.protocol.errors import FarhandError
 from farhand.worker.system.machine import Machine
 
 from .jobs import Job
@@ -27,26 +26,19 @@ def with_ports(
     return [
         {**state, "ports": ports[leaders[job]]}
         if ports and job in leaders
-        else without_ports(state)
+        else _without_ports(state)
         for job, state in jobs
     ]
 
 
-def without_ports(state: results.JobResult) -> results.JobWithPorts:
+def _without_ports(state: results.JobResult) -> results.JobWithPorts:
     return cast("results.JobWithPorts", state)
 
 
-def once_listening(
-    machine: Machine, job: Job, state: results.JobResult, port: int
-) -> results.JobWithPorts | None:
-    """None while the job may yet listen on the port. Raises `not_found` if it has ended."""
-    if state["state"] != "running":
-        ending = "was lost" if state["exit_code"] is None else f"exited with {state['exit_code']}"
-        raise FarhandError(
-            "not_found", f"the job {job.name} {ending}, so it does not listen on port {port}"
-        )
+def ports_of(machine: Machine, job: Job) -> list[int]:
+    """Raises PortsUnknown."""
     (ports,) = ports_of_jobs(machine, [_leader(job)]).values()
-    return {**state, "ports": ports} if port in ports else None
+    return ports
 
 
 def _leader(job: Job) -> int:
