@@ -220,6 +220,14 @@ def sync(
     return _Request(common, path=path, to=to, to_host=to_host, exclude=exclude, **flags)
 
 
+@_Tool
+def forward(
+    port: int, *, local_port: int | None = None, stop: bool = False, **common: Unpack[CommonParams]
+) -> _Request[results.ForwardResult]:
+    """Make a host's port reachable at `address` on this machine, until it is stopped."""
+    return _Request(common, port=port, local_port=local_port, stop=stop)
+
+
 def read_bytes_params(path: Path, common: CommonParams) -> Fields:
     return _Request[None](common, path=path, stream=True).params
 
@@ -229,6 +237,7 @@ class BaseClient(Generic[Reply]):
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
+    forward = forward
 
     def __init__(
         self,

@@ -17,6 +17,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Pattern = Annotated[str, Meta(max_length=100_000)]
 Seconds = Annotated[float, Meta(gt=0, le=2_147_483.647)]
 Count = Annotated[int, Meta(ge=1, le=2**62)]
+Port = Annotated[int, Meta(ge=1, le=65_535)]
 Offset = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 
 
@@ -209,6 +210,8 @@ class JobStart(OnHost, frozen=True):
     command: str
     env: dict[str, str] = {}
     job: Name | None = None
+    wait: Annotated[float, Meta(ge=0, le=60)] | None = None
+    pattern: Pattern | None = None
 
 
 class OnJob(OnHost, frozen=True):
@@ -219,6 +222,13 @@ class JobWait(OnHost, frozen=True):
     job: Name
     stream: bool = False
     run: str | None = None
+    pattern: Pattern | None = None
+    offset: Offset = 0
+    port: Port | None = None
+
+    def __post_init__(self) -> None:
+        if self.pattern is not None and self.port is not None:
+            raise ValueError("wait for a pattern or for a port, not for both")
 
 
 class JobLogs(OnHost, frozen=True):
@@ -226,6 +236,12 @@ class JobLogs(OnHost, frozen=True):
     offset: Offset = 0
     stream: bool = False
     follow: bool = False
+
+
+class Forward(OnHost, frozen=True):
+    port: Port
+    local_port: Port | None = None
+    stop: bool = False
 
 
 class Login(OnHost, frozen=True):

@@ -190,8 +190,22 @@ class JobResult(Result):
     started: float
 
 
+class JobWithPorts(JobResult):
+    ports: NotRequired[list[int]]
+
+
+class JobOutputResult(JobWithPorts, total=False):
+    """A job's state, and what it printed while a call waited."""
+
+    ended_by: Literal["exit", "pattern", "port", "quiet", "deadline"]
+    text: str
+    truncated: bool
+    next_offset: int
+    matched: str
+
+
 class JobListResult(Result):
-    jobs: list[JobResult]
+    jobs: list[JobWithPorts]
 
 
 class JobLogsResult(JobResult):
@@ -199,6 +213,13 @@ class JobLogsResult(JobResult):
     next_offset: int
     dropped: int
     truncated: bool
+
+
+class ForwardResult(Result):
+    port: int
+    address: str
+    listening: bool | None
+    stopped: bool
 
 
 class SealResult(PathResult):

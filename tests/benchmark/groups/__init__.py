@@ -3,6 +3,7 @@
 from tests.benchmark.groups import (
     differences,
     fleet,
+    forwards,
     large,
     latency,
     matrix,
@@ -28,6 +29,7 @@ GROUPS = {
         transfers.contention,
         differences.differences,
         syncing.sync,
+        forwards.forward,
         fleet.fleet,
         large.traffic,
         large.growth,

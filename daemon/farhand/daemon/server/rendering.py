@@ -199,7 +199,21 @@ def _ls(result: Fields) -> Rendered:
 
 def _job_state(job: Fields) -> str:
     code = "" if job["exit_code"] is None else f" with code {job['exit_code']}"
-    return f"Job {job['job']}: {job['state']}{code}"
+    ports = f", listening on {', '.join(map(str, job['ports'][:20]))}" if job.get("ports") else ""
+    return f"Job {job['job']}: {job['state']}{code}{ports}"
+
+
+def _job_output(result: Fields) -> Rendered:
+    notices = [_job_state(result)]
+    if result.get("ended_by") == "pattern":
+        notices.append(f"The pattern matched: {result.get('matched')}")
+    elif result.get("ended_by") == "quiet":
+        notices.append("Its output fell quiet")
+    elif result.get("ended_by") == "deadline":
+        notices.append("The wait ran out, and it is still running")
+    if result.get("truncated"):
+        notices.append("Only the latest lines are shown, and logs has the others")
+    return result.get("text", ""), notices
 
 
 def _job_logs(result: Fields) -> Rendered:
@@ -221,6 +235,13 @@ def _job_list(result: Fields) -> Rendered:
     return "\n".join(rows), notices if rows else ["No jobs"]
 
 
+def _forward(result: Fields) -> Rendered:
+    if result["stopped"]:
+        return "", [f"Port {result['port']} is no longer forwarded"]
+    notices = [f"Port {result['port']} is at {result['address']} on the user's machine"]
+    return "", notices + ["Nothing listens on it yet"] * (result["listening"] is False)
+
+
 _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "bash": _bash,
     "read": _read,
@@ -229,8 +250,9 @@ _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "find": _find,
     "grep": _grep,
     "ls": _ls,
+    "forward": _forward,
     "job_logs": _job_logs,
     "job_list": _job_list,
     "job_remove": lambda result: ("", [f"Job {result['job']}: removed"]),
-    **dict.fromkeys(("job_start", "job_wait", "job_kill"), lambda job: ("", [_job_state(job)])),
+    **dict.fromkeys(("job_start", "job_wait", "job_kill"), _job_output),
 }

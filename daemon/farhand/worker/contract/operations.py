@@ -95,6 +95,8 @@ class StartJob(Struct):
     command: str
     env: dict[str, str]
     token: str = ""  # the same in each attempt at one start
+    wait: float = 0
+    pattern: str | None = None
 
 
 class ReadJobLog(Struct):
@@ -109,6 +111,10 @@ class ReadJobLog(Struct):
 class WaitForJob(Struct):
     job: str
     run: str | None = None
+    pattern: str | None = None
+    offset: int = 0
+    render: bool = False
+    port: int | None = None
 
 
 class JobRun(TypedDict):
@@ -124,9 +130,9 @@ class JobLogPart(TypedDict):
 
 READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
-JOB_START = Operation("job_start", StartJob, results.JobResult)
+JOB_START = Operation("job_start", StartJob, results.JobOutputResult)
 JOB_LOGS = Operation("job_logs", ReadJobLog, results.JobLogsResult)
-JOB_WAIT = Operation("job_wait", WaitForJob, results.JobResult)
+JOB_WAIT = Operation("job_wait", WaitForJob, results.JobOutputResult)
 
 
 # Questions about the host, its policy and its mutations.
@@ -191,6 +197,26 @@ POLICY_JUDGE = Operation("policy_judge", Judge, results.PathResult)
 SEAL_MANIFEST = Operation("seal_manifest", OnPath, Manifest)
 MUTATION_SETTLE = Operation("mutation_settle", Settle, Verdict)
 MUTATION_FORGET = Operation("mutation_forget", Forget, NoResult)
+
+
+# Forwards.
+
+
+class OnPort(Struct):
+    port: int
+
+
+class Probed(TypedDict):
+    listening: bool | None
+    network: str
+
+
+class TunnelPart(TypedDict):
+    data: Annotated[bytes, Meta(max_length=1 << 20)]  # records, as the call's input is too
+
+
+FORWARD_PROBE = Operation("forward_probe", OnPort, Probed)
+FORWARD_TUNNEL = Operation("forward_tunnel", OnPort, NoResult)
 
 
 # Uploads.
