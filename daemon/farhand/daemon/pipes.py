@@ -163,16 +163,21 @@ class ProcessPipe(Pipe):
         env: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
         kill: bool = False,
+        separate_input: bool = False,
     ) -> None:
         super().__init__()
         (ours, theirs), (our_errors, their_errors) = socket.socketpair(), socket.socketpair()
         self._stream, self._stderr = Duplex(ours, tasks), Duplex(our_errors, tasks)
-        with theirs, their_errors:
+        self._input, their_input = self._stream, theirs
+        if separate_input:  # so that the end of its output shows while it holds its input open
+            our_input, their_input = socket.socketpair()
+            self._input = Duplex(our_input, tasks)
+        with theirs, their_errors, their_input:
             try:
                 theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _RECEIVE_BYTES)
                 self._process = subprocess.Popen(
                     argv,
-                    stdin=theirs.fileno(),
+                    stdin=their_input.fileno(),
                     stdout=theirs.fileno(),
                     stderr=their_errors.fileno(),
                     env=env,
@@ -182,15 +187,17 @@ class ProcessPipe(Pipe):
             except OSError:
                 ours.close()
                 our_errors.close()
+                self._input.socket.close()
                 raise
         self._kill = kill
         tasks.start_soon(self._run)
 
     def send(self, data: bytes) -> None:
-        self._stream.send(data)
+        self._input.send(data)
 
     def _release(self) -> None:
         self._stream.close()
+        self._input.close()
         self._stderr.close()
         if self._kill:
             self._signal(signal.SIGKILL)

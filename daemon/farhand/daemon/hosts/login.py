@@ -1,7 +1,8 @@
 """One attempt to log in to a host, shared by every call that is waiting for it."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import trio
@@ -156,6 +157,15 @@ class Login:
         self._question = None
         self._await_approval()
         return answer
+
+    @contextmanager
+    def held_by(self, question: str) -> Iterator[None]:
+        """Stop the clock while a jump host's question waits in another host's login."""
+        self._question, self._scope.deadline = question, math.inf
+        self._news.ring()
+        yield
+        self._question = None
+        self._await_approval()
 
     async def _ask_in_turn(self, text: str, *, secret: bool) -> str | None:
         """One person's Ctrl-C passes the question to the next, if another is waiting."""

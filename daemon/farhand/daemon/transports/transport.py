@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from farhand.daemon.pipes import Pipe
@@ -30,6 +31,8 @@ class LoginAttempt(Protocol):
     def passed(self, phase: str) -> None: ...
 
     async def answer(self, question: str, style: str, preamble: str) -> str | None: ...
+
+    def held_by(self, question: str) -> AbstractContextManager[None]: ...
 
 
 class Transport(ABC):
