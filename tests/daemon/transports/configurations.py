@@ -63,6 +63,19 @@ PROXIES = {
     "jump to an unknown key": Case("host_key", _JUMP + "j; Host j; HostKeyAlias j", known=(
         KNOWN + "\nj {wrong}"
     )),
+    "jump with its own block": Case("ssh", _JUMP + "j; Host j; HostKeyAlias j", known=(
+        "[127.0.0.1]:{other_port} {host}\nj {host}"
+    )),
+    "jump by address": Case("ssh", _JUMP + "{user}@[::1]:{port}"),
+    "jump by token": Case("ssh", _JUMP + "%r@jump"),
+    "jump as a wrong user": Case("auth_required", _JUMP + "no-such-user@jump"),
+    "jump with no common key exchange": Case(
+        "unreachable", _JUMP + "j; Host j; KexAlgorithms diffie-hellman-group1-sha1"
+    ),
+    "jump set up for a terminal": Case(
+        "ssh", _JUMP + "j; Host j; RequestTTY force; LocalForward {closed_port} localhost:1"
+    ),
+    "closed port behind a jump": Case("unreachable", "Host box; Port {closed_port}; ProxyJump j"),
     "ProxyCommand": Case("ssh", "ProxyCommand {nc} %h $(echo {other_port})"),
     "noisy ProxyCommand": Case("ssh", "ProxyCommand sh -c 'echo hi >&2 && exec {nc} %h %p'"),
     "failing ProxyCommand": Case("unreachable", "ProxyCommand sh -c 'echo no VPN >&2'"),

@@ -1,5 +1,7 @@
 """farhand and ssh are given the same configuration, and must come to the same end."""
 
+import re
+
 import pytest
 
 from farhand.daemon.settings import host_name
@@ -52,6 +54,16 @@ def lay_out(case, here, values):
     return case.host.format(**values), env | {"FARHAND_SSH_CONFIG": here / "config"}
 
 
+def _reason(errors):
+    """ssh's last line, passing over those that say only that its jump host's ssh has ended."""
+    echoes = "UNKNOWN port 65535", "kex_exchange_identification", "stdio forwarding failed"
+    lines = errors.splitlines()
+    if "UNKNOWN port 65535" in lines[-1]:
+        lines = [line for line in lines if not any(echo in line for echo in echoes)]
+    # A channel's number depends on what else the login carries.
+    return re.sub(r"^channel \d+: ", "", lines[-1].strip())
+
+
 @pytest.mark.parametrize(("client", "server", "name"), _PAIRS)
 def test_farhand_ends_where_ssh_does(shared_sandbox, worlds, client, server, name):
     values = worlds[server]
@@ -72,6 +84,6 @@ def test_farhand_ends_where_ssh_does(shared_sandbox, worlds, client, server, nam
                 assert by_ssh.returncode == 255
                 with fails(case.outcome) as failure:
                     wire.call("ls", host=host)
-                assert by_ssh.stderr.decode().splitlines()[-1].strip() in failure.message
+                assert _reason(by_ssh.stderr.decode()) in failure.message
         finally:
             wire.call("disconnect", host=host)

@@ -115,8 +115,8 @@ class Host:
 
     async def _start_worker(self, transport: Transport, login: Login) -> Link:
         boot = Boot(None if transport.python else self.options.python)
-        pipe = await transport.open(boot.argv(transport.python), login)
         try:
+            pipe = await transport.open(boot.argv(transport.python), login)
             link = await boot.finish(pipe, self._services.tasks)
         except FarhandError as error:
             if error.code == "auth_required" and login.skipped_key:

@@ -14,6 +14,7 @@ from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, Config, HostOptions, NamedHost
 from farhand.daemon.transports.local import LocalTransport
 from farhand.daemon.transports.ssh.base import remote_command
+from farhand.daemon.transports.ssh.bastions import Bastions
 from farhand.daemon.transports.ssh.by_asyncssh import AsyncsshTransport
 from farhand.daemon.transports.ssh.by_openssh import OpenSshTransport
 from farhand.daemon.transports.ssh.config import ConfigFiles, Resolved, resolve
@@ -38,6 +39,7 @@ class Pool:
     def __init__(self, services: Services, prompts: Prompts) -> None:
         self.services = services
         self._prompts = prompts
+        self.bastions = Bastions(prompts, services.tasks)
         self._entries: dict[tuple[str, str | None], _Entry] = {}
         # A call that holds a host can connect it again after its entry has gone.
         self._hosts: WeakKeyDictionary[Host, Resolved | None] = WeakKeyDictionary()
@@ -47,6 +49,11 @@ class Pool:
     def hosts(self) -> list[Host]:
         """With those that still serve calls made under an older config."""
         return list(self._hosts)
+
+    def disconnect(self, name: str, why: str) -> int:
+        """Returns how many logins to `name` that ended."""
+        closed = sum(host.disconnect(why) for host in self.hosts() if host.name == name)
+        return closed + self.bastions.disconnect(name)
 
     def ssh_settings(self, host: Host) -> Resolved | None:
         """None for a host that is not reached by SSH."""
@@ -118,7 +125,7 @@ class Pool:
         if resolved is None:
             return [LocalTransport(tasks)]
         common = resolved, tasks, self._prompts.socket_directory
-        both = AsyncsshTransport(*common), OpenSshTransport(*common, self._prompts)
+        both = AsyncsshTransport(*common), OpenSshTransport(*common, self._prompts, self.bastions)
         return [each for each in both if options.transport in (None, "auto", each.name)]
 
 

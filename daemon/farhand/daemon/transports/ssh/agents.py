@@ -8,7 +8,7 @@ It passes bytes on unread, so the agent still learns that a request was forwarde
 import os
 import secrets
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import trio
@@ -57,6 +57,7 @@ class AgentRelay:
     def __init__(self, directory: str, tasks: trio.Nursery) -> None:
         # No longer than the name of the daemon's own socket, since a socket's path must be short.
         self.path = f"{directory}/agent.{secrets.token_urlsafe(4)}"
+        self.longest_wait = 0.0  # in seconds, for an agent's answer
         self._agents: dict[str, None] = {}  # the latest to be offered is last
         self._scope = trio.CancelScope()
         listener = socket.socket(socket.AF_UNIX)
@@ -98,11 +99,20 @@ class AgentRelay:
                 os.unlink(self.path)
 
     async def _pass_on(self, asker: trio.SocketStream) -> None:
+        asked = trio.current_time()
+
+        def note_request() -> None:
+            nonlocal asked
+            asked = trio.current_time()
+
+        def note_answer() -> None:
+            self.longest_wait = max(self.longest_wait, trio.current_time() - asked)
+
         async with asker:
             if (agent := await self._connect()) is not None:
                 async with agent, trio.open_nursery() as directions:
-                    directions.start_soon(_copy, asker, agent)
-                    await _copy(agent, asker)
+                    directions.start_soon(_copy, asker, agent, note_request)
+                    await _copy(agent, asker, note_answer)
                     directions.cancel_scope.cancel()
 
     async def _connect(self) -> trio.SocketStream | None:
@@ -112,9 +122,12 @@ class AgentRelay:
         return None
 
 
-async def _copy(source: trio.SocketStream, sink: trio.SocketStream) -> None:
+async def _copy(
+    source: trio.SocketStream, sink: trio.SocketStream, note: Callable[[], None]
+) -> None:
     with suppress(trio.BrokenResourceError):
         async for data in source:
+            note()
             await sink.send_all(data)
     with suppress(trio.BrokenResourceError):
         await sink.send_eof()

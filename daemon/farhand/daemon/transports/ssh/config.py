@@ -105,30 +105,34 @@ def ssh_argv(config_path: str | None) -> list[str]:
 
 
 async def resolve(
-    name: str, config_path: str | None, env: Mapping[str, str], command: str | None
+    name: str,
+    config_path: str | None,
+    env: Mapping[str, str],
+    command: str | None,
+    flags: Sequence[str] = (),
 ) -> Resolved:
     """The settings of `ssh NAME COMMAND`, which `Match` can make differ from those of a shell."""
     if command is None:
-        return await _dump(name, config_path, env, [])
-    overrides, remote_command = [], None
+        return await dump(name, config_path, env, flags)
+    overrides, remote_command = list(flags), None
     try:
-        resolved = await _dump(name, config_path, env, [], command)
+        resolved = await dump(name, config_path, env, overrides, command)
     except FarhandError as error:
         if _COMMAND_CONFLICT not in error.message:
             raise
-        overrides, remote_command = ["-oRemoteCommand=none"], ""
-        resolved = await _dump(name, config_path, env, overrides, command)
+        overrides, remote_command = [*flags, "-oRemoteCommand=none"], ""
+        resolved = await dump(name, config_path, env, overrides, command)
         with suppress(FarhandError):
-            remote_command = (await _dump(name, config_path, env, [])).get("remotecommand")
+            remote_command = (await dump(name, config_path, env, [])).get("remotecommand")
     if resolved.get("sessiontype", "default") != "default":
         # The login will override this too, and `Match sessiontype` sees the result.
         overrides.append("-oSessionType=default")
-        resolved = await _dump(name, config_path, env, overrides, command)
+        resolved = await dump(name, config_path, env, overrides, command)
     return replace(resolved, remote_command=remote_command)
 
 
-async def _dump(
-    name: str, config_path: str | None, env: Mapping[str, str], flags: list[str], *command: str
+async def dump(
+    name: str, config_path: str | None, env: Mapping[str, str], flags: Sequence[str], *command: str
 ) -> Resolved:
     done = await run_program(
         [*ssh_argv(config_path), "-G", "-T", *flags, "--", name, *command], env

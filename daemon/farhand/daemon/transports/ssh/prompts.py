@@ -52,3 +52,8 @@ def is_host_key_question(text: str) -> bool:
 
 def is_secret(text: str, style: str) -> bool:
     return style != "confirm" and not is_host_key_question(text)
+
+
+def needed_a_person(text: str, style: str, answer: str | None) -> bool:
+    """Whether a secret was typed or a security key touched, as it would be at each login."""
+    return style == "none" or (answer is not None and is_secret(text, style))
