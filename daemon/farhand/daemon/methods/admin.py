@@ -40,7 +40,8 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
             for host in core.pool.hosts()
             for link in host.workers.links
             if not link.closed
-        ],
+        ]
+        + [bastion.summary() for bastion in core.pool.bastions.connected()],
         "running": [summary() for call, summary in core.running.items() if call is not exchange],
         "forwards": [
             held.describe() for held in core.forwards.values() if caller.may_reach(held.host)
@@ -81,8 +82,7 @@ async def login(exchange: Exchange, request: requests.Login) -> Fields:
 async def disconnect(exchange: Exchange, request: requests.OnHost) -> Fields:
     exchange.host = name = chosen_host(exchange, request.host)
     exchange.caller.require_reach(name, sudo=False)
-    named = [host for host in exchange.core.pool.hosts() if host.name == name]
-    return {"closed": sum(host.disconnect("closed by `farhand disconnect`") for host in named)}
+    return {"closed": exchange.core.pool.disconnect(name, "closed by `farhand disconnect`")}
 
 
 async def fences(exchange: Exchange, request: requests.Request) -> Fields:
