@@ -40,7 +40,7 @@ class Upload:
             and self._link.round_trip > FAR_SECONDS
             and not self._route.sudo
         ):
-            self._route.host.lanes.open(self._link)
+            self._route.host.lanes.open(self._link, self._link.upload)
 
     async def send(self, data: bytes, crc: int | None = None) -> None:
         """`crc` is the source's own checksum of `data`, to be checked at the far end."""
