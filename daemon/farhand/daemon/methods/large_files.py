@@ -5,6 +5,7 @@ from os.path import commonprefix
 
 from farhand.daemon.hosts.link import LinkLost, checked
 from farhand.daemon.methods.differences import send_differences
+from farhand.daemon.methods.stripes import may_stripe, send_striped
 from farhand.daemon.methods.transfer import FATAL, Item, Transfer, join
 from farhand.daemon.requests.delta import can_reuse
 from farhand.daemon.requests.exchange import Fields
@@ -73,6 +74,10 @@ async def _fill(transfer: Transfer, item: Item, upload: Upload, *, reuse: bool) 
         upload.expected = None
         sent = await upload.complete()
         version = await _keep_what_agrees(transfer, item, upload, sent.size)
+    if await may_stripe(transfer, item.size - upload.size):
+        if await send_striped(transfer, item, upload, version):
+            return
+        version = await _keep_what_agrees(transfer, item, upload, (await upload.complete()).size)
     await _stream_rest(transfer, item, upload, version)
 
 

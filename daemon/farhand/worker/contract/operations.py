@@ -347,6 +347,26 @@ class Streamed(TypedDict):
     version: str
 
 
+class Stripe(OnPath):
+    """A piece of `length` bytes at every `step`, from `start` up to `end`."""
+
+    start: int
+    end: int
+    length: int
+    step: int
+
+
+class StripePiece(TypedDict):
+    data: bytes
+    crc: int
+    version: str
+
+
+class Striped(TypedDict):
+    size: int
+    version: str | None  # None if the file changed meanwhile
+
+
 class Hash(Struct):
     paths: list[str]
     size: int | None
@@ -396,6 +416,7 @@ SOURCE_SCAN = Operation("source_scan", Scan, Scanned)
 SOURCE_MATCH = Operation("source_match", OnPath, Matches)
 SOURCE_FETCH = Operation("source_fetch", Fetch, Pieces)
 SOURCE_STREAM = Operation("source_stream", Stream, Streamed)
+SOURCE_STRIPE = Operation("source_stripe", Stripe, Striped)
 DIGESTS = Operation("digests", Hash, Digests)
 DESTINATION_SURVEY = Operation("destination_survey", Survey, Surveyed)
 DESTINATION_WRITE = Operation("destination_write", Batch, Outcomes)
@@ -519,4 +540,4 @@ SYNC_NOTE = Operation("sync_note", Note, NoResult)
 SYNC_REMOVE = Operation("sync_remove", Removal, Outcomes)
 
 CopyPart = Staged | Matched | Signature | ScanPart | Piece | ListPart | Extras
-AnyPart = results.Part | ReadPart | JobLogPart | JobRun | CopyPart
+AnyPart = results.Part | ReadPart | JobLogPart | JobRun | CopyPart | StripePiece

@@ -123,3 +123,12 @@ def source_stream(call: Call, request: operations.Stream) -> operations.Streamed
             crc = crc32(data, crc)
         require_prefix_kept(call, content, request.path, request.start, crc)
     return {"size": content.size, "version": content.version}
+
+
+@implements(lambda: operations.SOURCE_STRIPE)
+def source_stripe(call: Call, request: operations.Stripe) -> operations.Striped:
+    with open_content(call, locate(call, request.path)) as content:
+        for offset in range(request.start, request.end, request.step):
+            data = content.read(offset, min(request.length, request.end - offset))
+            call.emit({"data": data, "crc": crc32(data), "version": content.version})
+        return {"size": content.size, "version": None if content.changed() else content.version}
