@@ -18,7 +18,8 @@ from tests.support.sandbox import FARHAND
 
 _DIRECTIONS = ("download", "upload")
 _LEAST_SPEEDUP = {("download", FAR): 4, ("download", NEAR): 1, ("upload", FAR): 2}
-_LEAST_SPEEDUP_BY_SSH = 0.8
+LEAST_FAR_SPEEDUP_BY_SSH = {"download": 3, "upload": 2}
+_LEAST_NEAR_SPEEDUP_BY_SSH = 0.8
 
 
 def _copy(bench, command, host, direction, source):
@@ -76,7 +77,8 @@ def _large_file(bench, direction):
             time_once(transport, ours(source=trial))
             contestants[transport] = ours(source=large)
         times = race(contestants, bench.rounds(3), warm_up=False)
-        targets = {"asyncssh": _LEAST_SPEEDUP.get((direction, link)), "ssh": _LEAST_SPEEDUP_BY_SSH}
+        by_ssh = LEAST_FAR_SPEEDUP_BY_SSH[direction] if link == FAR else _LEAST_NEAR_SPEEDUP_BY_SSH
+        targets = {"asyncssh": _LEAST_SPEEDUP.get((direction, link)), "ssh": by_ssh}
         for transport, target in targets.items():
             case = f"{direction} {size} MB, {transport}, {link}"
             yield Row(case, times[transport], scp, times[scp], faster=target, peer=True)
