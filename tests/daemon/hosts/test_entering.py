@@ -19,7 +19,7 @@ def test_the_tools_run_inside_on_the_login_of_the_parent(sandbox, kind):
     box = sandbox.add_host("box", delay=0, **kind)
     define(sandbox, "app", ["env", "WHERE=in $side; 'x'"], via="box")
     define(sandbox, "deep", ["env", "DEPTH=2"], via="app")
-    wire = sandbox.connect()
+    wire = sandbox.connect(settings={"connect_timeout": "60"})  # sh within sh within sh is slow
     said = wire.call("bash", host="deep", command='echo "$WHERE $DEPTH"')["stdout"]
     assert said == "in $side; 'x' 2\n"
     wire.call("write", host="app", path="notes", content="a\n")

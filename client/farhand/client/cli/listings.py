@@ -25,7 +25,7 @@ class ListingPrinter(Printer):
         self.prefix = "" if path == "." else path.rstrip("/") + "/"
 
     def result(self, result: Fields) -> None:
-        is_file = result.get("base", result["path"]).rstrip("/") != result["path"].rstrip("/")
+        is_file = "base" in result and result["base"].rstrip("/") != result["path"].rstrip("/")
 
         def shown(path: str) -> str:
             return output.name(self.path if is_file else self.prefix + path)
