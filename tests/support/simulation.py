@@ -5,6 +5,7 @@ gives it some.
 """
 
 import math
+import random
 import re
 from functools import partial
 from pathlib import Path
@@ -23,9 +24,11 @@ from farhand.daemon.transports.transport import Transport
 from farhand.protocol import methods
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract import framing, messages
+from farhand.worker.contract.outbox import Outbox
 
 PASSWORD = "open sesame"
 _PACKET_BYTES = 32 << 10
+NOISE = random.Random(0).randbytes(_PACKET_BYTES)  # which does not compress
 _GREETING = messages.Greeting(
     home="/home/me",
     login_directory="/home/me",
@@ -89,16 +92,24 @@ async def hangs(call):
 async def streams(call):
     """A script that sends parts for as long as it has credit."""
     while True:
-        await call.emit(stdout=bytes(_PACKET_BYTES))
+        await call.emit(stdout=NOISE)
 
 
 async def _serve(server, command, read, write):
     """Be the worker that `command` starts, until its input ends."""
     token = re.search(r"farhand-[0-9a-f]{16}", command)[0]
-    decoder, calls = framing.Decoder(), {}
+    decoder, outbox, calls = framing.Decoder(), Outbox(trio.current_time), {}
+
+    def send_pieces():
+        while piece := outbox.next_piece():
+            encoded = piece.encode()
+            outbox.commit(piece, len(encoded))
+            write(encoded)
 
     def send(call_id, message):
-        write(frame := framing.encode(call_id, message))
+        if outbox.passes(call_id, frame := framing.encode(call_id, message)):
+            write(frame)
+        send_pieces()
         return len(frame)
 
     def end(call_id, **ending):
@@ -117,7 +128,12 @@ async def _serve(server, command, read, write):
     end(0, kind="succeeded", result=_GREETING)
     async with trio.open_nursery() as running:
         while data := await read():
-            for call_id, message, _ in decoder.feed(data):
+            frames = decoder.feed(data)
+            if receipt := decoder.take_receipt():
+                write(receipt)
+            outbox.acknowledge(decoder.take_acknowledged())
+            send_pieces()
+            for call_id, message, _ in frames:
                 if message["kind"] == "start":
                     calls[call_id] = Call(message, partial(send, call_id))
                     server.calls.append(calls[call_id])
@@ -157,15 +173,17 @@ class _Direction:
 
     def __init__(self, server):
         self._server = server
+        self.bytes = 0
         self._free_at = 0
         self._sending, self._packets = trio.open_memory_channel(math.inf)
 
     def send(self, data):
         if self._server.silent:
             return
+        self.bytes += len(data)
         for start in range(0, len(data), _PACKET_BYTES):
             packet = data[start : start + _PACKET_BYTES]
-            begins = max(self._free_at, trio.current_time())
+            begins = max(self._free_at, self._server.stalled_until, trio.current_time())
             self._free_at = begins + len(packet) / self._server.bandwidth
             self._sending.send_nowait((self._free_at + self._server.latency, packet))
 
@@ -182,6 +200,10 @@ class MemoryPipe(Pipe):
         self._up, self._down = _Direction(server), _Direction(server)
         self._scope = trio.CancelScope()
         tasks.start_soon(self._run, server, command)
+
+    @property
+    def bytes(self):
+        return self._up.bytes + self._down.bytes
 
     def send(self, data):
         self._up.send(data)
@@ -208,6 +230,7 @@ class Server(Transport):
         self.name = name
         self.latency = 0  # seconds, each way
         self.bandwidth = math.inf  # bytes a second, each way
+        self.stalled_until = 0  # what is sent before then is held
         self.silent = False  # whether all that is sent is dropped
         self.login_seconds = 0
         self.question = None  # that each login asks

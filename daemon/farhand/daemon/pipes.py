@@ -99,12 +99,19 @@ class Duplex:
             self.socket.close()
 
 
+class Traffic:
+    """Shared by the pipes of one login, since bulk data on any of them can hold up the others."""
+
+    moved_at = 0.0  # when some last arrived, at either end
+
+
 class Pipe(ABC):
     """The stdin, stdout and stderr of something running on a host, however it is reached."""
 
     def __init__(self) -> None:
         self.on_end: list[Callable[[], None]] = []
         self.ended = False
+        self.traffic = Traffic()
         self.errors = b""  # the end of its stderr
         self.silent_failure = "the session ended before a worker started"  # if stderr is empty
         self._error_bytes = 0

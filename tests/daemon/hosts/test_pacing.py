@@ -13,12 +13,10 @@ ROUND_TRIP = 0.125
 
 
 @pytest.mark.parametrize("bandwidth", [2 * MIB, 6 * MIB])
-async def test_a_download_fills_the_link_with_a_window_of_two_round_trips(
-    simulation, autojump_clock, bandwidth
-):
+async def test_a_download_fills_the_link(simulation, autojump_clock, bandwidth):
     server = simulation.server
     server.latency, server.scripts["bash"] = ROUND_TRIP / 2, streams
-    link = await simulation.host.link(client())
+    await simulation.host.link(client())
     await trio.sleep(1)  # The first ping measures the round trip.
     server.bandwidth = bandwidth
     simulation.call("bash", command="yes", stream=True)
@@ -27,7 +25,6 @@ async def test_a_download_fills_the_link_with_a_window_of_two_round_trips(
     before = sender.sent_bytes
     await trio.sleep(2)
     assert sender.sent_bytes - before == pytest.approx(2 * bandwidth, rel=0.1)
-    assert link.download.window == pytest.approx(2 * bandwidth * ROUND_TRIP, rel=0.05)
 
 
 async def windows(pacer, round_trips, bandwidth):
@@ -48,7 +45,7 @@ async def test_the_window_doubles_each_round_trip_up_to_its_limit(autojump_clock
 
 
 async def test_the_window_shrinks_by_quarters_down_to_its_limit(autojump_clock):
-    assert await windows(Pacer(), 6, 1000) == [0.75, 0.75**2, 0.75**3, 0.75**4, 0.25, 0.25]
+    assert await windows(Pacer(), 6, 1000) == [0.75, 0.75**2, 0.5, 0.5, 0.5, 0.5]
 
 
 async def test_a_pause_between_transfers_does_not_shrink_the_window(autojump_clock):

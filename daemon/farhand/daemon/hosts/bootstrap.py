@@ -1,26 +1,25 @@
 """Starting a worker at the far end of a pipe, with nothing installed there.
 
-A one-line sh script tries each Python in turn. The first that is new enough reads the worker's
-source from stdin and runs it. With none, the script becomes a plain sh, and the worker runs here,
+A one-line sh script tries each Python in turn. The first that is new enough reads the core of the
+worker from stdin and runs it. With none, the script becomes a plain sh, and the worker runs here,
 driving that sh. Each stage prints a line with a random token, so whatever start-up files print
 before it is passed over.
 """
 
-import base64
 import functools
 import os
 import re
 import socket
 import sys
 import zlib
-from pathlib import Path
+from collections.abc import Callable
 
 import trio
 
-from farhand import worker
 from farhand.daemon.hosts.link import Link, LinkLost
+from farhand.daemon.hosts.worker_code import SentCode, first_program
 from farhand.daemon.pipes import Duplex, Pipe, ProcessPipe
-from farhand.protocol import errors, installation
+from farhand.protocol import installation
 from farhand.protocol.errors import FarhandError
 
 NO_PYTHON = "none"
@@ -35,40 +34,33 @@ _ON_A_MAC = (
 _FLAGS = ("-I", "-S", "-X", "utf8", "-c")
 # No quote, backslash, dollar or `!`: this passes through the login shell, whichever that is.
 _FIRST_STAGE = (
-    "import sys,zlib,binascii;sys.hexversion<0x3080000 and sys.exit(1);"
+    "import sys,zlib;sys.hexversion<0x3080000 and sys.exit(1);"
     "print(sys.argv[1],flush=True);"
-    "exec(zlib.decompress(binascii.a2b_base64(sys.stdin.buffer.readline())))"
+    "b=bytes;z=sys.stdin.buffer.readline()[1:].replace(b([1,2]),b([0]));"
+    "z=z.replace(b([1,12]),b([10])).replace(b([1,3]),b([1]));"
+    "z=zlib.decompress(z).decode().split(chr(0));exec(z[0]);load(z[1:])"
 )
-# A worker needs these only for type checks, and they import msgspec, which a host lacks.
-_NOT_SENT = ("contract.messages", "contract.operations")
 _MAX_NOISE_BYTES = 1 << 20
 _MAX_SHELL_BACKLOG_BYTES = 128 << 20
-
-
-def sources() -> dict[str, str]:
-    """The worker's modules by name."""
-    root = Path(worker.__file__).parent
-    modules = {f"farhand{package}.__init__": "" for package in ("", ".protocol")}
-    modules[errors.__name__] = Path(errors.__file__).read_text("utf-8")
-    for path in sorted(root.rglob("*.py")):
-        name = ".".join(path.relative_to(root).with_suffix("").parts)
-        if name not in _NOT_SENT:
-            modules[f"{worker.__name__}.{name}"] = path.read_text("utf-8")
-    return modules
 
 
 @functools.cache
 def payload() -> bytes:
     """One line, which is a comment to sh, so it can be sent before its reader is known."""
-    modules = sources()
-    program = f"{modules.pop(f'{worker.__name__}.runtime.loader')}\nload({modules!r})\n"
-    return b"#" + base64.b64encode(zlib.compress(program.encode())) + b"\n"
+    line = zlib.compress(first_program().encode(), 9)
+    for byte in (1, 10, 0):  # the escape itself, and the two that a comment cannot hold
+        line = line.replace(bytes([byte]), bytes([1, byte + 2]))
+    # The spaces complete what a shell might take for the start of a wide character.
+    return b"#" + line + b"    \n"
 
 
 class Boot:
     """One attempt to start a worker: have a transport run `argv`, then `finish` on its pipe."""
 
-    def __init__(self, python: str | None = None) -> None:
+    def __init__(
+        self, python: str | None = None, progressed: Callable[[], None] = lambda: None
+    ) -> None:
+        self._progressed = progressed
         self._python = python
         self._token = f"farhand-{os.urandom(8).hex()}"
 
@@ -95,7 +87,7 @@ class Boot:
             if stage == b"-sh":
                 pipe = self._drive_shell(pipe, rest, tasks)
                 _, rest = await self._await_stage(pipe, False)
-            link = Link(pipe, tasks)
+            link = Link(pipe, tasks, None if stage == b"-sh" else SentCode())
             link.receive(rest)
             pipe.listen(link.receive)
             await link.hello.finished()
@@ -119,6 +111,7 @@ class Boot:
             while stage is None and (match := marker.search(seen)):
                 stage = bytes(match[1]) or None
                 del seen[: match.end()]
+                self._progressed()
                 if stage is None and not eager:
                     pipe.send(payload())
                 eager = False
@@ -157,6 +150,8 @@ class Boot:
                 )
             except OSError as error:
                 raise FarhandError("io_error", f"cannot start a worker: {error}") from error
+
+        pipe.silent_failure, pipe.traffic = shell.silent_failure, shell.traffic
 
         def forward(data: bytes) -> None:
             bridge.send(data)

@@ -10,7 +10,9 @@ import msgspec
 import trio
 
 from farhand.daemon.hosts.pacing import Pacer
-from farhand.daemon.pipes import Pipe, Wakeup
+from farhand.daemon.hosts.sender import Sender
+from farhand.daemon.hosts.worker_code import SentCode
+from farhand.daemon.pipes import Pipe, Traffic, Wakeup
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Operation, RequestT, ResultT
 from farhand.worker.contract import framing, messages, operations
@@ -21,7 +23,8 @@ T = TypeVar("T")
 JudgeSeal = Callable[[bytes], Awaitable[str | None]]
 
 _FORGET_SECONDS = 0.5
-_FRAMES_PER_PACKET, _SMALL_FRAME_BYTES = 8, 4096
+# These overtake whatever is queued. Each is small, or else later calls depend on it.
+_URGENT = ("cancel", "credit", "verdict", "configure", "rules")
 _SHAPES = {get_args(s.__annotations__["kind"])[0]: s for s in get_args(messages.FromWorker)}
 
 
@@ -61,6 +64,7 @@ class RemoteCall(Generic[ResultT]):
         self.ending: messages.Ending | None = None
         self.unused_input = 0
         self.abandoned = False
+        self.carries_link = False
         self.judge_seal: JudgeSeal | None = None
         self.news = Wakeup()
         self._shape = shape
@@ -74,6 +78,10 @@ class RemoteCall(Generic[ResultT]):
     @property
     def over(self) -> bool:
         return self.ending is not None or self.link.closed
+
+    @property
+    def traffic(self) -> Traffic:
+        return self.link.pipe.traffic
 
     def accept(self, message: messages.FromWorker, size: int) -> None:
         if message["kind"] == "part":
@@ -93,7 +101,7 @@ class RemoteCall(Generic[ResultT]):
             if self.judge_seal is None:
                 raise framing.FrameError("it sent a seal that nobody asked for")
             self._seal = message["seal"]
-        elif message["kind"] != "alive":
+        elif message["kind"] != "alive" and message["kind"] != "wanted":
             self.ending = message
         self.news.ring()
 
@@ -140,11 +148,12 @@ class RemoteCall(Generic[ResultT]):
     def feed(self, data: bytes) -> None:
         """Empty `data` ends the input."""
         self.unused_input += len(data)
-        self.link.send(self.id, messages.Input(data))
+        if not self.over:
+            self.link.send(self.id, messages.Input(data), compressible=not self.carries_link)
 
     def cancel(self) -> None:
         if not self.over:
-            self.link.send(self.id, messages.Cancel())
+            self.link.cancel(self)
 
     def abandon(self) -> None:
         if not self.abandoned:
@@ -157,7 +166,8 @@ class RemoteCall(Generic[ResultT]):
 class Link:
     greeting: messages.Greeting
 
-    def __init__(self, pipe: Pipe, tasks: trio.Nursery) -> None:
+    def __init__(self, pipe: Pipe, tasks: trio.Nursery, code: SentCode | None = None) -> None:
+        """`code` is None for a worker that loads its own."""
         self.pipe = pipe
         self.transport = ""
         self.reason = ""  # why that transport
@@ -173,7 +183,8 @@ class Link:
         self.hello = RemoteCall(self, 0, messages.Greeting)
         self._calls: dict[int, RemoteCall[Any]] = {0: self.hello}
         self._last_id = 0
-        self._held: list[bytes] | None = None
+        self._sender = Sender(pipe, tasks)
+        self._code = code
         self._rules_ids: dict[PathRules | None, int] = {None: 0}
         self._to_forget: list[str] = []
         self._keeper = trio.CancelScope()
@@ -191,33 +202,49 @@ class Link:
     def calls(self) -> int:
         return sum(not call.abandoned for call in self._calls.values())
 
+    @property
+    def last_sign_of_life(self) -> float:
+        return max(self.heard, self.pipe.traffic.moved_at)
+
+    def run_beside(self, first: "Link") -> None:
+        """As a lane, it would take the queue that it finds for the length of the way."""
+        self.pipe.traffic = first.pipe.traffic
+        self._sender.outbox.window.measured(first.round_trip, trio.current_time())
+
     def lost(self) -> LinkLost:
         return LinkLost("unreachable", f"the connection was lost ({self.why_closed})")
 
-    def send(self, call_id: int, message: messages.ToWorker) -> None:
+    def send(self, call_id: int, message: messages.ToWorker, *, compressible: bool = True) -> None:
         try:
             frame = framing.encode(call_id, msgspec.to_builtins(message, builtin_types=(bytes,)))
         except framing.FrameError as error:
             raise FarhandError("too_large", str(error)) from error
-        # A call's frame goes at once. Those that follow before the scheduler comes round, as when
-        # a client pipelines calls, go in groups, since a packet costs more than its frame.
-        if self._held is None:
-            self._held = [frame]
-            self._send_held()
-            self._tasks.start_soon(self._stop_holding)
+        # A cancel must not overtake the bare end of a call's input, which may be telling it why.
+        ends_input = message.kind == "input" and not message.data
+        closing = bool(self.why_closed)
+        if message.kind in _URGENT or (
+            (ends_input or closing) and not self._sender.outbox.holds(call_id)
+        ):
+            self._sender.send_now(frame)
         else:
-            self._held.append(frame)
-            if len(self._held) >= _FRAMES_PER_PACKET or len(frame) > _SMALL_FRAME_BYTES:
-                self._send_held()
+            first = message.kind == "start"
+            self._sender.send(call_id, frame, first=first, compressible=compressible)
 
-    def _send_held(self) -> None:
-        if self._held and not self.closed:
-            frames, self._held = self._held, []
-            self.pipe.send(b"".join(frames))
+    def cancel(self, call: RemoteCall[Any]) -> None:
+        """A call that has not wholly left ends here and now, and is known to have done nothing."""
+        if self._sender.has_begun(call.id):
+            return self.send(call.id, messages.Cancel(call.abandoned))
+        error = FarhandError("cancelled", "the call was cancelled").to_wire()
+        call.accept({"kind": "failed", "error": error, "files": [], "would_block": []}, 0)
+        self._remove(call)
 
-    async def _stop_holding(self) -> None:
-        self._send_held()
-        self._held = None
+    def _remove(self, call: RemoteCall[Any]) -> None:
+        del self._calls[call.id]
+        self._sender.withdraw(call.id)
+
+    def _send_code(self, modules: bytes | None) -> None:
+        if modules is not None:
+            self.send(0, messages.Code(modules), compressible=False)
 
     def start(
         self,
@@ -229,10 +256,13 @@ class Link:
         if rules is not None and rules not in self._rules_ids:
             self._rules_ids[rules] = len(self._rules_ids)
             self.send(0, messages.DefineRules(self._rules_ids[rules], rules.rules))
+        if self._code is not None:
+            self._send_code(self._code.for_operation(operation.name))
         self._last_id = self._last_id % 0xFFFF_FFFF + 1
         call = RemoteCall(self, self._last_id, operation.result)
         context, rules_id = context or messages.Context(), self._rules_ids[rules]
         start = messages.Start(operation.name, request, context, rules_id, self.download.window)
+        call.carries_link = context.carries_link
         self.send(call.id, start)
         self._calls[call.id] = call
         return call
@@ -249,19 +279,39 @@ class Link:
     def receive(self, data: bytes) -> None:
         self.heard = now = trio.current_time()
         try:
-            for call_id, fields, size in self._decoder.feed(data):
-                message = _decoded(fields)
-                if message["kind"] == "alive":
-                    continue
-                if (call := self._calls.get(call_id)) is None:
-                    raise framing.FrameError("it answered a call that was never made")
-                call.accept(message, size)
-                if call.ending is not None:
-                    del self._calls[call_id]
-                    self.round_trip = min(self.round_trip, now - call.started)
+            owed_before = self._decoder.pieces_received
+            frames = self._decoder.feed(data)
+            owed, pieces = self._decoder.pieces_received, self._decoder.take_acknowledged()
+            if owed or pieces or not frames:
+                self.pipe.traffic.moved_at = now
+            if owed and not owed_before:
+                self._tasks.start_soon(self._send_receipt)
+            if pieces:
+                self._sender.acknowledge(pieces)
+            for call_id, fields, size in frames:
+                self._accept(call_id, _decoded(fields), size)
         except (framing.FrameError, FarhandError) as error:
             self.close(f"the host broke the protocol: {error}")
         self.close_if_retired()
+
+    async def _send_receipt(self) -> None:
+        """From a task, so that one receipt covers all the packets that arrived together."""
+        if not self.closed:
+            self.pipe.send(self._decoder.take_receipt())
+
+    def _accept(self, call_id: int, message: messages.FromWorker, size: int) -> None:
+        if message["kind"] == "alive":
+            self.pipe.traffic.moved_at = self.heard
+        elif message["kind"] == "wanted":
+            if self._code is not None:
+                self._send_code(self._code.for_import(message["module"]))
+        elif (call := self._calls.get(call_id)) is None:
+            raise framing.FrameError("it answered a call that was never made")
+        else:
+            call.accept(message, size)
+            if call.ending is not None:
+                self._remove(call)
+                self.round_trip = min(self.round_trip, self.heard - call.started)
 
     def forget(self, name: str) -> None:
         """Have a mutation's intent log removed, soon and along with others."""
@@ -291,7 +341,7 @@ class Link:
         if not self.closed:
             self.why_closed = why
             self._forget_now()
-            self._send_held()
+            self._sender.flush()
             self.pipe.close()
 
     def _ended(self) -> None:
@@ -309,8 +359,8 @@ class Link:
                 ping = self.start(operations.HOST_PING, operations.NoRequest())
                 ping.abandoned = True  # so that it does not count as use
                 while not ping.over:
-                    # Pings are up to a quarter of the limit apart, which leaves three for a reply.
-                    deadline = max(self.heard, ping.started) + dead_after * 3 / 4
+                    # Counted from the ping, so that any stall shorter than the limit is survived.
+                    deadline = max(self.last_sign_of_life, ping.started) + dead_after
                     if trio.current_time() >= deadline:
                         return self.close(f"the host was silent for {dead_after:g} s")
                     with trio.move_on_at(deadline):

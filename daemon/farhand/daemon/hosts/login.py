@@ -86,6 +86,11 @@ class Login:
     def passed(self, phase: str) -> None:
         self.phases.append((phase, trio.current_time() - self._phase_start))
         self._phase_start = trio.current_time()
+        self.progressed()
+
+    def progressed(self) -> None:
+        """The time limit is for each of its few steps, so that a slow link is not cut off."""
+        self._scope.deadline = max(self._scope.deadline, trio.current_time() + self._seconds)
 
     async def run(self, connect: Callable[["Login"], Awaitable[Link]], gate: Gate) -> None:
         try:

@@ -1,8 +1,8 @@
-"""How many bytes a transfer may have in flight."""
+"""How far a transfer may run ahead of its reader. What goes on the wire is the outbox's affair."""
 
 import trio
 
-_MIN_WINDOW_BYTES = 256 << 10
+_MIN_WINDOW_BYTES = 512 << 10
 _FIRST_WINDOW_BYTES = 1 << 20
 _MAX_WINDOW_BYTES = 24 << 20
 _SLACK_SECONDS = 0.0013  # the time that the two ends take, however near they are
@@ -14,7 +14,6 @@ class Pacer:
     """Keeps the window at twice what the link carries in a round trip.
 
     That is enough to fill the link, and to double each round trip while the window is the limit.
-    A small call then waits about one round trip behind a transfer, on a link of any speed.
     """
 
     def __init__(self) -> None:

@@ -52,7 +52,11 @@ class Workers:
         """`first` is the link that the login made. Every worker takes its directories from it."""
         home, directory = first.greeting["home"], first.greeting["login_directory"]
         owner = _owner() if link is first else None
-        link.send(0, messages.Configure(home, directory, elevated, local, login_env, owner))
+        settings = messages.Configure(home, directory, elevated, local, login_env, owner)
+        if link is not first and not elevated:
+            link.run_beside(first)
+            settings.round_trip = first.round_trip
+        link.send(0, settings)
         self.links.append(link)
         self.services.tasks.start_soon(self._keep, link)
 

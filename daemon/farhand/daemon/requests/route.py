@@ -110,7 +110,7 @@ class Route:
         call.cancel()
         with trio.CancelScope(deadline=asked + 0.4 + min(3 * link.round_trip, 1), shield=True):
             await call.finished()
-        if not call.over and link.heard < asked and not link.prompted:
+        if not call.over and link.last_sign_of_life < asked and not link.prompted:
             link.retire()
 
     def outcome(self, call: RemoteCall[ResultT]) -> ResultT:

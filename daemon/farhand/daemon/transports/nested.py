@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import trio
 
-from farhand.daemon.pipes import Pipe, Wakeup
+from farhand.daemon.pipes import Pipe, Traffic, Wakeup
 from farhand.daemon.transports.transport import LoginAttempt, Transport
 from farhand.protocol import requests
 
@@ -17,6 +17,9 @@ _PROMPT_SETTLE_SECONDS = 0.1
 
 class RunningCommand(Protocol):
     """A `bash` call on the parent."""
+
+    @property
+    def traffic(self) -> Traffic: ...
 
     def feed(self, data: bytes) -> None: ...
 
@@ -29,6 +32,7 @@ class NestedPipe(Pipe):
     def __init__(self, command: RunningCommand, tasks: trio.Nursery) -> None:
         super().__init__()
         self.entered = False  # the inner command has printed, so input would now reach it
+        self.traffic = command.traffic
         self._command = command
         self._stderr_news = Wakeup()
         tasks.start_soon(self._run)

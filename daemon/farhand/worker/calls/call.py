@@ -51,6 +51,7 @@ class Call:
         self.input: deque[bytes] = deque()  # an empty item marks the end
         self.on_wake: Callable[[], None] = lambda: None  # for a tool that waits outside `pause`
         self.files: list[messages.FileKey] = []  # those that the call turned out to concern
+        self.abandoned = False  # nobody will read its result
         self._send = send
         self._deadline = None if context.timeout is None else time.monotonic() + context.timeout
         # Each counter has one thread that writes it, so neither needs a lock.

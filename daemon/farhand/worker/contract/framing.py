@@ -1,5 +1,8 @@
 """Frames between the daemon and a worker: a header, JSON, then any bytes values raw.
 
+A frame may also travel in pieces, between which those of other calls can pass. A piece has the same
+header, with flags in place of the JSON's size, and the far end sends a receipt for it.
+
 The daemon decodes these from hosts that it does not trust, so every size is checked before
 anything is buffered.
 """
@@ -8,6 +11,7 @@ from __future__ import annotations
 
 import json
 import struct
+import zlib
 from collections.abc import Mapping
 from typing import Any, Dict
 
@@ -17,6 +21,15 @@ _HEADER = struct.Struct(">III")  # the call's id, and the sizes of the JSON and 
 _RAW = "\0"  # the only key of a map that stands for raw bytes
 _RAW_JSON = json.dumps(_RAW)
 _LONG_STRING = 64
+
+MAX_INFLATED_BYTES = 256 << 10  # of one piece
+MAX_OVERTAKING_BYTES = 16 << 20  # of the frames that are begun while an older one is unfinished
+_MAX_RATIO = 64
+_MAX_UNFINISHED_BYTES = _HEADER.size + MAX_JSON_BYTES + MAX_RAW_BYTES + MAX_OVERTAKING_BYTES
+_MAX_UNFINISHED_FRAMES = 10_000
+_HISTORY_BYTES = 32 << 10  # as far back as deflate can refer
+_PIECE, _LAST, _DEFLATED = 1 << 31, 1, 2
+_WITHDRAWAL, _RECEIPT = _PIECE | 4, _PIECE | 8  # a receipt has a count of pieces in place of an id
 
 
 class FrameError(Exception):
@@ -76,39 +89,120 @@ def _check_sizes(json_size: int, raw_size: int) -> None:
             raise FrameError(f"a message of {size:,} bytes is over the limit of {limit:,}")
 
 
+def encode_piece(call_id: int, frame: bytes, start: int, end: int, level: int) -> bytes:
+    """A piece is compressed against its own frame alone, so its size tells nothing of another's."""
+    data: bytes | memoryview = memoryview(frame)[start:end]
+    flags = _PIECE | (_LAST if end == len(frame) else 0)
+    if level:
+        history = frame[max(start - _HISTORY_BYTES, 0) : start]
+        deflater = zlib.compressobj(level, wbits=-zlib.MAX_WBITS, zdict=history)
+        deflated = (deflater.compress(data) + deflater.flush()).ljust(len(data) // _MAX_RATIO + 1)
+        if len(deflated) < len(data):
+            data, flags = deflated, flags | _DEFLATED
+    return b"".join((_HEADER.pack(call_id, flags, len(data)), data))
+
+
+def encode_withdrawal(call_id: int) -> bytes:
+    return _HEADER.pack(call_id, _WITHDRAWAL, 0)
+
+
+def _inflate(data: memoryview, history: bytes) -> bytes:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS, zdict=history)
+    try:
+        inflated = inflater.decompress(data, min(len(data) * _MAX_RATIO, MAX_INFLATED_BYTES) + 1)
+    except zlib.error as error:
+        raise FrameError("a compressed piece is malformed") from error
+    if not inflater.eof:
+        raise FrameError("a compressed piece is cut short, or inflates past its limit")
+    return inflated
+
+
 class Decoder:
     def __init__(self, *, by_attribute: bool = False) -> None:
         self._by_attribute = by_attribute
-        self._pieces: list[bytes] = []
+        self._arrivals: list[bytes] = []
         self._missing = _HEADER.size  # bytes to wait for before there is anything to do
+        self._unfinished: dict[int, bytearray] = {}
+        self._unfinished_bytes = 0
+        self.pieces_received = 0  # since the last receipt
+        self._pieces_acknowledged = 0
+
+    def take_receipt(self) -> bytes:
+        """What to send for the pieces that have come since the last receipt, if any have."""
+        count, self.pieces_received = self.pieces_received, 0
+        return _HEADER.pack(count, _RECEIPT, 0) if count else b""
+
+    def take_acknowledged(self) -> int:
+        """How many more of this end's pieces the far end has received."""
+        count, self._pieces_acknowledged = self._pieces_acknowledged, 0
+        return count
 
     def feed(self, data: bytes) -> list[tuple[int, dict[str, Any], int]]:
         """The frames that `data` completes: for each, a call's id, its fields and its size."""
-        self._pieces.append(data)
+        self._arrivals.append(data)
         self._missing -= len(data)
         if self._missing > 0:
             return []
-        buffer = b"".join(self._pieces)
+        buffer = memoryview(b"".join(self._arrivals))
         frames = []
         start = 0
         while True:
             end = start + _HEADER.size
             if end <= len(buffer):
                 call_id, json_size, raw_size = _HEADER.unpack_from(buffer, start)
+                flags, json_size = (json_size, 0) if json_size & _PIECE else (0, json_size)
                 _check_sizes(json_size, raw_size)
                 end += json_size + raw_size
             if end > len(buffer):
                 break
-            fields = _fields(buffer, start + _HEADER.size, end - raw_size, end, self._by_attribute)
-            frames.append((call_id, fields, end - start))
+            if not flags:
+                frames.append(self._whole(call_id, buffer[start:end]))
+            elif frame := self._add_piece(call_id, flags, buffer[end - raw_size : end]):
+                frames.append(self._whole(call_id, frame))
             start = end
-        self._pieces = [buffer[start:]] if start < len(buffer) else []
+        self._arrivals = [bytes(buffer[start:])] if start < len(buffer) else []
         self._missing = end - len(buffer)
         return frames
 
+    def _add_piece(self, call_id: int, flags: int, data: memoryview) -> memoryview | None:
+        """The frame, if this completes it."""
+        if flags == _RECEIPT:
+            self._pieces_acknowledged += call_id
+            return None
+        frame = self._unfinished.pop(call_id, bytearray())
+        self._unfinished_bytes -= len(frame)
+        if flags == _WITHDRAWAL:
+            return None
+        if flags & ~(_PIECE | _LAST | _DEFLATED) or not data:
+            raise FrameError("a piece is malformed")
+        self.pieces_received += 1
+        if flags == _PIECE | _LAST and not frame:
+            return data
+        frame += _inflate(data, bytes(frame[-_HISTORY_BYTES:])) if flags & _DEFLATED else data
+        if flags & _LAST:
+            return memoryview(frame)
+        self._unfinished[call_id] = frame
+        self._unfinished_bytes += len(frame)
+        if (
+            self._unfinished_bytes > _MAX_UNFINISHED_BYTES
+            or len(self._unfinished) > _MAX_UNFINISHED_FRAMES
+        ):
+            raise FrameError("it left too much unfinished")
+        return None
+
+    def _whole(self, call_id: int, frame: memoryview) -> tuple[int, dict[str, Any], int]:
+        if len(frame) >= _HEADER.size:
+            own_id, json_size, raw_size = _HEADER.unpack_from(frame)
+            _check_sizes(json_size, raw_size)
+            raw_start = _HEADER.size + json_size
+            if (own_id, raw_start + raw_size) == (call_id, len(frame)):
+                fields = _fields(frame, _HEADER.size, raw_start, len(frame), self._by_attribute)
+                return call_id, fields, len(frame)
+        raise FrameError("its pieces do not make a frame")
+
 
 def _fields(
-    buffer: bytes, start: int, raw_start: int, end: int, by_attribute: bool
+    buffer: memoryview, start: int, raw_start: int, end: int, by_attribute: bool
 ) -> dict[str, Any]:
     position = 0
 
@@ -121,11 +215,11 @@ def _fields(
         if not position <= first <= last <= end - raw_start:
             raise ValueError("raw bytes out of range")
         position = last
-        piece = buffer[raw_start + first : raw_start + last]
+        piece = bytes(buffer[raw_start + first : raw_start + last])
         return piece.decode(errors="surrogatepass") if is_text else piece
 
     try:
-        text = buffer[start:raw_start].decode()
+        text = str(buffer[start:raw_start], "utf-8")
         if _RAW_JSON in text:
             fields = json.loads(text, object_hook=restore)
         else:

@@ -29,7 +29,13 @@ class Configure(Struct):
     owner: (
         str | None
     )  # stands for the daemon's user and machine. Only a login's first worker has it
+    round_trip: float | None = None  # for a lane, which opens on a link that is already busy
     kind: Literal["configure"] = "configure"
+
+
+class Code(Struct):
+    modules: bytes  # their sources by name, as compressed JSON
+    kind: Literal["code"] = "code"
 
 
 class DefineRules(Struct):
@@ -63,6 +69,8 @@ class Context(Struct):
     may_log_in_again: bool = False  # whether a new login would need nothing of the user
     mutation: MutationPlan | None = None
     in_place: tuple[str, ...] = ()  # the setting of that name, for a mutation
+    # The call carries another link, and so the data of many clients, which is not to be compressed.
+    carries_link: bool = False
 
 
 class Start(Struct):
@@ -90,11 +98,12 @@ class SealVerdict(Struct):
 
 
 class Cancel(Struct):
+    abandoned: bool = False  # nobody will read what the call has yet to send
     kind: Literal["cancel"] = "cancel"
 
 
 ToCall = Input | Credit | SealVerdict | Cancel
-ToWorker = Configure | DefineRules | FilesChanged | Start | ToCall
+ToWorker = Configure | Code | DefineRules | FilesChanged | Start | ToCall
 
 
 # From a worker.
@@ -113,6 +122,11 @@ class Greeting(TypedDict):
 
 class Alive(TypedDict):
     kind: Literal["alive"]
+
+
+class CodeWanted(TypedDict):
+    kind: Literal["wanted"]
+    module: Short
 
 
 class Part(TypedDict):
@@ -161,4 +175,4 @@ class Unsettled(Findings):
 
 
 Ending = Succeeded | Failed | WrongLocks | Unsettled
-FromWorker = Alive | Part | InputUsed | SealFound | Ending
+FromWorker = Alive | CodeWanted | Part | InputUsed | SealFound | Ending
