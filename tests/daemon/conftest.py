@@ -7,8 +7,14 @@ import trio.testing
 
 from farhand.daemon import locations
 from farhand.daemon.core import Core
+from farhand.daemon.hosts import sender
 from farhand.daemon.mutations.journal import Journal
 from tests.support.simulation import Simulation
+
+
+async def _at_once(function):
+    """In place of a thread, which the virtual clock would not wait for."""
+    return function()
 
 
 @pytest.fixture
@@ -19,5 +25,6 @@ async def simulation(nursery, tmp_path, monkeypatch):
         monkeypatch.setenv(variable, str(tmp_path / variable))
     for directory in (locations.config_directory(), locations.record_directory()):
         Path(directory).mkdir(parents=True)
+    monkeypatch.setattr(sender, "in_thread", _at_once)
     with closing(Journal(str(tmp_path / "journal.sqlite"))) as journal:
         yield Simulation(Core(str(tmp_path / "socket"), journal, nursery), nursery)

@@ -8,7 +8,7 @@ import trio
 
 from farhand.daemon.server.dispatch import perform
 from farhand.protocol.errors import FarhandError
-from tests.support.simulation import client, hangs, streams, takes
+from tests.support.simulation import NOISE, client, hangs, streams, takes
 
 JOB = {"job": "build", "command": "make", "state": "exited", "exit_code": 0, "started": 0}
 
@@ -128,9 +128,10 @@ async def test_cancelling_while_sending_a_write_leaves_nothing(simulation, autoj
     simulation.server.scripts["write"] = hangs
     await simulation.host.link(client())
     simulation.server.bandwidth = 1 << 18
-    ending = await cancel_after(simulation, 1, "write", path="/a", content=bytes(1 << 20))
-    # The cancellation travels behind the content, and only the host can say that nothing changed.
-    assert ending == ("cancelled", pytest.approx(4, abs=0.01))
+    ending = await cancel_after(simulation, 1, "write", path="/a", content=NOISE * 32)
+    # The host never had the whole call, so it need not be asked whether anything changed.
+    assert ending == ("cancelled", pytest.approx(1, abs=0.01))
+    assert not simulation.server.calls_of("write")
     await assert_nothing_is_left(simulation)
 
 

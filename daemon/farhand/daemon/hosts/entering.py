@@ -35,7 +35,7 @@ class EnteringTransport(Transport):
     async def open(self, argv: Sequence[str], login: LoginAttempt) -> Pipe:
         if (link := self._parent.current_link()) is None:
             raise FarhandError("unreachable", f"the connection to {self._parent.name} was lost")
-        context = Context()
+        context = Context(carries_link=True)
         if self._parent.name == LOCAL:
             context.env, context.umask = dict(login.env), _LOCAL_UMASK
         run = partial(link.start, methods.BASH, context=context)

@@ -114,7 +114,7 @@ class Host:
         return link
 
     async def _start_worker(self, transport: Transport, login: Login) -> Link:
-        boot = Boot(None if transport.python else self.options.python)
+        boot = Boot(None if transport.python else self.options.python, login.progressed)
         try:
             pipe = await transport.open(boot.argv(transport.python), login)
             link = await boot.finish(pipe, self._services.tasks)

@@ -81,7 +81,7 @@ class Privileges:
         boot, host, tasks = Boot(self._python), self._workers.host, self._services.tasks
         # -k: neither use nor leave a ticket, which any other client's command could use too.
         sudo = "exec sudo -k -S --" if context.ask else "LANGUAGE=C exec sudo -k -n --"
-        run = partial(first.start, methods.BASH, context=Context(cwd="/"))
+        run = partial(first.start, methods.BASH, context=Context(cwd="/", carries_link=True))
         pipe = await NestedTransport(SUDO, self._account, sudo, run, tasks).open(boot.argv())
         prompted, link = False, None
 

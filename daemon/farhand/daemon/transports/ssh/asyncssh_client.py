@@ -75,7 +75,7 @@ class ChannelPipe(Pipe):
 
     def close_if_silent_for(self, seconds: float) -> None:
         if self.channel is not None:
-            self.channel.get_connection().set_keepalive(interval=seconds / 4, count_max=3)
+            self.channel.get_connection().set_keepalive(interval=seconds / 4, count_max=4)
 
     def _release(self) -> None:
         if self.channel is not None:

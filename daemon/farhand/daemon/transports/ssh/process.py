@@ -28,7 +28,7 @@ def pipe_options(resolved: Resolved, dead_after: float) -> dict[str, str]:
     options = {key: value for key, value in _OVERRIDES.items() if key in resolved.options}
     # The link's own ping cannot reach a host that has only sh while that sh is busy.
     options["serveraliveinterval"] = str(math.ceil(dead_after / 4))
-    options["serveralivecountmax"] = "3"
+    options["serveralivecountmax"] = "4"
     return options
 
 
