@@ -96,8 +96,8 @@ def read_all(stream):
 def echoes(address, data=b"hello"):
     """False if the connection is refused or reset."""
     try:
-        with dial(address) as stream:
+        with dial(address) as stream, stream.makefile("rb") as reader:
             stream.sendall(data)
-            return stream.recv(len(data), socket.MSG_WAITALL) == data
+            return reader.read(len(data)) == data
     except ConnectionError:
         return False

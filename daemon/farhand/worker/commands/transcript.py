@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Callable, Literal, cast
 
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.limits import ANSWER_SECONDS, MAX_BYTES, MAX_LINES
