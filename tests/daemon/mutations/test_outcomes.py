@@ -67,7 +67,7 @@ class Scene:
         (pid,) = [
             pid
             for pid, command in self.sandbox.processes().items()
-            if command.startswith("python3") and "binascii" in command
+            if command.startswith("python3") and "zlib.decompress" in command
         ]
         return pid
 
