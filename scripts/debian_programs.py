@@ -24,6 +24,7 @@ PACKAGES = {
     "gcc": "gcc",
     "git": "git",
     "hyperfine": "hyperfine",
+    "less": "less",
     "libc6-dev": "gencat",
     "lsof": "lsof",
     "make": "make",
@@ -40,6 +41,7 @@ PACKAGES = {
     "systemd": "systemd-analyze",
     "tcsh": "tcsh",
     "tmux": "tmux",
+    "vim": "vim.basic",
     "zsh": "zsh",
 }
 

@@ -142,18 +142,26 @@ class Connection:
                 in_flight.add(self._request("input", id=call_id, data=data, eof=not data))
                 input_fd = input_fd if data else None
                 continue
-            for message in self._receive():
-                if message[0] == codec.NOTIFICATION:
-                    self._notified(call_id, message[1], message[2][0], on_data)
-                elif message[2] is not None and message[1] in (call_id, None):
-                    if message[1] != call_id:
-                        self.close()  # the connection itself was refused
-                    raise self._dialer.explained(FarhandError.from_wire(message[2]))
-                elif message[1] == call_id:
-                    result: Fields = message[3]
-                    return result
-                else:
-                    in_flight.discard(message[1])
+            if (result := self._take_messages(call_id, on_data, in_flight)) is not None:
+                return result
+
+    def _take_messages(
+        self, call_id: int, on_data: OnData | None, in_flight: set[int]
+    ) -> Fields | None:
+        """Wait for the daemon to send something. Returns the call's result if that has come."""
+        for message in self._receive():
+            if message[0] == codec.NOTIFICATION:
+                self._notified(call_id, message[1], message[2][0], on_data)
+            elif message[2] is not None and message[1] in (call_id, None):
+                if message[1] != call_id:
+                    self.close()  # the connection itself was refused
+                raise self._dialer.explained(FarhandError.from_wire(message[2]))
+            elif message[1] == call_id:
+                result: Fields = message[3]
+                return result
+            else:
+                in_flight.discard(message[1])
+        return None
 
     def _input_is_first(self, input_fd: int) -> bool:
         assert self._socket is not None

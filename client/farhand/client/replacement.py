@@ -83,8 +83,9 @@ def _idle_status(daemon: _socket.socket, outdated: str) -> Fields:
             f"{outdated}, and cannot say whether it is busy ({error}). "
             "Correct that, or run `farhand daemon --stop`"
         ) from error
-    # A watch never ends, and its client starts it again.
-    if running := [call for call in status["running"] if call["method"] != "watch"]:
+    # These need never end, and their clients start them again.
+    lasting = ("watch", "job_attach")
+    if running := [call for call in status["running"] if call["method"] not in lasting]:
         raise _busy(outdated, running)
     if status.get("forwards"):
         raise Obstacle(

@@ -130,10 +130,17 @@ BASH = Method(
 JOB_START = Method(
     "job_start", requests.JobStart, results.JobOutputResult, Access.COMMAND, recorded=True
 )
-JOB_LIST = looks("job_list", requests.OnHost, results.JobListResult, access=Access.COMMAND)
+JOB_LIST = looks("job_list", requests.JobList, results.JobListResult, access=Access.COMMAND)
 JOB_LOGS = looks("job_logs", requests.JobLogs, results.JobLogsResult, access=Access.COMMAND)
 JOB_WAIT = looks(
     "job_wait", requests.JobWait, results.JobOutputResult, access=Access.COMMAND, timeout=None
+)
+JOB_SEND = Method(
+    "job_send", requests.JobSend, results.JobOutputResult, Access.COMMAND, recorded=True, timeout=10
+)
+JOB_SCREEN = looks("job_screen", requests.OnJob, results.JobScreenResult, access=Access.COMMAND)
+JOB_ATTACH = Method(
+    "job_attach", requests.JobAttach, results.JobResult, Access.COMMAND, recorded=True, timeout=None
 )
 JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)

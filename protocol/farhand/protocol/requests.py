@@ -11,6 +11,7 @@ from farhand.protocol.errors import FarhandError
 
 MAX_EDITS = 20_000
 MAX_PATH_CHARACTERS = 8192
+MAX_TYPED_CHARACTERS = 65_536
 
 Path = Annotated[str, Meta(min_length=1, max_length=MAX_PATH_CHARACTERS)]
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -19,6 +20,8 @@ Seconds = Annotated[float, Meta(gt=0, le=2_147_483.647)]
 Count = Annotated[int, Meta(ge=1, le=2**62)]
 Port = Annotated[int, Meta(ge=1, le=65_535)]
 Offset = Annotated[int, Meta(ge=-(2**62), le=2**62)]
+Cells = Annotated[int, Meta(ge=1, le=2000)]
+Size = tuple[Cells, Cells]  # of a terminal, in rows and columns
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -66,6 +69,7 @@ class Input(Request, frozen=True):
     id: int
     data: bytes = b""
     eof: bool = False
+    size: Size | None = None
 
 
 class Answer(Request, frozen=True):
@@ -96,6 +100,8 @@ class Bash(OnHost, frozen=True):
     progress: bool = False
     merge: bool = False
     capture: bool = True
+    tty: bool = False
+    size: Size = (24, 80)
 
 
 class Read(OnHost, frozen=True):
@@ -212,6 +218,13 @@ class JobStart(OnHost, frozen=True):
     job: Name | None = None
     wait: Annotated[float, Meta(ge=0, le=60)] | None = None
     pattern: Pattern | None = None
+    tty: bool = False
+    size: Size = (40, 120)
+    login: bool = False
+
+
+class JobList(OnHost, frozen=True):
+    connected: bool = False
 
 
 class OnJob(OnHost, frozen=True):
@@ -229,6 +242,26 @@ class JobWait(OnHost, frozen=True):
     def __post_init__(self) -> None:
         if self.pattern is not None and self.port is not None:
             raise ValueError("wait for a pattern or for a port, not for both")
+
+
+class JobSend(OnHost, frozen=True):
+    job: Name
+    text: Annotated[str, Meta(max_length=MAX_TYPED_CHARACTERS)] | None = None
+    enter: bool = True
+    key_names: Annotated[list[Name], Meta(max_length=1000)] = []
+    pattern: Pattern | None = None
+    quiet: Seconds | None = None
+
+
+class JobAttach(OnHost, frozen=True):
+    job: Name
+    input: bool = False
+    size: Size | None = None
+    run: str | None = None
+    offset: Annotated[int, Meta(ge=0, le=2**62)] | None = None
+    repaint: bool = False
+    typist: Name | None = None
+    typed: Annotated[int, Meta(ge=0, le=2**62)] = 0
 
 
 class JobLogs(OnHost, frozen=True):

@@ -188,6 +188,7 @@ class JobResult(Result):
     state: Literal["running", "exited", "lost"]
     exit_code: int | None
     started: float
+    tty: bool
 
 
 class JobWithPorts(JobResult):
@@ -202,10 +203,19 @@ class JobOutputResult(JobWithPorts, total=False):
     truncated: bool
     next_offset: int
     matched: str
+    unread: int
+    full_screen: bool
+
+
+class JobScreenResult(JobResult):
+    text: str
+    size: tuple[int, int]
+    cursor: tuple[int, int]
 
 
 class JobListResult(Result):
     jobs: list[JobWithPorts]
+    unlisted: NotRequired[list[str]]
 
 
 class JobLogsResult(JobResult):

@@ -12,6 +12,7 @@ from tests.benchmark.groups import (
     rivals,
     search,
     syncing,
+    terminals,
     transfers,
 )
 
@@ -24,6 +25,7 @@ GROUPS = {
         latency.cli,
         latency.first,
         latency.policy,
+        terminals.echo,
         search.search,
         transfers.download,
         transfers.upload,

@@ -34,7 +34,7 @@ def refused(pattern):
 def test_the_tool_list_is_small_and_annotated(shared_sandbox):
     with McpLines(shared_sandbox, "--sudo") as agent:
         tools = agent.request("tools/list")["tools"]
-    assert len(json.dumps(tools)) < 8000
+    assert len(json.dumps(tools)) < 10_000
     hints = {tool["name"]: tool["annotations"] for tool in tools}
     looking = {name for name in hints if hints[name]["readOnlyHint"]}
     assert looking == {"read", "find", "grep", "ls", "hosts"}
@@ -175,9 +175,8 @@ def test_a_quiet_command_reports_progress_and_a_cancel_ends_it(agent, home):
 
 def test_a_job_from_start_to_removal(agent, home):
     started = agent.call("job", action="start", job="j", command="echo up; touch up; sleep 600")
-    assert started == "[box. Job j: running]"
-    with refused("timeout"):
-        agent.call("job", action="wait", job="j", timeout=0.2)
+    assert started == "up\n\n[box. Job j: running. Its output fell quiet]"
+    assert "still running" in agent.call("job", action="wait", job="j", timeout=0.2)
     wait_until(lambda: agent.call("job", action="logs", job="j").startswith("up\n"))
     assert "Use offset=3" in agent.call("job", action="logs", job="j")
     assert agent.call("job", action="list").startswith("Job j: running: echo up")
@@ -185,6 +184,18 @@ def test_a_job_from_start_to_removal(agent, home):
     assert "exited with code 143" in agent.call("job", action="wait", job="j")
     agent.call("job", action="remove", job="j")
     assert agent.call("job", action="list") == "[box. No jobs]"
+
+
+def test_a_job_with_a_terminal(agent):
+    asking = "read -p 'Name? ' name; echo hello $name; sleep 600"
+    started = agent.call("job", action="start", job="t", command=asking, tty=True, pattern="Name")
+    assert started.startswith("Name? \n")
+    answer = agent.call("job", action="send", job="t", text="you", pattern="hello")
+    assert answer == "Name? you\nhello you\n\n[box. Job t: running. The pattern matched: hello you]"
+    assert "cursor at row 3, column 1" in agent.call("job", action="screen", job="t")
+    assert agent.call("job", action="logs", job="t").startswith("Name? you\nhello you\n")
+    assert "code 130" in agent.call("job", action="send", job="t", key_names="C-c", pattern="never")
+    agent.call("job", action="remove", job="t")
 
 
 def test_by_default_only_configured_hosts_are_reached(shared_sandbox, home):

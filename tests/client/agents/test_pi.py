@@ -24,7 +24,7 @@ def test_the_schemas_are_those_of_pi_with_a_host(sandbox, pi):
     with Pi(sandbox) as stock:
         native = stock.run([], "--tools", ",".join(SEVEN)).tools
     tools = pi.run([]).tools
-    del tools["forward"]
+    del tools["forward"], tools["job"]
     assert sorted(tools) == SEVEN
     added = {"bash": ["cwd"], "read": ["column", "encoding"], "find": ["all"], "grep": ["all"]}
     added |= {"edit": ["encoding"], "write": ["encoding"], "ls": []}

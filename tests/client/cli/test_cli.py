@@ -97,7 +97,7 @@ def test_bytes_pass_exactly_and_uncapped(remote):
         (["read", "--nonsense"], 2, "--nonsense"),
         (["edit", "f", "--old", "x"], 2, "pairs"),
         (["cp", "a"], 2, "DESTINATION is missing"),
-        (["job", "stop", "j"], 2, "start, ls, logs, wait, kill, rm"),
+        (["job", "stop", "j"], 2, "start, ls, logs, wait, send, screen, attach, kill, rm"),
         (["job", "logs"], 2, "JOB is missing"),
         (["fences", "drop"], 2, "unexpected argument 'drop'"),
         (["completion", "csh"], 2, "one of bash, zsh, fish"),

@@ -47,7 +47,7 @@ def offered(sandbox, line, **arguments):
         ("help gr", ["grep"]),
         ("nonsense ", []),
         ("grep --ig", ["--ignore-case"]),
-        ("job ", ["kill", "logs", "ls", "rm", "start", "wait"]),
+        ("job ", ["attach", "kill", "logs", "ls", "rm", "screen", "send", "start", "wait"]),
         ("job ls b", ["box"]),
         ("setup mcp c", ["claude", "codex", "cursor"]),
         ("completion ", ["bash", "fish", "zsh"]),

@@ -11,12 +11,16 @@ from farhand.client.connection import Connection, Fields, hello_params
 from farhand.protocol.errors import FarhandError
 
 
+def cli_hello(arguments: Arguments, *, prompts: bool = True, client: str | None = None) -> Fields:
+    settings = {"connect_timeout": arguments.text("connect-timeout")}
+    prompts = prompts and has_terminal()
+    return hello_params("cli", client=client, prompts=prompts, settings=settings)
+
+
 def open_connection(
     arguments: Arguments, *, prompts: bool = True, client: str | None = None
 ) -> Connection:
-    settings = {"connect_timeout": arguments.text("connect-timeout")}
-    prompts = prompts and has_terminal()
-    hello = hello_params("cli", client=client, prompts=prompts, settings=settings)
+    hello = cli_hello(arguments, prompts=prompts, client=client)
     return Connection(hello, on_prompt=ask, on_notice=output.complain)
 
 

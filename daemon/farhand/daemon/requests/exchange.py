@@ -13,7 +13,7 @@ from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.caller import Caller
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Method
-from farhand.protocol.requests import Request
+from farhand.protocol.requests import Request, Size
 from farhand.protocol.results import Report
 
 Fields = Mapping[str, Any]  # a result, or a part of a stream
@@ -30,6 +30,8 @@ class Inbox:
         self._ended = False
         self._taken: Callable[[], None] | None = None
         self._news = Wakeup()
+        self.terminal_size: Size | None = None  # the latest that the client has reported
+        self.resized = Wakeup()
 
     def put(self, data: bytes, eof: bool, acknowledge: Callable[[], None]) -> None:
         if self._ended:

@@ -173,6 +173,9 @@ class Session:
             return acknowledge()
         if exchange.inbox is None:
             raise FarhandError("invalid_request", "that call was not made with `input`")
+        if request.size is not None:
+            exchange.inbox.terminal_size = request.size
+            exchange.inbox.resized.ring()
         try:
             exchange.inbox.put(request.data, request.eof, acknowledge)
         except FarhandError as error:

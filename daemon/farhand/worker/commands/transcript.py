@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Callable, Literal, cast
+from typing import TYPE_CHECKING, Callable, Literal, NamedTuple, cast
 
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.limits import ANSWER_SECONDS, MAX_BYTES, MAX_LINES
@@ -34,7 +34,7 @@ class Transcript:
         self._first_match = first_match
         self._columns = columns
         self._kept = self._last_line = b""
-        self._cut = False
+        self.cut = False
         self._prompt = ""
         self._unechoed: list[str] = []
 
@@ -49,7 +49,7 @@ class Transcript:
         if not data:
             return
         self.printed = True
-        self._cut |= len(self._kept) + len(data) > _KEPT_BYTES
+        self.cut |= len(self._kept) + len(data) > _KEPT_BYTES
         self._kept = (self._kept + data)[-_KEPT_BYTES:]
         if self._first_match is not None and self.matched is None:
             data = self._last_line + data
@@ -89,7 +89,7 @@ class Transcript:
             **without_output(state),
             "ended_by": ended_by,
             "text": text,
-            "truncated": cut or self._cut,
+            "truncated": cut or self.cut,
             "next_offset": self.next_offset,
         }
         if self.matched is not None:
@@ -97,20 +97,19 @@ class Transcript:
         return result
 
 
-def watch(
-    call: Call,
-    transcript: Transcript,
-    read: Callable[[float], bool],
-    *,
-    seconds: float = math.inf,
-    quiet: float | None = None,
-    needs_output: bool = False,
-) -> Ending:
-    """Wait for the job's exit, the pattern, `quiet` seconds with no output, or the deadline.
+class Wait(NamedTuple):
+    seconds: float = math.inf
+    quiet: float | None = None  # how long a silence ends it
+    needs_output: bool = False  # whether silence counts only once something has been printed
+
+
+def watch(call: Call, transcript: Transcript, read: Callable[[float], bool], wait: Wait) -> Ending:
+    """Wait for the job's exit, the pattern, a silence, or the deadline.
 
     `read` adds to the transcript, waits for at most the seconds that it is given, and returns
-    whether more can come. With `needs_output`, silence counts only once something is printed.
+    whether more can come.
     """
+    seconds, quiet, needs_output = wait
     heard = time.monotonic()
     deadline = heard + min(seconds, call.remaining(math.inf) - ANSWER_SECONDS)
     pause = 0.0

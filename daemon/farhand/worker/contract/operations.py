@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from farhand.protocol import results
 from farhand.protocol.methods import Operation
-from farhand.protocol.requests import MAX_PATH_CHARACTERS
+from farhand.protocol.requests import MAX_PATH_CHARACTERS, OnJob, Size
 
 PathText = Annotated[str, Meta(max_length=MAX_PATH_CHARACTERS)]
 Outcome = Literal["landed", "undone", "torn", "unknown"]
@@ -97,6 +97,40 @@ class StartJob(Struct):
     token: str = ""  # the same in each attempt at one start
     wait: float = 0
     pattern: str | None = None
+    terminal: Size | None = None
+    login: bool = False
+
+
+class SendToJob(Struct):
+    job: str
+    typist: str  # the same in each attempt, so that the keys are typed once
+    text: str
+    key_names: list[str]
+    pattern: str | None
+    quiet: float | None
+    run: str | None = None
+
+
+class Drawn(TypedDict):
+    """Output that draws a terminal's screen, for the daemon to render."""
+
+    drawing: Annotated[bytes, Meta(max_length=1 << 20)]
+    size: Size
+
+
+class JobOutput(results.JobOutputResult, total=False):
+    screen: Drawn  # if the program has taken the whole screen
+
+
+class JobScreen(results.JobResult):
+    screen: Drawn
+
+
+class TerminalPart(TypedDict):
+    data: bytes
+    next_offset: int
+    typed: int  # how many bytes the terminal has taken from this typist
+    skipped: int
 
 
 class ReadJobLog(Struct):
@@ -130,7 +164,9 @@ class JobLogPart(TypedDict):
 
 READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
-JOB_START = Operation("job_start", StartJob, results.JobOutputResult)
+JOB_START = Operation("job_start", StartJob, JobOutput)
+JOB_SEND = Operation("job_send", SendToJob, JobOutput)
+JOB_SCREEN = Operation("job_screen", OnJob, JobScreen)
 JOB_LOGS = Operation("job_logs", ReadJobLog, results.JobLogsResult)
 JOB_WAIT = Operation("job_wait", WaitForJob, results.JobOutputResult)
 
@@ -540,4 +576,4 @@ SYNC_NOTE = Operation("sync_note", Note, NoResult)
 SYNC_REMOVE = Operation("sync_remove", Removal, Outcomes)
 
 CopyPart = Staged | Matched | Signature | ScanPart | Piece | ListPart | Extras
-AnyPart = results.Part | ReadPart | JobLogPart | JobRun | CopyPart | StripePiece
+AnyPart = results.Part | ReadPart | JobLogPart | JobRun | TerminalPart | CopyPart | StripePiece

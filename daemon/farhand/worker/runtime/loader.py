@@ -24,6 +24,10 @@ class _FromMemory:
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
+    def get_source(self, name: str) -> str:
+        """Of a module that has been imported."""
+        return self.sources[name if name in self.sources else f"{name}.__init__"]
+
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
         key = f"{name}.__init__" if hasattr(module, "__path__") else name
