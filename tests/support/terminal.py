@@ -53,6 +53,18 @@ class Terminal:
     def output(self):
         return self._shown.decode(errors="replace")
 
+    def modes(self):
+        return termios.tcgetattr(self._master)
+
+    def resize(self, rows, columns):
+        termios.tcsetwinsize(self._master, (rows, columns))
+
+    def read_for(self, seconds):
+        """Take what is shown within this time, if anything, and return all output as bytes."""
+        if select.select([self._master], [], [], seconds)[0]:
+            self._read(time.monotonic() + self._timeout)
+        return self._shown
+
     def send(self, text):
         os.write(self._master, text.encode())
 

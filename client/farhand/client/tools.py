@@ -69,10 +69,11 @@ def bash(
     *,
     stdin: str | bytes = b"",
     env: Mapping[str, str] | None = None,
+    tty: bool = False,
     **common: Unpack[CommonParams],
 ) -> _Request[results.BashResult]:
     """Run a command. A non-zero exit is a result, not an error."""
-    return _Request(common, command=command, stdin=stdin, env=env and dict(env))
+    return _Request(common, command=command, stdin=stdin, env=env and dict(env), tty=tty)
 
 
 @_Tool
@@ -228,6 +229,66 @@ def forward(
     return _Request(common, port=port, local_port=local_port, stop=stop)
 
 
+@_Tool
+def job_start(
+    command: str,
+    *,
+    job: str | None = None,
+    env: Mapping[str, str] | None = None,
+    tty: bool = False,
+    size: tuple[int, int] | None = None,
+    wait: float | None = None,
+    pattern: str | None = None,
+    **common: Unpack[CommonParams],
+) -> _Request[results.JobOutputResult]:
+    """Start a command that outlives the connection. `wait` is seconds for its first output."""
+    options = {"tty": tty, "size": size, "wait": wait, "pattern": pattern}
+    return _Request(common, command=command, job=job, env=env and dict(env), **options)
+
+
+@_Tool
+def job_send(
+    job: str,
+    text: str | None = None,
+    *,
+    enter: bool = True,
+    keys: Sequence[str] = (),
+    pattern: str | None = None,
+    quiet: float | None = None,
+    **common: Unpack[CommonParams],
+) -> _Request[results.JobOutputResult]:
+    """Type on a job's terminal, and return the output that follows."""
+    names = [keys] if isinstance(keys, str) else list(keys)
+    return _Request(
+        common, job=job, text=text, enter=enter, key_names=names, pattern=pattern, quiet=quiet
+    )
+
+
+@_Tool
+def job_screen(job: str, **common: Unpack[CommonParams]) -> _Request[results.JobScreenResult]:
+    """The screen of a job's terminal, as text."""
+    return _Request(common, job=job)
+
+
+@_Tool
+def job_wait(
+    job: str,
+    *,
+    pattern: str | None = None,
+    offset: int = 0,
+    port: int | None = None,
+    **common: Unpack[CommonParams],
+) -> _Request[results.JobOutputResult]:
+    """Wait for a job to end, to have printed a line that matches `pattern`, or to use `port`."""
+    return _Request(common, job=job, pattern=pattern, offset=offset, port=port)
+
+
+@_Tool
+def job_kill(job: str, **common: Unpack[CommonParams]) -> _Request[results.JobResult]:
+    """End a job."""
+    return _Request(common, job=job)
+
+
 def read_bytes_params(path: Path, common: CommonParams) -> Fields:
     return _Request[None](common, path=path, stream=True).params
 
@@ -238,6 +299,8 @@ class BaseClient(Generic[Reply]):
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
     forward = forward
+    job_start, job_send, job_screen = job_start, job_send, job_screen
+    job_wait, job_kill = job_wait, job_kill
 
     def __init__(
         self,

@@ -13,7 +13,8 @@ INSTRUCTIONS = (
     "with a [notice] that names the host and says how to get what was cut. It is not file content."
 )
 JOB_METHODS = {
-    action: f"job_{action}" for action in ("start", "list", "logs", "wait", "kill", "remove")
+    action: f"job_{action}"
+    for action in ("start", "list", "logs", "wait", "send", "screen", "kill", "remove")
 }
 
 
@@ -102,16 +103,22 @@ _ON_HOST: list[tuple[str, str, Schema, Schema]] = [
     ),
     (
         "job",
-        "Run a command detached on a host, so that it survives disconnection. start takes command; "
-        "logs, wait, kill and remove take job.",
+        "Run a command detached on a host, so that it survives disconnection. start takes command "
+        "and returns its first output. With tty, for a REPL, debugger or prompt: send types text "
+        "and key_names and returns the output that follows, and screen shows the screen.",
         {"action": {"type": "string", "enum": list(JOB_METHODS)}},
         {
             "command": _TEXT,
             "job": _field("string", "Its name. Optional for start"),
             "cwd": _DIRECTORY,
-            "offset": _field("integer", "For logs: bytes from the start, or if negative the end"),
+            "tty": _field("boolean", "For start: give it a terminal"),
+            "text": _field("string", "For send. Omit to get unread output"),
+            "enter": _field("boolean", "Press Enter after text. Default true"),
+            "key_names": {**_field("array", "Pressed last: C-c, Up, Escape..."), "items": _TEXT},
+            "pattern": _field("string", "For start, send, wait: return at a line with this regex"),
+            "offset": _field("integer", "For logs, wait: bytes from start, or if negative the end"),
             "port": _field("integer", "For wait: until it listens on this"),
-            "timeout": _field("number", "For wait: seconds, after which the job runs on"),
+            "timeout": _field("number", "For wait, send: seconds, after which the job runs on"),
         },
     ),
 ]

@@ -27,6 +27,8 @@ def converted(value: Any, schema: dict[str, Any]) -> Any:
         return int(parsed)
     if kind == "boolean" and type(parsed) is int and parsed in (0, 1):
         return bool(parsed)
+    if kind == "array" and schema["items"]["type"] == "string" and not isinstance(parsed, list):
+        parsed = [value]
     if kind == "array" and isinstance(parsed, dict):
         parsed = [parsed]
     if type(parsed) not in _PYTHON_TYPES[kind]:

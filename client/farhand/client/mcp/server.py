@@ -89,6 +89,8 @@ class _Tools:
             return tool, given
         if (action := str(given.pop("action", None))) not in catalog.JOB_METHODS:
             raise _invalid("job needs an action", catalog.JOB_METHODS)
+        if action == "list" and "host" not in given:
+            given["connected"] = True
         return catalog.JOB_METHODS[action], given
 
     async def _forward(self, context: Context, method: str, arguments: Fields) -> Fields:

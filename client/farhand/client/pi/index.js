@@ -1,6 +1,7 @@
-// The pi extension: the seven tools on any host, `/ssh`, the footer and sealed skills.
+// The pi extension: the seven tools and jobs on any host, `/ssh`, the footer and sealed skills.
 
 import { registerForward } from "./forward.js";
+import { registerJobTool } from "./job.js";
 import { sanitized } from "./rendering.js";
 import { Session } from "./session.js";
 import { Skills } from "./skills.js";
@@ -18,6 +19,7 @@ export default function farhand(pi, command = ["farhand"]) {
 
   registerTools(pi, session);
   registerForward(pi, session);
+  registerJobTool(pi, session);
 
   pi.registerCommand("ssh", {
     description: "Show the default host, its working directory and the connect timeout",
@@ -81,7 +83,7 @@ function guidance({ defaults, problem, hosts }) {
   if (problem) return `The file and shell tools fail until the user fixes this: ${problem.message}`;
   const { host, cwd } = defaults;
   const lines = [
-    "bash, read, write, edit, find, grep and ls take an optional SSH `host`.",
+    "bash, read, write, edit, find, grep, ls and job take an optional SSH `host`.",
     `The default is "${host}"${cwd ? `, in ${cwd}` : ""}.`,
     "A result ends with a [notice] that names the host. It is not file content.",
   ];

@@ -14,7 +14,7 @@ import {
 import { FarhandError } from "./daemon.js";
 import { numberedDiff, renderers } from "./rendering.js";
 
-const HOST = {
+export const HOST = {
   type: "string",
   description: 'An SSH host, or "local" for the machine that pi runs on. Omit for the default.',
 };
@@ -116,15 +116,19 @@ export function registerTools(pi, session) {
       ...renderers(native, session),
       description: native.description.replace("2000 lines", "1900 lines").replace("50KB", "32KB"),
       parameters: { ...native.parameters, properties },
-      async execute(_id, args, signal, onUpdate, ctx) {
-        try {
-          return await execute(name, args, { pi, session, signal, onUpdate, ctx });
-        } catch (error) {
-          if (!(error instanceof FarhandError)) throw error;
-          throw new Error(`${error.message} [${error.code}]`);
-        }
-      },
+      execute: (_id, args, signal, onUpdate, ctx) =>
+        withErrorCodes(() => execute(name, args, { pi, session, signal, onUpdate, ctx })),
     });
+  }
+}
+
+/** A model sees only an error's message, so the code goes at its end. */
+export async function withErrorCodes(run) {
+  try {
+    return await run();
+  } catch (error) {
+    if (!(error instanceof FarhandError)) throw error;
+    throw new Error(`${error.message} [${error.code}]`);
   }
 }
 

@@ -213,7 +213,19 @@ def _job_output(result: Fields) -> Rendered:
         notices.append("The wait ran out, and it is still running")
     if result.get("truncated"):
         notices.append("Only the latest lines are shown, and logs has the others")
-    return result.get("text", ""), notices
+    if result.get("full_screen"):
+        notices.append("This is its whole screen")
+    elif unread := result.get("unread"):
+        notices.append(f"It printed {size_text(unread)} between calls, which logs has")
+    return fitting_end(result.get("text", "")), notices
+
+
+def _job_screen(result: Fields) -> Rendered:
+    (rows, columns), (row, column) = result["size"], result["cursor"]
+    where = f"Screen of {rows} rows and {columns} columns, cursor at row {row}, column {column}"
+    text = fitting_start(result["text"])
+    cut = ["Its last rows are cut"] if text != result["text"] else []
+    return text, [_job_state(result), where, *cut]
 
 
 def _job_logs(result: Fields) -> Rendered:
@@ -224,15 +236,19 @@ def _job_logs(result: Fields) -> Rendered:
     return result["text"], notices
 
 
+def _job_row(job: Fields, asked_host: str) -> str:
+    terminal = ", with a terminal" if job.get("tty") else ""
+    host = f", on {job['host']}" if job.get("host", asked_host) != asked_host else ""
+    return f"{_job_state(job)}{terminal}{host}: {job['command'].partition(chr(10))[0][:100]}"
+
+
 def _job_list(result: Fields) -> Rendered:
-    newest_first = [
-        f"{_job_state(job)}: {job['command'].partition(chr(10))[0][:100]}"
-        for job in reversed(result["jobs"][-_MAX_JOBS:])
-    ]
+    newest_first = [_job_row(job, result["host"]) for job in reversed(result["jobs"][-_MAX_JOBS:])]
     rows = _fitting(newest_first)[::-1]
     older = len(result["jobs"]) - len(rows)
     notices = [f"{older} older jobs are not shown"] if older else []
-    return "\n".join(rows), notices if rows else ["No jobs"]
+    unlisted = [f"Not listed: {'; '.join(result['unlisted'])}"] if result.get("unlisted") else []
+    return "\n".join(rows), [*(notices if rows else ["No jobs"]), *unlisted]
 
 
 def _forward(result: Fields) -> Rendered:
@@ -252,7 +268,8 @@ _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "ls": _ls,
     "forward": _forward,
     "job_logs": _job_logs,
+    "job_screen": _job_screen,
     "job_list": _job_list,
     "job_remove": lambda result: ("", [f"Job {result['job']}: removed"]),
-    **dict.fromkeys(("job_start", "job_wait", "job_kill"), _job_output),
+    **dict.fromkeys(("job_start", "job_send", "job_wait", "job_kill"), _job_output),
 }

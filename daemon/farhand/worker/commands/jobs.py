@@ -10,6 +10,9 @@ a host without Python:
     exit       a link to the exit code
     reserve    an inode that is given up for `exit`, should the filesystem have no other
     closed     all output is in the log
+    size       a link to the rows and columns of its terminal, if it has one
+    socket     where the holder of that terminal listens
+    login      it is a person's login shell
     killing    what is left of the group is to die with the supervisor
 """
 
@@ -19,6 +22,7 @@ import errno
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -31,7 +35,8 @@ from .setup import CommandSetup
 if TYPE_CHECKING:
     from farhand.protocol import results
 
-_START_SECONDS = 20
+LOGIN = "login"
+START_SECONDS = 20
 _COMMAND_BYTES = 1000
 
 # Its arguments are the job's directory, the shell, the user's PATH, and the text that runs the
@@ -70,7 +75,7 @@ ln -s $$ "$1/pid" || exit
 _SUPERVISOR_NAME = "farhand-job"
 _DETACH = """
 farhand_setsid=$(PATH=$PATH:/usr/bin:/bin; command -v setsid) || set -m
-${farhand_setsid:+"$farhand_setsid"} /bin/sh -c "$@" </dev/null >/dev/null 2>&1 &
+${farhand_setsid:+"$farhand_setsid"} /bin/sh -c "$@" <&3 3<&- >/dev/null 2>&1 &
 """
 
 
@@ -130,6 +135,7 @@ class Job:
             "state": "exited" if code is not None else "running" if supervised else "lost",
             "exit_code": None if code is None else int(code),
             "started": file.opened.mtime_ns / 1e9,
+            "tty": self._system.native and self.link("size") is not None,
         }
 
     def log_parts(self) -> list[int]:
@@ -177,7 +183,9 @@ def find_job(machine: Machine, name: str) -> Job:
     return max(started, key=lambda job: (job.is_running(), started[job]))
 
 
-def start_job(call: Call, new: Job, token: str, script: bytes, setup: CommandSetup) -> Job:
+def start_job(
+    call: Call, new: Job, token: str, script: bytes, launch: Callable[[Job], None]
+) -> Job:
     """An ended job gives up its name, and a second start with the same token does nothing.
 
     The caller keeps other starts out meanwhile.
@@ -200,7 +208,7 @@ def start_job(call: Call, new: Job, token: str, script: bytes, setup: CommandSet
     if new.link("pid") is None:
         try:
             _prepare(call, new, token, script)
-            _launch(call, new, setup)
+            launch(new)
         except OSError:
             with suppress(OSError):
                 if new.link("pid") is None:
@@ -225,16 +233,25 @@ def _prepare(call: Call, job: Job, token: str, script: bytes) -> None:
     system.rename(file.path, f"{job.directory}/command")
 
 
-def _launch(call: Call, job: Job, setup: CommandSetup) -> None:
-    argv = ("/bin/sh", "-c", _DETACH, "sh", _SUPERVISOR, _SUPERVISOR_NAME, job.directory)
+def supervisor_argv(job: Job, shell: str, runner: str, *, keeps_stdin: bool = False) -> list[str]:
+    detach = f"exec 3<{'&0' if keeps_stdin else '/dev/null'}{_DETACH}"
+    supervisor = (_SUPERVISOR, _SUPERVISOR_NAME, job.directory, shell, runner)
+    return ["/bin/sh", "-c", detach, "sh", *supervisor]
+
+
+def launch_script(call: Call, setup: CommandSetup, job: Job) -> None:
     call.machine.run(
-        (*argv, setup.shell, setup.job_runner()),
-        seconds=_START_SECONDS,
+        supervisor_argv(job, setup.shell, setup.job_runner()),
+        seconds=START_SECONDS,
         cwd=setup.cwd,
         env=setup.env,
         umask=call.context.umask,
     )
-    deadline = time.monotonic() + _START_SECONDS
+    await_start(call, job)
+
+
+def await_start(call: Call, job: Job) -> None:
+    deadline = time.monotonic() + START_SECONDS
     while job.link("pid") is None:
         if time.monotonic() > deadline:
             raise FarhandError("io_error", f"the job {job.name} did not start in {job.directory}")

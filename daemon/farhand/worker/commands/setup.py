@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Mapping
 
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.paths import working_directory
+from farhand.worker.system.agent import VARIABLE as AGENT_VARIABLE
 
 from .functions import command_names, loader
 from .unattended import unattended
@@ -22,21 +24,33 @@ _EXPORTED_FUNCTION = re.compile(r"BASH_FUNC_([\w.:-]+)(?:%%|\(\))")
 class CommandSetup:
     """Raises `denied` for a command that the policy refuses.
 
-    A command that has a `terminal` keeps the user's editor, pager and prompts.
+    A command that has a `terminal` keeps the user's editor, pager and prompts. One that will
+    run the start-up files itself (`logs_in`) does not get what they set a second time.
     """
 
     def __init__(
-        self, call: Call, command: str, env: dict[str, str], *, terminal: bool = False
+        self,
+        call: Call,
+        command: str,
+        env: dict[str, str],
+        *,
+        terminal: bool = False,
+        logs_in: bool = False,
     ) -> None:
         self.cwd = working_directory(call)
         machine, callers_env = call.machine, call.context.env
         self._command = command
+        self.logs_in = logs_in
         self._login = login = machine.login.current(call.check)
         self._groups = machine.login.groups
         if self._groups is not None:
             self._groups.require_current(call.context.may_log_in_again)
         inherited = login.variables if callers_env is None else callers_env
-        self.env = {**(inherited if terminal else unattended(inherited)), "PWD": self.cwd, **env}
+        if logs_in and callers_env is None:
+            agent = {name: inherited[name] for name in [AGENT_VARIABLE] if name in inherited}
+            inherited = {**call.system.environ, **agent}
+        usual = _for_terminal(inherited) if terminal else unattended(inherited)
+        self.env = {**usual, "PWD": self.cwd, **env}
         if call.guard.restricts:
             from .path_check import check_command
 
@@ -93,6 +107,12 @@ class CommandSetup:
                 f"{', '.join(names)}; use `{login.shell} -ic 'COMMAND'`"
             )
         return None
+
+
+def _for_terminal(inherited: Mapping[str, str]) -> dict[str, str]:
+    """The variables that described some other terminal, or the lack of one, are replaced."""
+    env = {name: value for name, value in inherited.items() if name not in ("COLUMNS", "LINES")}
+    return {**env, "TERM": "xterm-256color"}
 
 
 def _as_line(note: str) -> str:

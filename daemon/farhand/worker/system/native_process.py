@@ -24,6 +24,30 @@ _READ_BYTES = 1 << 18
 _LINGER_SECONDS = 0.05
 
 
+class Waker:
+    """A pipe by which any thread can end another's `poll`, even after it has been closed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.fd, self._writing_end = os.pipe()
+        os.set_blocking(self._writing_end, False)
+
+    def wake(self) -> None:
+        with self._lock, suppress(BlockingIOError):
+            if self._writing_end >= 0:
+                os.write(self._writing_end, b"\0")
+
+    def clear(self) -> None:
+        """Call this only when `fd` is readable."""
+        os.read(self.fd, 4096)
+
+    def close(self) -> None:
+        with self._lock:
+            os.close(self._writing_end)
+            os.close(self.fd)
+            self._writing_end = -1
+
+
 class NativeProcess(Process):
     def __init__(
         self,
@@ -55,9 +79,7 @@ class NativeProcess(Process):
         self._stdin_full = False
         self._exited_at: float | None = None
         self._drained = False
-        self._wake_lock = threading.Lock()
-        self._woken, self._waker = os.pipe()
-        os.set_blocking(self._waker, False)
+        self._waker = Waker()
         try:
             POOL.run(self._await_exit)
         except RuntimeError:
@@ -78,14 +100,14 @@ class NativeProcess(Process):
                 return self._drain()
             seconds = min(seconds, remaining)
         poller = select.poll()
-        for fd in (*self._open, self._woken):
+        for fd in (*self._open, self._waker.fd):
             poller.register(fd, select.POLLIN)
         if self._stdin_full and not self._stdin.closed:
             poller.register(self._stdin, select.POLLOUT)
         output = [b"", b""]
         for fd, _ in poller.poll(seconds * 1000):
-            if fd == self._woken:
-                os.read(fd, 4096)
+            if fd == self._waker.fd:
+                self._waker.clear()
             elif fd in self._open:
                 index, pipe = self._open[fd]
                 output[index] = os.read(fd, _READ_BYTES)
@@ -121,9 +143,7 @@ class NativeProcess(Process):
         self._stdin.close()
 
     def wake(self) -> None:
-        with self._wake_lock, suppress(BlockingIOError):
-            if self._waker >= 0:
-                os.write(self._waker, b"\0")
+        self._waker.wake()
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -131,10 +151,7 @@ class NativeProcess(Process):
 
     def close(self) -> None:
         self._stdin.close()
-        with self._wake_lock:
-            os.close(self._waker)
-            os.close(self._woken)
-            self._waker = -1
+        self._waker.close()
         for fd, (_, pipe) in self._open.items():
             with pipe, suppress(OSError):
                 _discard_in_background(fd)

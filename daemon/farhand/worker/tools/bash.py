@@ -9,6 +9,7 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.output import Capture
 from farhand.worker.commands.setup import CommandSetup
+from farhand.worker.contract.terminal import pack
 from farhand.worker.system.primitives import Process
 
 if TYPE_CHECKING:
@@ -20,22 +21,25 @@ _EXAMINED_BYTES = 4096  # of a command's last errors, for a sign that the login 
 
 @implements(lambda: methods.BASH)
 def bash(call: Call, request: requests.Bash) -> results.BashResult:
-    setup = CommandSetup(call, request.command, request.env)
+    setup = CommandSetup(call, request.command, request.env, terminal=request.tty)
     call.check()
     started = time.monotonic()
-    process = call.system.spawn(
-        setup.argv(), cwd=setup.cwd, env=setup.env, merge=request.merge, umask=call.context.umask
-    )
+    process = _spawn(call, setup, request)
     output = Capture(call.machine, for_model=request.render)
     try:
         call.on_wake = process.wake
-        feeder = _Feeder(call, process, request.stdin, more=request.input)
+        stdin = pack(keys=request.stdin) if request.tty else request.stdin
+        if request.tty and request.stream:
+            call.emit({"stdout": b""})  # the client may now put its own terminal in raw mode
+        feeder = _Feeder(call, process, stdin, more=request.input)
         printer = _Printer(call, request, output)
         status = _drive(call, process, feeder, printer, request)
         if note := setup.explain(status, printer.last_errors):
             printer.add(*((note, b"") if request.merge else (b"", note)))
     except BaseException as error:
-        process.kill()
+        # Closing a terminal hangs up on its command, which lets an editor keep unsaved work.
+        if not (request.tty and isinstance(error, FarhandError) and error.code == "cancelled"):
+            process.kill()
         so_far = output.finish(failed=True)
         if isinstance(error, FarhandError):
             error.details.update(so_far)
@@ -48,6 +52,22 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
         "signal": -status if status < 0 else None,
         "seconds": time.monotonic() - started,
     }
+
+
+def _spawn(call: Call, setup: CommandSetup, request: requests.Bash) -> Process:
+    argv, umask = setup.argv(), call.context.umask
+    if not request.tty:
+        return call.system.spawn(
+            argv, cwd=setup.cwd, env=setup.env, merge=request.merge, umask=umask
+        )
+    from farhand.worker.system.pseudoterminal import Pseudoterminal
+    from farhand.worker.terminals import require_python
+    from farhand.worker.terminals.process import TerminalProcess
+
+    require_python(call.system)
+    return TerminalProcess(
+        Pseudoterminal(argv, cwd=setup.cwd, env=setup.env, size=request.size, umask=umask)
+    )
 
 
 class _Feeder:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import errno
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.job_ports import ports_of, with_ports
-from farhand.worker.commands.jobs import Job, find_job, start_job
+from farhand.worker.commands.jobs import Job, find_job, launch_script, start_job
 from farhand.worker.commands.log_page import log_page
 from farhand.worker.commands.log_reader import (
     POLL_SECONDS,
@@ -22,9 +22,11 @@ from farhand.worker.commands.log_reader import (
     keep_to_run,
     require_run,
 )
+from farhand.worker.commands.plain_text import plain_text
 from farhand.worker.commands.setup import CommandSetup
-from farhand.worker.commands.transcript import FirstMatch, Transcript, watch, without_output
+from farhand.worker.commands.transcript import FirstMatch, Transcript, Wait, watch, without_output
 from farhand.worker.commit.intent_log import discard, wait_for_lock
+from farhand.worker.contract.shown_size import fitting_start
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -57,8 +59,8 @@ def _read_log(call: Call, log: LogReader, transcript: Transcript, seconds: float
 
 
 @implements(lambda: operations.JOB_START)
-def job_start(call: Call, request: operations.StartJob) -> results.JobOutputResult:
-    setup = CommandSetup(call, request.command, request.env)
+def job_start(call: Call, request: operations.StartJob) -> operations.JobOutput:
+    launch = _launcher(call, request)
     private, script = call.machine.private, os.fsencode(request.command)
 
     def start_in(jobs: str) -> Job:
@@ -66,26 +68,62 @@ def job_start(call: Call, request: operations.StartJob) -> results.JobOutputResu
             every = map(call.system.open_directory, private.find("jobs"))
             wait_for_lock([stack.enter_context(directory) for directory in every], call.check)
             new = Job(call.machine, f"{jobs}/{request.job}")
-            return start_job(call, new, request.token, script, setup)
+            return start_job(call, new, request.token, script, launch)
 
     with _matcher(call, request.pattern) as first_match:  # a bad pattern must start nothing
         job = private.with_room("jobs", start_in)
         if not request.wait:
-            return without_output(job.describe())
+            return cast("operations.JobOutput", job.describe())
+        wait = Wait(request.wait, None if first_match else _QUIET_SECONDS, needs_output=True)
+        if request.terminal:
+            from farhand.worker.terminals.attending import converse
+
+            return converse(call, job, request.token, first_match, wait, None)
         transcript, log = Transcript(first_match, None), LogReader(call, job, request.token, 0)
-        ended_by = watch(
-            call,
-            transcript,
-            partial(_read_log, call, log, transcript),
-            seconds=request.wait,
-            quiet=None if first_match else _QUIET_SECONDS,
-            needs_output=True,
-        )
-        return transcript.result(log.state, ended_by)
+        ended_by = watch(call, transcript, partial(_read_log, call, log, transcript), wait)
+        return cast("operations.JobOutput", transcript.result(log.state, ended_by))
+
+
+def _launcher(call: Call, request: operations.StartJob) -> Callable[[Job], None]:
+    if request.terminal is None:
+        return partial(launch_script, call, CommandSetup(call, request.command, request.env))
+    from farhand.worker.terminals import require_python
+    from farhand.worker.terminals.launch import launch_holder
+
+    require_python(call.system)
+    setup = CommandSetup(call, request.command, request.env, terminal=True, logs_in=request.login)
+    rows, columns = request.terminal
+    return partial(launch_holder, call, setup, (rows, columns))
+
+
+@implements(lambda: operations.JOB_SEND)
+def job_send(call: Call, request: operations.SendToJob) -> operations.JobOutput:
+    from farhand.worker.terminals.attending import converse
+
+    job = find_job(call.machine, request.job)
+    with _matcher(call, request.pattern) as first_match:
+        wait = Wait(quiet=request.quiet or (None if first_match else _QUIET_SECONDS))
+        typing = request if request.text or request.key_names else None
+        return converse(call, job, keep_to_run(call, job, request.run), first_match, wait, typing)
+
+
+@implements(lambda: operations.JOB_SCREEN)
+def job_screen(call: Call, request: requests.OnJob) -> operations.JobScreen:
+    from farhand.worker.terminals.attending import screen
+
+    return screen(call, find_job(call.machine, request.job))
+
+
+@implements(lambda: methods.JOB_ATTACH)
+def job_attach(call: Call, request: requests.JobAttach) -> results.JobResult:
+    from farhand.worker.terminals.attending import attach
+
+    job = find_job(call.machine, request.job)
+    return attach(call, job, keep_to_run(call, job, request.run), request)
 
 
 @implements(lambda: methods.JOB_LIST)
-def job_list(call: Call, request: requests.OnHost) -> results.JobListResult:
+def job_list(call: Call, request: requests.JobList) -> results.JobListResult:
     jobs = []
     for directory in call.machine.private.find("jobs"):
         for name, _ in call.system.entries(directory):
@@ -105,9 +143,12 @@ def job_logs(call: Call, request: operations.ReadJobLog) -> results.JobLogsResul
     await_last_output(call, found, state)
     if offset < 0:
         offset = max(0, found.log_size() + offset)
+    cleans = request.render and state["tty"]
     text, start, end, more = log_page(
-        found, offset, running=state["state"] == "running", redraws=request.render
+        found, offset, running=state["state"] == "running", redraws=request.render and not cleans
     )
+    if cleans:
+        text = fitting_start(plain_text(text.encode()))
     return {**state, "text": text, "next_offset": end, "dropped": start - offset, "truncated": more}
 
 
@@ -134,7 +175,7 @@ def job_wait(call: Call, request: operations.WaitForJob) -> results.JobOutputRes
         transcript = Transcript(first_match, None)
         if first_match is not None:
             log = LogReader(call, job, run, request.offset)
-            ended_by = watch(call, transcript, partial(_read_log, call, log, transcript))
+            ended_by = watch(call, transcript, partial(_read_log, call, log, transcript), Wait())
             return transcript.result(log.state, ended_by, _LATEST_BYTES, _LATEST_LINES)
 
     state = job.describe()
@@ -150,7 +191,7 @@ def job_wait(call: Call, request: operations.WaitForJob) -> results.JobOutputRes
             ports = ports_of(call.machine, job)
         return state["state"] == "running" and request.port not in ports
 
-    ended_by = watch(call, transcript, is_pending)
+    ended_by = watch(call, transcript, is_pending, Wait())
     if request.port in ports:
         return {**without_output(state), "ended_by": "port", "ports": ports}
     if ended_by == "exit" and not (request.render or request.port):

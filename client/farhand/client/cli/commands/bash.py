@@ -12,7 +12,9 @@ SHELL_COMMAND = Operand("COMMAND", repeated=True)
 
 def command_params(arguments: Arguments, words: list[str]) -> Fields:
     if arguments.flag("help") or _may_have_lost_words(arguments.argv, words):
-        raise UsageError("put the command in quotes or after --, and farhand's own -n before it")
+        raise UsageError(
+            "put the command in quotes or after --, and farhand's own -n or -t before it"
+        )
     pairs = [text.partition("=") for text in arguments.texts("env")]
     if not all(equals for _, equals, _ in pairs):
         raise UsageError("--env needs NAME=VALUE")
@@ -23,7 +25,7 @@ def _may_have_lost_words(argv: list[str], words: list[str]) -> bool:
     """Whether an option of the command, as in `make -n`, may have been taken for farhand's."""
     if argv[-len(words) - 1 :] == ["--", *words]:
         return False
-    return len(words) > 1 or "-n" in argv[argv.index(words[0]) :]
+    return len(words) > 1 or not {"-n", "-t"}.isdisjoint(argv[argv.index(words[0]) :])
 
 
 class _Output(Printer):
@@ -37,6 +39,10 @@ class _Output(Printer):
 
 def _run(arguments: Arguments, *words: str) -> int:
     params = command_params(arguments, list(words)) | {"stream": True, "capture": False}
+    if arguments.flag("tty"):
+        from farhand.client.cli.attaching import run_on_terminal
+
+        return run_on_terminal(arguments, chosen_host(arguments), params)
     if names_many_hosts(chosen_host(arguments)):
         if not (arguments.flag("stdin") or arguments.flag("no-stdin")) and unread_input() != "none":
             raise UsageError(
@@ -52,17 +58,19 @@ def _run(arguments: Arguments, *words: str) -> int:
 COMMAND = Command(
     Usage(_run, SHELL_COMMAND),
     summary="Run a command",
-    details="Input and output are streamed, with no terminal. The exit status is the command's, "
-    "124 after a timeout, or 255 if farhand failed. Ctrl-C kills the command and its children.",
+    details="Input and output are streamed. The exit status is the command's, 124 after a "
+    "timeout, or 255 if farhand failed. Without -t, Ctrl-C kills the command and its children.",
     options=(
         *ON_HOST,
         ENV,
+        Option("-t --tty", "give it a terminal, as ssh -t does"),
         Option("-n --no-stdin", "do not read stdin"),
         Option("--stdin", "with many hosts: read all of stdin, and give it to each"),
     ),
     examples=(
         "farhand bash -H web1 -C app 'make test'",
         "tar c src | farhand bash -H web1 'tar x'",
+        "farhand bash -t -H web1 htop",
         "farhand bash -H 'web*' uptime",
     ),
     failure_status=255,

@@ -19,7 +19,12 @@ _ACTIONS_OF_OPTION = {
     "env": ("start",),
     "follow": ("logs",),
     "offset": ("logs", "wait"),
-    "for": ("wait",),
+    "for": ("send", "wait"),
+    "tty": ("start",),
+    "no-stdin": ("start", "send"),
+    "key": ("send",),
+    "quiet": ("send",),
+    "stdin": ("send",),
     "port": ("wait",),
 }
 
@@ -30,19 +35,62 @@ class _Started(Printer):
 
 
 class _Table(Printer):
+    """A job is named as the other actions take it: with its host, unless that is the default."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        super().__init__()
+        self._arguments = arguments
+
     def result(self, result: Fields) -> None:
-        rows = [
-            (
-                j["job"],
-                j["state"],
-                j["exit_code"],
-                output.timestamp(j["started"]),
-                ",".join(map(str, j.get("ports", ()))) or None,
-                j["command"][:60],
-            )
-            for j in result["jobs"]
-        ]
+        rows, terminals = [], []
+        for job in result["jobs"]:
+            host = job.get("host", result["host"])
+            name = job["job"] if host == result["host"] else f"{host}:{job['job']}"
+            started = output.timestamp(job["started"])
+            ports = ",".join(map(str, job.get("ports", ()))) or None
+            rows.append((name, job["state"], job["exit_code"], started, ports, job["command"][:60]))
+            if job.get("tty") and job["state"] == "running":
+                terminals.append(f"{host}:{job['job']}")
         self.out(output.table(("JOB", "STATE", "EXIT", "STARTED", "PORTS", "COMMAND"), rows))
+        if terminals:
+            from farhand.client.cli.attaching import attach_command
+
+            commands = "".join(f"  {attach_command(self._arguments, t)}\n" for t in terminals)
+            self.out(f"\nTo return to a terminal:\n{commands}")
+        for reason in result.get("unlisted", ()):
+            self.warn(f"not listed: {reason}")
+
+    def status(self, result: Fields) -> int:
+        return 1 if result.get("unlisted") else 0
+
+
+class _Screen(Printer):
+    def result(self, result: Fields) -> None:
+        if text := result["text"].removesuffix("\n"):
+            self.out(f"{output.sanitized(text)}\n")
+
+
+class _Answer(_Screen):
+    """Says why the call returned, unless that was what the caller expected."""
+
+    def __init__(self, pattern: str | None) -> None:
+        super().__init__()
+        self._pattern = pattern
+
+    def result(self, result: Fields) -> None:
+        super().result(result)
+        if result["truncated"]:
+            self.warn("only the latest output is shown; `farhand job logs` has all of it")
+        if result["ended_by"] == "exit":
+            code = "no status" if result["exit_code"] is None else f"status {result['exit_code']}"
+            self.warn(f"the job {result['job']} has ended, with {code}")
+        elif result["ended_by"] == "deadline":
+            self.warn(f"the wait timed out, and the job {result['job']} is still running")
+
+    def status(self, result: Fields) -> int:
+        if self._pattern is None or "matched" in result:
+            return 0
+        return 124 if result["ended_by"] == "deadline" else 1
 
 
 class _Log(BytesPrinter):
@@ -105,6 +153,7 @@ def _start(arguments: Arguments, *words: str) -> int:
         )
     if unread == "possible":
         output.complain("a job gets no input, so stdin is left unread; -n turns this warning off")
+    params["tty"] = arguments.flag("tty")
     # The client picks the name, so that the job has the same one on every host.
     params["job"] = arguments.text("name") or os.urandom(4).hex()
     return call(arguments, "job_start", None, params, _Started)
@@ -131,7 +180,45 @@ def _call_across_restarts(
 
 
 def _ls(arguments: Arguments, host: str = "") -> int:
-    return call(arguments, "job_list", host.removesuffix(":") or None, {}, _Table)
+    params = {"connected": not (host or arguments.flag("host"))}
+    return call(
+        arguments, "job_list", host.removesuffix(":") or None, params, lambda: _Table(arguments)
+    )
+
+
+def _send(arguments: Arguments, target: str, text: str | None = None) -> int:
+    host, job = split_target(target)
+    if arguments.flag("stdin"):
+        if text is not None:
+            raise UsageError("give TEXT or --stdin, but not both")
+        with open(0, encoding="utf-8", errors="surrogateescape", closefd=False) as stdin:
+            text = stdin.read().removesuffix("\n")
+    pattern = arguments.text("for")
+    params = {
+        "job": job,
+        "text": text,
+        "enter": not arguments.flag("no-stdin"),
+        "key_names": arguments.texts("key"),
+        "pattern": pattern,
+        "quiet": arguments.seconds("quiet"),
+    }
+    return call(arguments, "job_send", host, params, lambda: _Answer(pattern))
+
+
+def _screen(arguments: Arguments, target: str) -> int:
+    host, job = split_target(target)
+    return call(arguments, "job_screen", host, {"job": job}, _Screen)
+
+
+def _attach(arguments: Arguments, target: str) -> int:
+    from farhand.client.cli.attaching import attach
+
+    host, job = split_target(target)
+    try:
+        return attach(arguments, chosen_host(arguments, host), job)
+    except FarhandError as error:
+        output.report(error, as_json=False)
+        return bash.COMMAND.status_for(error)
 
 
 def _logs(arguments: Arguments, target: str) -> int:
@@ -161,7 +248,7 @@ def _call_on_job(arguments: Arguments, method: str, target: str) -> int:
     return call(arguments, method, host, {"job": job})
 
 
-def _action(name: str, run: Callable[..., int], operand: Operand) -> Usage:
+def _action(name: str, run: Callable[..., int], *operands: Operand) -> Usage:
     def checked(arguments: Arguments, *words: str) -> int:
         for option, actions in _ACTIONS_OF_OPTION.items():
             if arguments.flag(option) and name not in actions:
@@ -169,7 +256,7 @@ def _action(name: str, run: Callable[..., int], operand: Operand) -> Usage:
                 raise UsageError(f"--{option} is for {owners}, not `job {name}`")
         return run(arguments, *words)
 
-    return Usage(checked, operand, action=name)
+    return Usage(checked, *operands, action=name)
 
 
 COMMAND = Command(
@@ -177,26 +264,36 @@ COMMAND = Command(
     _action("ls", _ls, OPTIONAL_HOST),
     _action("logs", _logs, _JOB),
     _action("wait", _wait, _JOB),
+    _action("send", _send, _JOB, Operand("TEXT", optional=True)),
+    _action("screen", _screen, _JOB),
+    _action("attach", _attach, _JOB),
     _action("kill", lambda arguments, job: _call_on_job(arguments, "job_kill", job), _JOB),
     _action("rm", lambda arguments, job: _call_on_job(arguments, "job_remove", job), _JOB),
     summary="Run a command that outlives the connection",
     details="`start` prints the job's name. `wait` exits with the job's status. `kill` ends its "
-    "whole process group. The last 56 MiB of output are kept, and a finished job for a week.",
+    "whole process group. The last 56 MiB of output are kept, and a finished job for a week. "
+    "For a job with a terminal, `send` types TEXT and Enter and prints the output that follows, "
+    "`screen` prints the screen, and `attach` gives you the terminal until you type Enter ~ .",
     options=(
         Option(
             "--name NAME", "start: call the job this, in place of one of that name that has ended"
         ),
         bash.ENV,
-        Option("-n --no-stdin", "start: leave stdin unread, even if it holds input"),
+        Option("-t --tty", "start: give it a terminal"),
+        Option("-n --no-stdin", "start: leave stdin unread; send: type no Enter after TEXT"),
+        Option("-k --key KEY", "send: then press a key, such as C-c, Up or Escape; repeatable"),
+        Option("--stdin", "send: read TEXT from stdin, which keeps a secret out of `ps`"),
+        Option("--quiet SECONDS", "send: return after this long with no output (default 0.5)"),
         Option("-f --follow", "logs: go on until the job ends"),
         Option("--offset N", "logs, wait: start at byte N, or N before the end if negative"),
-        Option("--for REGEX", "wait: return once a line of output matches"),
+        Option("--for REGEX", "send, wait: return once a line of output matches"),
         Option("--port N", "wait: return once the job listens on this TCP port"),
         *ON_HOST,
     ),
     examples=(
         "farhand job start -H gpu1 --name train 'python train.py'",
         "farhand job logs -f gpu1:train",
+        "farhand job send web1:debug 'p request.user'",
         "farhand job wait gpu1:train && farhand cp gpu1:model.pt .",
     ),
 )
