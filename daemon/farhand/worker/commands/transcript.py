@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Callable, Literal, NamedTuple, cast
@@ -37,12 +38,13 @@ class Transcript:
         self.cut = False
         self._prompt = ""
         self._unechoed: list[str] = []
+        self._echo_follows_prompt = False  # whether the next one can follow a prompt of its own
 
     def follow(self, prompt: bytes, typed: Sequence[str]) -> None:
         """The output goes on from `prompt`. Neither that nor the echo of `typed` can match."""
         self._kept = self._last_line = prompt
         self._prompt = plain_text(prompt, self._columns)
-        self._unechoed = [line.rstrip() for line in typed if line.strip()]
+        self._unechoed = [line.strip() for line in typed if line.strip()]
 
     def add(self, data: bytes, next_offset: int) -> None:
         self.next_offset = next_offset
@@ -59,6 +61,8 @@ class Transcript:
     def _without_echo(self, text: str) -> str:
         if text.startswith(self._prompt):
             text = text[len(self._prompt) :]
+        else:
+            self._echo_follows_prompt = True
         if "\n" in text:
             self._prompt = ""
         if not self._unechoed:
@@ -66,14 +70,19 @@ class Transcript:
         *lines, last = text.split("\n")
         own = [line for line in lines if not self._takes_as_echo(line)]
         # The rest of an echo may be still to come.
-        echoing = self._unechoed and self._unechoed[0].startswith(last.rstrip())
+        echoing = self._unechoed and self._unechoed[0].startswith(last.strip())
         return "\n".join([*own, "" if echoing else last])
 
     def _takes_as_echo(self, line: str) -> bool:
-        if self._unechoed and line.rstrip().endswith(self._unechoed[0]):
-            del self._unechoed[0]
-            return True
-        return False
+        if not self._unechoed:
+            return False
+        # A shell may put a second prompt at the right margin.
+        typed = re.escape(self._unechoed[0]) + r"(?:\s*$|  )"
+        if not re.search((r"(?:^|\s)" if self._echo_follows_prompt else r"^\s*") + typed, line):
+            return False
+        del self._unechoed[0]
+        self._echo_follows_prompt = True
+        return True
 
     def result(
         self,
