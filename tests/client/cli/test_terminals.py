@@ -221,7 +221,8 @@ def test_a_viewer_that_stops_reading_stalls_nothing(shared_sandbox, box):
     wait_until((box.home / "over").exists, 120)
     assert shared_sandbox.run("bash", "-H", "box", "echo up").stdout == b"up\n"
     viewer.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: viewer.read_for(0.1).endswith(b"END\r\n"), 60)
+    while not viewer.read_for(0.1).endswith(b"END\r\n"):
+        assert viewer.process.poll() is None
     assert len(viewer.output) < 15_000_000
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from farhand.client import Client
 from tests.support.jobs import job_directory, until_exists
 from tests.support.programs import program
 from tests.support.waiting import wait_until
@@ -73,6 +74,26 @@ def test_output_between_two_sends_is_announced_and_can_be_had(remote):
     other.shows("later")
     answer = other.send("three", pattern="three")
     assert (answer["text"], answer["unread"]) == ("three\nthree\n", len("later\r\n"))
+
+
+@on_one_host
+def test_an_answer_that_resembles_what_was_typed_is_not_taken_for_its_echo(remote):
+    job = Job(remote, "read -sn1 -p 'Sure? '; echo ready; stty -echo; echo silent; cat", "Sure")
+    assert job.send("y", enter=False, pattern="ready")["ended_by"] == "pattern"
+    job.shows("silent")
+    assert job.send("again", pattern="again")["ended_by"] == "pattern"
+
+
+def test_the_library(remote_sandbox):
+    options = {"socket_path": remote_sandbox.socket, "env": remote_sandbox.environment()}
+    remote_sandbox.start_daemon()
+    with Client("local", **options) as client:
+        assert client.bash("test -t 0 && echo yes", tty=True)["stdout"] == "yes\r\n"
+        job = client.job_start("stty size; cat", tty=True, size=(5, 30))["job"]
+        assert client.job_wait(job, pattern="30")["matched"] == "5 30"
+        assert client.job_send(job, "a", keys=["b"], pattern="a")["ended_by"] == "pattern"
+        assert client.job_screen(job)["text"].startswith("5 30\na\n")
+        assert client.job_kill(job)["exit_code"] == 143
 
 
 @on_one_host

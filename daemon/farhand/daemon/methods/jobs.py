@@ -64,7 +64,7 @@ def _first_wait(exchange: Exchange, request: requests.JobStart) -> float:
     if request.wait is not None:
         return request.wait
     if request.pattern is not None:
-        return _PATTERN_SECONDS
+        return request.timeout or _PATTERN_SECONDS
     return _FIRST_OUTPUT_SECONDS if exchange.caller.agent else 0
 
 
@@ -108,7 +108,7 @@ async def job_list(exchange: Exchange, request: requests.JobList) -> results.Job
     exchange.host = asked
     if not routes:
         raise refusals[0]
-    jobs: list[results.JobResult] = []
+    jobs: list[results.JobWithPorts] = []
     unlisted = [error.message for error in refusals if error.code != "denied"]
 
     async def add(route: Route) -> None:

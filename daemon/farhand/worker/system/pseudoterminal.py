@@ -88,10 +88,10 @@ class Pseudoterminal:
         with suppress(OSError):
             fcntl.ioctl(self.fd, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
 
-    def edits_lines(self) -> bool:
-        """Whether the kernel gathers keys into lines, as opposed to the program reading each."""
+    def has_mode(self, flag: int) -> bool:
+        """Whether a local mode, such as `termios.ECHO`, is on."""
         with suppress(termios.error):
-            return bool(termios.tcgetattr(self.fd)[3] & termios.ICANON)
+            return bool(termios.tcgetattr(self.fd)[3] & flag)
         return False
 
     def groups(self) -> set[int]:

@@ -49,7 +49,10 @@ def converse(
             transcript.next_offset = max(0, job.log_size() - _REPLAYED_BYTES)
         else:
             transcript.next_offset = greeting["offset"]
-            transcript.follow(greeting["prompt"], typing.text.split("\r") if typing else [])
+            # A program that edits its own lines does its own echoing too.
+            hidden = greeting["edits_lines"] and not greeting["echoes"]
+            echo = typing.text.split("\r") if typing and not hidden else []
+            transcript.follow(greeting["prompt"], echo)
             if typing is not None and not greeting["typed"]:
                 holder.send(keys=_keys(typing, greeting))
 

@@ -20,6 +20,7 @@ import re
 import select
 import signal
 import socket
+import termios
 import time
 from contextlib import suppress
 from typing import Any, Callable
@@ -35,8 +36,10 @@ _MAX_LAG_BYTES = 1 << 17
 _MAX_WAITING_KEYS = 1 << 16
 _MAX_PROMPT_BYTES = 1024
 _MAX_TYPISTS = 4096
+_MAX_PEERS = 200  # others wait their turn
 _STOPPED_SECONDS = 1  # after which a reader that has taken nothing is no longer waited for
 _RECEIPT_SECONDS = 0.05  # for which the count of keys waits for output to travel with
+_LOG_SECONDS = 0.005  # for which output is gathered, as each write costs the supervisor much
 _RESIZE_SECONDS = 0.1
 _KILL_SECONDS = 1.5
 _ANSWERABLE = re.compile(rb"\x1b\[(0?c|5n|6n)")
@@ -77,11 +80,14 @@ class _Holder:
         os.rename(f"{SOCKET}.new", SOCKET)  # it has its name only once it can be connected to
         self._screens = Screens(spec["size"])
         self._kept = bytearray()
+        self._unlogged = bytearray()
         self._unfinished = b""
         self._end = self._read = 0  # of all output, and of what has been returned to a caller
         self._keys = bytearray()
         self._peers: dict[int, _Peer] = {}
-        self._typists: dict[str, _Typist] = {}
+        # People are kept apart, so that an agent's many calls cannot push one out.
+        self._people: dict[str, _Typist] = {}
+        self._callers: dict[str, _Typist] = {}
         self._timers: dict[Callable[[], None], float] = {}
         self._doomed: set[int] = set()  # the process groups that a kill found
 
@@ -91,6 +97,7 @@ class _Holder:
             self._step(running=True)
         self._kill()
         self._publish(self._unfinished + terminal.drain())
+        self._write_log()
         while any(map(self._is_catching_up, self._peers.values())):
             self._step(running=False)
         exit_code = 128 - status if status < 0 else status
@@ -106,7 +113,8 @@ class _Holder:
         terminal, peers = self._terminal, self._peers.values()
         awaited = [p for p in peers if self._is_catching_up(p)]
         held = not running or any(self._end - p.offset > _MAX_LAG_BYTES for p in awaited)
-        readers = [self._signals, self._listener.fileno()]
+        readers = [self._signals]
+        readers += [self._listener.fileno()] if len(peers) < _MAX_PEERS else []
         readers += [terminal.fd] if not (held or terminal.has_ended) else []
         has_room = len(self._keys) < _MAX_WAITING_KEYS
         readers += [fd for fd, peer in self._peers.items() if has_room or not peer.is_person]
@@ -167,9 +175,17 @@ class _Holder:
         self._send_to_all()
         if not any(peer.is_person for peer in self._peers.values()):
             self._answer_questions(output)
+        self._unlogged += output
+        if len(self._unlogged) >= _PIECE_BYTES:
+            self._write_log()
+        elif output:
+            self._timers.setdefault(self._write_log, time.monotonic() + _LOG_SECONDS)
+
+    def _write_log(self) -> None:
         with suppress(BrokenPipeError):
-            while output:
-                output = output[os.write(1, output) :]
+            while self._unlogged:
+                del self._unlogged[: os.write(1, self._unlogged)]
+        self._unlogged.clear()
 
     def _answer_questions(self, output: bytes) -> None:
         """Some programs wait for ever to hear what the terminal is, or where its cursor is."""
@@ -275,10 +291,11 @@ class _Holder:
             os.rename(f"{SIZE}.new", SIZE)
 
     def _greet(self, peer: _Peer, hello: Message) -> None:
-        typist = self._typists.pop(hello["typist"], None) or _Typist(hello["typed"], self._end)
-        self._typists[hello["typist"]] = typist
-        if len(self._typists) > _MAX_TYPISTS:
-            del self._typists[next(iter(self._typists))]
+        known = self._people if hello["person"] else self._callers
+        typist = known.pop(hello["typist"], None) or _Typist(hello["typed"], self._end)
+        known[hello["typist"]] = typist
+        if len(known) > _MAX_TYPISTS:
+            del known[next(iter(known))]
         # A worker whose link has died silently can stay connected for a long time.
         for stale in [other for other in self._peers.values() if other.typist is typist]:
             self._drop(stale)
@@ -295,7 +312,8 @@ class _Holder:
             size=self._screens.size,
             typed=typist.typed,
             is_full=len(self._keys) >= _MAX_WAITING_KEYS,
-            edits_lines=self._terminal.edits_lines(),
+            edits_lines=self._terminal.has_mode(termios.ICANON),
+            echoes=self._terminal.has_mode(termios.ECHO),
             application_keys=self._screens.wants_application_keys,
         )
 
