@@ -188,7 +188,7 @@ class JobResult(Result):
     state: Literal["running", "exited", "lost"]
     exit_code: int | None
     started: float
-    tty: bool
+    tty: NotRequired[bool]
 
 
 class JobWithPorts(JobResult):

@@ -25,6 +25,7 @@ def test_every_method_that_people_can_use_has_a_command():
     package = Path(client.__file__).parent
     files = [
         *package.glob("cli/commands/*.py"),
+        package / "cli/attaching.py",
         package / "cli/many_hosts.py",
         package / "daemon_control.py",
     ]
