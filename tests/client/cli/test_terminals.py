@@ -48,9 +48,9 @@ def both(sandbox, command):
         (r"seq 20000; printf '\033[1m\377日本\033[' >&2", None),
         ('test "$SSH_TTY" = "$(tty)" && echo "[$EDITOR$PAGER]"', None),
         ('echo ready; read -r line; echo "[$line]"', "one two\x17thrx\x7fee\r"),
-        ("echo ready; read -rs secret; echo ${#secret}", "~~secret\r"),
+        ("stty -echo; echo ready; read -r secret; echo ${#secret}", "~~secret\r"),
         ("echo ready; wc -c", "\x04"),
-        ("trap 'echo caught; exit 9' INT; echo ready; read", "\x03"),
+        ("trap 'echo caught; exit 9' INT; echo ready; while :; do read -t 0.1; done", "\x03"),
         ("stty raw -echo; echo ready; head -c 5 | od -An -tx1", "\x03\x1a\r\x13\0"),
     ],
 )

@@ -129,14 +129,16 @@ class Job:
             raise _no_job(self.name) from None
         supervised = self.is_supervised()  # first: the exit code is written before it ends
         code = self.link("exit")
-        return {
+        state: results.JobResult = {
             "job": self.name,
             "command": command,
             "state": "exited" if code is not None else "running" if supervised else "lost",
             "exit_code": None if code is None else int(code),
             "started": file.opened.mtime_ns / 1e9,
-            "tty": self._system.native and self.link("size") is not None,
         }
+        if self._system.native and self.link("size") is not None:
+            state["tty"] = True
+        return state
 
     def log_parts(self) -> list[int]:
         names = (name for name, _ in self._system.entries(self.directory))

@@ -143,7 +143,7 @@ def job_logs(call: Call, request: operations.ReadJobLog) -> results.JobLogsResul
     await_last_output(call, found, state)
     if offset < 0:
         offset = max(0, found.log_size() + offset)
-    cleans = request.render and state["tty"]
+    cleans = request.render and "tty" in state
     text, start, end, more = log_page(
         found, offset, running=state["state"] == "running", redraws=request.render and not cleans
     )
