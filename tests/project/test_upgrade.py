@@ -188,7 +188,7 @@ def test_the_settings_apply(shared_sandbox, stored):
 def test_running_jobs_are_listed_read_waited_for_and_killed(shared_sandbox, stored, farhand):
     jobs = json.loads(farhand("job", "ls", "--json"))["jobs"]
     assert {job["job"]: job["state"] for job in jobs} == {"waited": "running", "killed": "running"}
-    assert jobs == [job | {"ports": [], "host": "box"} for job in stored.jobs]
+    assert jobs == [job | {"ports": [], "host": "web1"} for job in stored.jobs]
 
     assert farhand("job", "logs", "waited") == "before\n"
     (stored.dir / "go").touch()
