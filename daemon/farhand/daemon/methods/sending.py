@@ -10,6 +10,7 @@ from farhand.daemon.hosts.link import Link
 from farhand.daemon.methods.large_files import send_large
 from farhand.daemon.methods.transfer import Item, Transfer
 from farhand.daemon.nurseries import open_nursery_with_one_error
+from farhand.daemon.requests.delta import LEAST_BYTES, can_compare
 from farhand.daemon.requests.upload import FAR_SECONDS
 
 _BATCH_FILES = 128
@@ -33,7 +34,7 @@ class Sender:
             batch: list[Item] = []
             size = 0
             for item in (item for item in items if (item.target is not None) == links):
-                if item.size > _BATCH_BYTES:
+                if await self._travels_alone(item):
                     await self._start(partial(send_large, self._transfer, item), item.size)
                     continue
                 batch.append(item)
@@ -43,6 +44,14 @@ class Sender:
                     batch, size = [], 0
             if batch:
                 await self._start(partial(self._send_batch, batch), size)
+
+    async def _travels_alone(self, item: Item) -> bool:
+        """Only a file that travels alone is compared with its older version."""
+        if item.size > _BATCH_BYTES:
+            return True
+        if item.is_new or item.size < LEAST_BYTES:
+            return False
+        return await can_compare(self._transfer.source, self._transfer.destination)
 
     async def _send_batch(self, items: list[Item]) -> None:
         for grown in await self._transfer.send_small(items):

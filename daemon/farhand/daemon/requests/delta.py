@@ -35,8 +35,12 @@ class Answer(NamedTuple):
 
 
 async def can_reuse(upload: Upload, *routes: Route) -> bool:
+    return upload.staged["old_size"] >= LEAST_BYTES and await can_compare(*routes)
+
+
+async def can_compare(*routes: Route) -> bool:
     """Without Python, a host's files would have to cross the link to be hashed."""
-    if upload.staged["old_size"] < LEAST_BYTES or all(r.host.name == LOCAL for r in routes):
+    if all(route.host.name == LOCAL for route in routes):
         return False
     return all([(await route.link()).greeting["native"] for route in routes])
 
