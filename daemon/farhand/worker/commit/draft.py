@@ -33,6 +33,7 @@ class Draft:
         content: bytes | File,
         *,
         in_place: bool = False,
+        unshares: bool = False,
         mode: operations.Mode | None = None,
         mtime_ns: int | None = None,
         report: Mapping[str, object] | None = None,
@@ -40,6 +41,7 @@ class Draft:
         self.content = content
         self.size = len(content) if isinstance(content, bytes) else content.opened.size
         self.in_place = in_place
+        self.unshares = unshares  # whether the file's other hard links keep the old content
         self.mode = mode
         self.mtime_ns = mtime_ns
         self.report = report  # the rest of the call's result; None for one file among many

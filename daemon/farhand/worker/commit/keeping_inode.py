@@ -10,12 +10,13 @@ from farhand.worker.calls.paths import anchored
 from farhand.worker.contract.files import is_within
 from farhand.worker.system.mounts import is_mounted_elsewhere
 
+from .draft import Draft
 from .target import Target
 
 
-def must_keep_inode(call: Call, target: Target) -> bool:
+def must_keep_inode(call: Call, target: Target, draft: Draft) -> bool:
     return (
-        target.stat.links > 1
+        (target.stat.links > 1 and not draft.unshares)
         or _is_named_in_settings(call, target.real)
         or (call.system.blind_to_attributes and not _is_being_run(target))
         or is_mounted_elsewhere(call.system, target.real)

@@ -52,7 +52,7 @@ def commit(
 
 def _land(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit:
     done = None
-    if target.file is None or not (draft.in_place or must_keep_inode(mutation.call, target)):
+    if target.file is None or not (draft.in_place or must_keep_inode(mutation.call, target, draft)):
         try:
             done = _by_rename(mutation, target, draft)
         except OSError as error:

@@ -70,6 +70,7 @@ class Write(OnPath):
     mode: Mode | None = None
     mtime_ns: int | None = None
     within: str | None = None  # a directory that no link may lead the path out of
+    unshares: bool = False  # whether the file's other hard links keep the old content
 
 
 class Commit(results.Result):
@@ -441,6 +442,7 @@ class List(Selection):
 
 class Listed(Entry, total=False):
     digest: Annotated[str, Meta(max_length=64)]  # of a file's content, or of a link's target
+    base: Annotated[str, Meta(max_length=64)]  # its digest when a sync brought it, if that differs
 
 
 class Span(TypedDict):
@@ -492,6 +494,7 @@ class Compare(Struct):
     force: bool
     sync_id: str
     unfinished: str | None = None  # a directory with more names in the next comparison
+    bases: dict[str, str] | None = None  # by name, for the entries that were listed with one
 
 
 class Difference(Problem, total=False):

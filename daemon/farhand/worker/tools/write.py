@@ -46,6 +46,7 @@ def write(call: Call, request: operations.Write) -> operations.Written:
             return Draft(
                 content,
                 in_place=request.in_place,
+                unshares=request.unshares,
                 mode=mode_of_copy(call, request.mode),
                 mtime_ns=request.mtime_ns,
                 report={"path": path},
