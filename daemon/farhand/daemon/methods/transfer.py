@@ -39,6 +39,7 @@ class Item:
     replaces: str | None = None  # the version that must be at the destination; None for any
     is_new: bool = False  # whether the destination was found to have no such name
     digest: str = ""  # of its content when it was listed, in a sync
+    base: str = ""  # the digest that it had when an earlier sync brought it to the source
 
     @property
     def parent(self) -> str:

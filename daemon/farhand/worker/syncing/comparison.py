@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from bisect import bisect_right
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from farhand.protocol.errors import FarhandError
@@ -18,6 +18,7 @@ from farhand.worker.system.versions import HASHED_BYTES
 
 from .digests import Digests, host_time_ns, stamp_of
 from .record import enter, mode_in, objection, record_of, row_for
+from .tables import state_directory
 
 if TYPE_CHECKING:
     from farhand.protocol.results import Kind
@@ -71,6 +72,7 @@ class Comparison:
         self._call = call
         self._request = request
         self._root = root
+        self._bases = {self._real(name): base for name, base in (request.bases or {}).items()}
         self._now_ns = host_time_ns(call)
         self._directories: dict[str, _Directory] = {}
         if (unfinished := _unfinished.pop(request.sync_id, None)) is not None:
@@ -130,6 +132,10 @@ class Comparison:
             return {}
         call.guard.check(real, real, write=True)
         version = large_version(call, real, found)
+        if row is None and real in self._bases:
+            # The source is an edit of what a sync brought it, so replacing just that loses nothing.
+            # Where there is a row, the same content could be a rollback, which must stay.
+            row = row_for(kind, mode, self._bases[real])
         if not (same or self._request.force) and (
             reason := objection(row, there, its_digest, version)
         ):
@@ -251,4 +257,12 @@ class Comparison:
 
         if not self._request.force and (reason := attempt(judge)):
             extra["conflict"] = reason
+        elif real in self._vital:
+            extra["conflict"] = "logins or farhand itself need it, so it is never deleted"
         return extra
+
+    @cached_property
+    def _vital(self) -> set[str | None]:
+        """Deleting these from a home would lock its user out, or lose jobs and intent logs."""
+        home = self._call.system.resolve(self._call.machine.home)
+        return {os.path.join(home, ".ssh"), state_directory(self._call)}

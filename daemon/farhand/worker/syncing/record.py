@@ -35,6 +35,10 @@ def mode_in(row: list[Any] | None) -> int | None:
     return row[1] if row and len(row) > 1 and isinstance(row[1], int) else None
 
 
+def digest_in(row: list[Any] | None, kind: Kind) -> str | None:
+    return str(row[2])[:64] if row and len(row) > 2 and row[0] == kind else None
+
+
 def objection(row: list[Any] | None, kind: Kind, *versions: str) -> str | None:
     """Why something of that kind, with those versions, is not a sync's to replace or remove."""
     if row is None:

@@ -18,10 +18,12 @@ from farhand.worker.contract.files import ancestors
 from farhand.worker.search.globs import search_glob, without_dot
 from farhand.worker.search.ignore_loader import IgnoreLoader
 from farhand.worker.search.ignore_rules import NO_RULES, GlobSet, Rules
-from farhand.worker.search.tree_reader import TreeReader
+from farhand.worker.search.tree_reader import MAX_IGNORE_FILE_BYTES, TreeReader
 from farhand.worker.system.primitives import Stat, identity_of, kind_of
 
 from .digests import Digests, host_time_ns
+from .record import digest_in, record_of
+from .tables import Rows, state_directory
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
@@ -29,6 +31,26 @@ if TYPE_CHECKING:
 _ENTRIES_PER_PART = 1000
 _BYTES_PER_PART = 64 << 20  # so that sending begins while the rest is being hashed
 _EXAMPLES = 5
+_MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+class _StrictReader(TreeReader):
+    """A search does without an ignore file that it cannot read. A sync would then send secrets."""
+
+    def read(self, path: str) -> bytes:
+        if not path.endswith(("/.gitignore", "/.ignore", "/.rgignore")):
+            return super().read(path)
+        call, advice = self._call, "so what to leave out is unknown; --all syncs everything"
+        try:
+            content = call.system.read_file(path, MAX_IGNORE_FILE_BYTES)
+        except OSError as error:
+            if error.errno in (*_MISSING, errno.EISDIR):
+                return b""
+            message = f"{path} cannot be read ({error.strerror}), {advice}"
+            raise FarhandError("io_error", message) from error
+        if call.guard.restricts_reading and call.guard.hides(path, call.system.resolve(path)):
+            raise FarhandError("denied", f"the policy hides an ignore file, {advice}")
+        return content
 
 
 class SourceTree:
@@ -40,7 +62,9 @@ class SourceTree:
         self._all = selection.all
         globs = [search_glob(without_dot(text)) for text in selection.exclude]
         self._excluded = GlobSet(g for g in globs if not g.directories_only), GlobSet(globs)
-        self._reader = TreeReader(call)
+        self._reader = _StrictReader(call)
+        self._state = state_directory(call)
+        self._listings: dict[str, frozenset[str]] = {}
         self.ignore_files = IgnoreLoader(call, self._reader)
 
     def real(self, name: str) -> str:
@@ -59,13 +83,18 @@ class SourceTree:
         inside = Rules(rules.ranks, in_repository=True)
         return self.ignore_files.rules_within(inside, self._slashed(""), [".gitignore"])
 
-    def rules_within(self, outer: Rules, directory: str, names: Collection[str]) -> Rules:
+    def rules_within(self, outer: Rules, directory: str, names: Collection[str] | None) -> Rules:
+        """`names` are all that the directory holds, if those are known."""
         if self._all:
             return outer
+        if names is None:
+            (names,) = self._reader.present([self._slashed(directory)], self.ignore_files.names)
         present = self.ignore_files.names.intersection(names)
         return self.ignore_files.rules_within(outer, self._slashed(directory), present)
 
     def is_excluded(self, name: str, *, is_directory: bool) -> bool:
+        if is_directory and self.real(name) == self._state:
+            return True  # each sync changes it, so a copy of it would never be up to date
         return self._excluded[is_directory].matches(name, os.path.basename(name))
 
     def is_ignored(self, rules: Rules, name: str, *, is_directory: bool) -> bool:
@@ -85,17 +114,23 @@ class SourceTree:
                 missing.append(directory)
                 directory = os.path.dirname(directory)
             for inner in reversed(missing):
-                (names,) = self._reader.present([self._slashed(inner)], self.ignore_files.names)
-                rules[inner], directory = self.rules_within(rules[directory], inner, names), inner
+                rules[inner], directory = self.rules_within(rules[directory], inner, None), inner
             return rules[directory]
+
+        def is_left_out(name: str, is_directory: bool) -> bool:
+            return self.is_excluded(name, is_directory=is_directory) or self.is_ignored(
+                rules_in(os.path.dirname(name)), name, is_directory=is_directory
+            )
 
         def lacks(name: str, is_directory: bool) -> bool:
             self._call.check()
             return not (
-                self.is_excluded(name, is_directory=is_directory)
-                or self.is_ignored(rules_in(os.path.dirname(name)), name, is_directory=is_directory)
+                is_left_out(name, is_directory)
+                # A rule such as `data/` covers the destination's directory, even where the source
+                # has a file or a link of that name.
+                or any(is_left_out(above, True) for above in ancestors(name) if above)
                 or self._call.guard.hides(f"{self.top.path}/{name}", self.real(name))
-                or self.has(name)
+                or (self.has(name) and self._is_spelled_so(name))
             )
 
         self._call.system.stat(self.top.real)  # a source that has vanished lacks nothing
@@ -106,11 +141,21 @@ class SourceTree:
         try:
             self._call.system.stat(self.real(name), follow=False)
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            if error.errno in _MISSING:
                 return False
             raise
         parent = self.real(os.path.dirname(name))
         return self._call.system.resolve(parent) == parent
+
+    def _is_spelled_so(self, name: str) -> bool:
+        """A filesystem that ignores case still finds `Readme` after it was renamed to `README`."""
+        for directory, inner in zip(ancestors(name), [name, *ancestors(name)]):
+            if directory not in self._listings:
+                entries = self._call.system.entries(self.real(directory))
+                self._listings[directory] = frozenset(each for each, _ in entries)
+            if os.path.basename(inner) not in self._listings[directory]:
+                return False
+        return True
 
 
 class Listing:
@@ -121,6 +166,7 @@ class Listing:
         self._tree = tree = SourceTree(call, request)
         self._now_ns = host_time_ns(call)
         self._top = call.system.stat(tree.top.real)
+        self._was_synced_to = bool(record_of(call, tree.top.real).load().rows)
         self._entries: list[operations.Listed] = []
         self._spans: list[operations.Span] = []
         self._bytes = 0
@@ -145,7 +191,7 @@ class Listing:
         if kind_of(self._top.mode) == "other":
             raise FarhandError("wrong_type", f"{real} is not a file or a directory")
         digests = Digests(call, os.path.dirname(real))
-        self._add("", self._top, digests)
+        self._add("", self._top, digests, record_of(call, os.path.dirname(real)).load().rows)
         digests.save(call)
         if kind_of(self._top.mode) == "directory":
             self._walk()
@@ -172,17 +218,18 @@ class Listing:
         names, hidden = call.guard.visible(f"{tree.top.path}/{directory}", tree.real(directory))
         self._summary["hidden"] += hidden
         if directory:
-            rules = tree.rules_within(rules, directory, names)
+            rules = tree.rules_within(rules, directory, None if hidden else names)
         prefix, inner, after = directory and f"{directory}/", [], ""
         digests = Digests(call, tree.real(directory))
         digests.keep_only(names)
+        record = record_of(call, tree.real(directory)).load().rows if self._was_synced_to else {}
         if not directory:
             self._summary["empty"] = not any(self._synced(prefix, names, rules, count=False))
         if not whole:
             self._note_changes(directory, names, rules)
             names = [n for n in names if prefix + n in self._changed or prefix + n in self._ways]
         for name, found in self._synced(prefix, names, rules, count=whole):
-            self._add(name, found, digests)
+            self._add(name, found, digests, record)
             self._matters |= name in self._changed
             if found is not None and kind_of(found.mode) == "directory":
                 inner.append((name, rules, whole or name in self._changed))
@@ -228,7 +275,7 @@ class Listing:
                     if summary["ignored"] <= _EXAMPLES:
                         summary["ignored_examples"].append(name + "/" * is_directory)
 
-    def _add(self, name: str, found: Stat | None, digests: Digests) -> None:
+    def _add(self, name: str, found: Stat | None, digests: Digests, record: Rows) -> None:
         call, real = self._call, self._tree.real(name)
 
         def listed() -> operations.Listed:
@@ -238,6 +285,9 @@ class Listing:
             if entry["type"] in ("file", "symlink"):
                 entry["digest"] = digests.of(call, os.path.basename(real), now, self._now_ns)
                 self._bytes += now.size
+                base = digest_in(record.get(os.path.basename(real)), entry["type"])
+                if base and base != entry["digest"]:
+                    entry["base"] = base
             return entry
 
         entry = attempt(listed)

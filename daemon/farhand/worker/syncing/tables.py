@@ -17,11 +17,13 @@ from typing import Any, Dict, List
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.commit.intent_log import discard, wait_for_lock
-from farhand.worker.system.primitives import File, identity_of
+from farhand.worker.system.machine import Machine
+from farhand.worker.system.primitives import File, identity_of, kind_of
 from farhand.worker.system.private import NoRoom
 
 Rows = Dict[str, List[Any]]
 FORMAT = 1
+_HEADER_BYTES = 1 << 15  # enough for the longest path, with every byte escaped
 _SPARE_ROWS = 64  # outdated rows that are never worth a rewrite
 
 
@@ -114,6 +116,24 @@ class Table:
     def remove(self) -> None:
         machine = self._call.machine
         discard(machine, *machine.private.find(f"{self._subject}/{self._name}"))
+
+
+def state_directory(call: Call) -> str | None:
+    """Where farhand keeps its files in the home, these tables among them."""
+    private = call.machine.private.directory
+    return private and call.system.resolve(os.path.dirname(private))
+
+
+def is_orphan(machine: Machine, path: str) -> bool:
+    """Whether the table at `path` is about a directory that no longer exists."""
+    header = machine.system.read_file(path, _HEADER_BYTES).partition(b"\n")[0]
+    try:
+        found = machine.system.stat(json.loads(header)["directory"])
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False  # the rows after a damaged header still count
+    return kind_of(found.mode) != "directory"
 
 
 def _line(rows: Mapping[str, list[Any] | None]) -> bytes:

@@ -176,7 +176,9 @@ def _is_new(file: operations.Copied) -> bool:
 
 
 def _draft(call: Call, file: operations.Copied) -> Draft:
-    return Draft(file.data, mode=mode_of_copy(call, file.mode), mtime_ns=file.mtime_ns)
+    # A sync has judged only this name. Another hard link may belong to a snapshot or a release.
+    mode, is_sync = mode_of_copy(call, file.mode), file.replaces is not None
+    return Draft(file.data, unshares=is_sync, mode=mode, mtime_ns=file.mtime_ns)
 
 
 def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:

@@ -18,6 +18,7 @@ class _Changes(Printer):
         super().__init__()
         self.bar = ProgressBar()
         self._quiet, self._dry_run = arguments.flag("quiet"), arguments.flag("dry-run")
+        self._advice = "" if arguments.flag("force") else "; --force overrides that"
         self._first = True
         self._waiting = False
 
@@ -41,7 +42,7 @@ class _Changes(Printer):
         for failure in result["failed"]:
             self.warn(f"{output.name(failure['path'])} was not synced: {failure['reason']}")
         if count := result["conflicts"]:
-            self.warn(f"{count:,} left alone at the destination; --force overrides that")
+            self.warn(f"{count:,} left alone at the destination{self._advice}")
         if self._first:
             self._first = False
             if result["hidden"]:

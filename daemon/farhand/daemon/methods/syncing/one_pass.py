@@ -13,7 +13,7 @@ from farhand.daemon.methods.copying import NO_PATH, is_plain, item_of, refused, 
 from farhand.daemon.methods.sending import Sender, open_sender
 from farhand.daemon.methods.syncing.removal import Remover, Spool
 from farhand.daemon.methods.syncing.report import SyncTransfer
-from farhand.daemon.methods.transfer import Item
+from farhand.daemon.methods.transfer import MAX_FAILURES, Item
 from farhand.daemon.requests.exchange import Fields
 from farhand.protocol import results
 from farhand.protocol.errors import FarhandError
@@ -27,11 +27,18 @@ _MAX_CLOSED_DIRECTORIES = 2_000_000
 
 async def run_pass(transfer: SyncTransfer, changed: list[str] | None = None) -> results.SyncResult:
     """With `changed`, only those names and all beneath them are looked at."""
+    request = transfer.request
     with Spool() as extras:
         async with open_sender(transfer) as sender:
-            one = _Pass(transfer, sender, extras)
+            one = _Pass(transfer, sender, extras, defers=request.delete and request.force)
             listed = await one.list_and_send(changed)
         await _delete(transfer, extras, "is empty" if listed["empty"] else one.source_trouble)
+    if one.deferred:
+        with Spool() as extras:
+            async with open_sender(transfer) as sender:
+                again = _Pass(transfer, sender, extras, defers=False)
+                await again.list_and_send(one.deferred)
+        await transfer.stamp(again.closed_directories)
     await transfer.stamp(one.closed_directories)
     return transfer.summary(listed)
 
@@ -46,7 +53,12 @@ async def _delete(transfer: SyncTransfer, extras: Spool, source_trouble: str | N
 
 
 class _Pass:
-    def __init__(self, transfer: SyncTransfer, sender: Sender, extras: Spool) -> None:
+    def __init__(
+        self, transfer: SyncTransfer, sender: Sender, extras: Spool, *, defers: bool
+    ) -> None:
+        # Names that cannot be made until the destination's other spelling of them is deleted.
+        self.deferred: list[str] = []
+        self._defers = defers and not transfer.request.dry_run
         self.closed_directories: list[Item] = []  # read-only ones, which get their modes last
         self.source_trouble: str | None = None
         self._transfer = transfer
@@ -95,7 +107,7 @@ class _Pass:
     def _admit(self, entry: operations.Listed) -> Item:
         """The destination follows no link beneath the top, so any plain name is safe."""
         item = item_of(entry)
-        item.digest = entry.get("digest", "")
+        item.digest, item.base = entry.get("digest", ""), entry.get("base", "")
         if self._top is None:
             fits = item.name == "" and item.kind in ("file", "directory")
             self._top = item
@@ -116,6 +128,7 @@ class _Pass:
         compare = operations.Compare(
             transfer.root or None, None, entries, [], request.dry_run, request.force, transfer.id
         )
+        compare.bases = {item.name: item.base for item in items if item.base}
         if part is not None:
             if not transfer.root:
                 identity = part["identity"] if self._sender.on_one_machine else None
@@ -190,6 +203,8 @@ class _Pass:
     def _leave(self, item: Item, found: operations.Difference) -> None:
         if "problem" in found:
             self._transfer.fail(item.name, found["problem"])
+        elif "respelled" in found and self._defers and len(self.deferred) < MAX_FAILURES:
+            self.deferred.append(item.name)
         elif "respelled" in found:
             self._transfer.fail(item.name, "the destination takes it for a name spelled otherwise")
             # Under its other spelling, the same file would seem to be one that the source lacks.

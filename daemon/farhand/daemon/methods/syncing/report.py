@@ -42,6 +42,7 @@ class SyncTransfer(Transfer):
         self, item: Item, change: Change[operations.Write, results.WriteResult]
     ) -> None:
         change.request.within = change.request.path  # so that no link on the way is followed
+        change.request.unshares = True
         try:
             written = await mutate(self.destination, replace(change, if_version=item.replaces))
         except FarhandError as error:
