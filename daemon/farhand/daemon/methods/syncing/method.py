@@ -1,5 +1,6 @@
 """A sync's passes: one, or with `watch` one after each change, for as long as the call lasts."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NoReturn
 
@@ -9,11 +10,12 @@ from farhand.daemon.methods.copying import open_ends
 from farhand.daemon.methods.syncing.local_changes import Changes, watch_directory
 from farhand.daemon.methods.syncing.one_pass import run_pass
 from farhand.daemon.methods.syncing.report import SyncTransfer
-from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
 
+Record = Callable[[Exchange, Fields | FarhandError], None]
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 5
 _FULL_PASS_SECONDS = 60  # in case an event was lost
@@ -30,14 +32,16 @@ _FINAL = (
 )
 
 
-async def sync(exchange: Exchange, request: requests.Sync) -> results.SyncResult:
+async def sync(exchange: Exchange, request: requests.Sync, *, record: Record) -> results.SyncResult:
+    """`record` adds an entry to the record that `farhand log` shows."""
     if request.watch:
-        await _Watch(exchange, request).run()
+        await _Watch(exchange, request, record).run()
     return await run_pass(SyncTransfer(*await open_ends(exchange, request), request))
 
 
 class _Watch:
-    def __init__(self, exchange: Exchange, request: requests.Sync) -> None:
+    def __init__(self, exchange: Exchange, request: requests.Sync, record: Record) -> None:
+        self._record = record
         self._exchange = exchange
         self._request = request
         self._begun = False
@@ -50,13 +54,16 @@ class _Watch:
             try:
                 await self._follow()
             except FarhandError as error:
-                if not self._begun or error.code in _FINAL:
+                if not self._outlasts(error):
                     raise
                 if error.code != self._trouble:
                     self._trouble, pause = error.code, 0.1
                     await self._exchange.emit({"waiting": error.message[:4096]})
                 await trio.sleep(pause)
                 pause = min(2 * pause, _RETRY_SECONDS)
+
+    def _outlasts(self, error: FarhandError) -> bool:
+        return self._begun and error.code not in _FINAL
 
     async def _follow(self) -> None:
         """Returns when the source's path leads to another directory, which needs a new watch."""
@@ -96,7 +103,14 @@ class _Watch:
     async def _pass(self, changed: list[str] | None) -> None:
         """The routes are opened anew each time, so that a change to the policy counts."""
         transfer = SyncTransfer(*await open_ends(self._exchange, self._request), self._request)
-        result = await run_pass(transfer, changed)
+        try:
+            result = await run_pass(transfer, changed)
+        except FarhandError as error:
+            if transfer.has_changed and self._outlasts(error):  # or the call's own entry tells
+                self._record(self._exchange, error)
+            raise
+        if transfer.has_changed:
+            self._record(self._exchange, result)
         failures = {(row["path"], row["reason"]) for row in result["failed"]}
         # A file that stays behind is named once, and again each time that it is saved.
         told = {each for each in self._failures if each[0] not in (changed or ())}
