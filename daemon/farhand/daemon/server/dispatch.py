@@ -169,7 +169,7 @@ _HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fi
     methods.WRITE: files.write,
     methods.WATCH: watch.watch,
     methods.COPY: copying.copy,
-    methods.SYNC: sync,
+    methods.SYNC: partial(sync, record=_record),
     methods.BASH: commands.bash,
     methods.JOB_START: jobs.job_start,
     methods.JOB_LOGS: jobs.job_logs,

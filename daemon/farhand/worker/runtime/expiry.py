@@ -19,12 +19,28 @@ def remove_expired(machine: Machine) -> None:
     discard(machine, *_older_than(machine, "output", _DAY_SECONDS))
     discard(machine, *_older_than(machine, "digests", 30 * _DAY_SECONDS))
     discard(machine, *_expired_intent_logs(machine))
+    for table in _older_than(machine, "synced", 30 * _DAY_SECONDS):
+        with suppress(OSError):
+            _expire_sync_record(machine, table)
     for pointer in _older_than(machine, "partial", _DAY_SECONDS):
         with suppress(OSError):
             _expire_partial(machine, pointer)
     for directory in _older_than(machine, "jobs", _JOB_SECONDS):
         with suppress(OSError):
             _expire_job(machine, directory)
+
+
+def _expire_sync_record(machine: Machine, table: str) -> None:
+    """A record lasts as long as its directory, which is looked for once a month."""
+    from farhand.worker.commit.draft import stamp
+    from farhand.worker.syncing.tables import is_orphan
+
+    if is_orphan(machine, table):
+        discard(machine, table)
+    # Where a directory has two records, their times tell which is the later.
+    elif len(machine.private.find(f"synced/{os.path.basename(table)}")) == 1:
+        with machine.system.open(table) as file:
+            stamp(file, None, time.time_ns())
 
 
 def _expire_partial(machine: Machine, pointer: str) -> None:
