@@ -15,10 +15,12 @@ from .target import Target
 
 
 def must_keep_inode(call: Call, target: Target, draft: Draft) -> bool:
+    is_shared = target.stat.links > 1
     return (
-        (target.stat.links > 1 and not draft.unshares)
+        (is_shared and not draft.unshares)
         or _is_named_in_settings(call, target.real)
-        or (call.system.blind_to_attributes and not _is_being_run(target))
+        # The content of a file's other names counts for more than attributes that it may have.
+        or (call.system.blind_to_attributes and not (is_shared or _is_being_run(target)))
         or is_mounted_elsewhere(call.system, target.real)
     )
 
