@@ -60,12 +60,23 @@ class SourceTree:
         self._call = call
         self.top = locate(call, selection.path)
         self._all = selection.all
-        globs = [search_glob(without_dot(text)) for text in selection.exclude]
+        globs = [search_glob(self._from_top(text, selection.path)) for text in selection.exclude]
         self._excluded = GlobSet(g for g in globs if not g.directories_only), GlobSet(globs)
         self._reader = _StrictReader(call)
         self._state = state_directory(call)
         self._listings: dict[str, frozenset[str]] = {}
         self.ignore_files = IgnoreLoader(call, self._reader)
+
+    def _from_top(self, glob: str, typed_top: str) -> str:
+        """A shell completes a name with the source's own path before it, which would not match."""
+        glob = without_dot(glob)
+        for top in (*self.top, without_dot(typed_top)):
+            name = top.strip("/")
+            start, _, rest = glob.lstrip("/").partition(f"{name}/")
+            # Where the source holds a directory of that name itself, the glob means that one.
+            if rest and not start and self._call.system.stat_each([self.real(name)]) == [None]:
+                return f"/{rest}"
+        return glob
 
     def real(self, name: str) -> str:
         return os.path.join(self.top.real, name) if name else self.top.real
