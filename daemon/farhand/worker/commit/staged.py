@@ -21,14 +21,18 @@ if TYPE_CHECKING:
 _REMOVAL_SECONDS = 10
 
 
+def vanished(upload: operations.Upload) -> FarhandError:
+    directory = os.path.dirname(upload.path)
+    return FarhandError(
+        "not_found", f"{directory}, or the upload in it, was moved or removed meanwhile"
+    )
+
+
 def open_staged(call: Call, upload: operations.Upload) -> File:
     try:
         file = call.system.open(upload.path, write=True)
     except FileNotFoundError:
-        directory = os.path.dirname(upload.path)
-        raise FarhandError(
-            "not_found", f"{directory}, or the upload in it, was moved or removed meanwhile"
-        ) from None
+        raise vanished(upload) from None
     if identity_of(file.opened) != upload.identity:
         file.close()
         raise FarhandError("io_error", f"{file.path} was replaced during the upload")

@@ -16,7 +16,7 @@ from farhand.worker.calls.paths import Location, confined, locate
 from farhand.worker.commit.draft import stamp
 from farhand.worker.commit.mutation import Mutation, make_parents, temporary_name
 from farhand.worker.commit.replace import staging_mode
-from farhand.worker.commit.staged import open_staged, remover_of
+from farhand.worker.commit.staged import open_staged, remover_of, vanished
 from farhand.worker.commit.target import Changed, open_target
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.private import NoRoom
@@ -114,11 +114,16 @@ def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | No
 def upload_put(call: Call, request: operations.Put) -> operations.NoResult:
     upload = request.upload
     with open_staged(call, upload) as file:
-        if request.crc is None:
-            file.truncate(upload.size)
-        else:
-            file.write(upload.size, intact(request.data, request.crc))
-            file.start_sync(upload.size, len(request.data))
+        try:
+            if request.crc is None:
+                file.truncate(upload.size)
+            else:
+                file.write(upload.size, intact(request.data, request.crc))
+                file.start_sync(upload.size, len(request.data))
+        except OSError as error:
+            if error.errno in (errno.ESTALE, errno.ENOENT):  # over sh, an open file is only a name
+                raise vanished(upload) from error
+            raise
     return {}
 
 
