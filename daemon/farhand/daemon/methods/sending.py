@@ -49,9 +49,12 @@ class Sender:
         """Only a file that travels alone is compared with its older version."""
         if item.size > _BATCH_BYTES:
             return True
-        if item.is_new or item.size < LEAST_BYTES:
+        if item.is_new or item.size < LEAST_BYTES or not self._is_far():
             return False
         return await can_compare(self._transfer.source, self._transfer.destination)
+
+    def _is_far(self) -> bool:
+        return any(link.round_trip > FAR_SECONDS for link in self._links)
 
     async def _send_batch(self, items: list[Item]) -> None:
         for grown in await self._transfer.send_small(items):
@@ -60,8 +63,7 @@ class Sender:
     async def _start(self, job: Callable[[], Awaitable[None]], size: int) -> None:
         """At most two streams run at once, as one can fill the link and each holds a window."""
         if self._slots is None:
-            far = any(link.round_trip > FAR_SECONDS for link in self._links)
-            self._slots = trio.Semaphore(_FAR_SLOTS if far else _NEAR_SLOTS)
+            self._slots = trio.Semaphore(_FAR_SLOTS if self._is_far() else _NEAR_SLOTS)
             self._most_slots = self._slots.value // 2
         slots, needed = self._slots, min(max(size // _BATCH_BYTES, 1), self._most_slots)
 

@@ -25,6 +25,14 @@ def test_a_link_does_not_take_the_place_of_a_directory_that_is_left_out(sandbox,
     assert (target / "data/set/precious").exists()
 
 
+@pytest.mark.parametrize("glob", ["{}/site/keys/a", "site/keys/a", "./site/keys/a", "/keys/a"])
+def test_an_exclusion_may_start_with_the_path_of_the_source(shared_sandbox, glob):
+    here = shared_sandbox.new_directory()
+    put(here / "site", {"keys/a": b"secret", "keys/b": b""})
+    shared_sandbox.run("sync", "--exclude", glob.format(here), "site", "t", cwd=here, check=True)
+    assert contents(here / "t").keys() == {"keys", "keys/b"}
+
+
 def test_nothing_is_sent_from_beneath_an_ignore_file_that_the_policy_hides(sandbox):
     source = put(sandbox.root / "s", {"app/.gitignore": b".env\n", "app/.env": b"s", "page": b""})
     wire, target = sandbox.connect(), sandbox.root / "t"
@@ -111,7 +119,7 @@ def test_a_rename_of_case_alone_reaches_and_leaves_a_filesystem_that_ignores_cas
 
 
 def test_a_file_of_middling_size_is_sent_as_differences_unless_it_changes_there(sandbox):
-    relay, wire = sandbox.add_host("box", delay=0).relay, sandbox.connect()
+    relay, wire = sandbox.add_host("box", delay=0.005).relay, sandbox.connect()
     content = noise(MIB // 2)
     source, target = put(sandbox.root / "s", {"file": content}), sandbox.root / "t"
     ends = ("local", source), ("box", target)
