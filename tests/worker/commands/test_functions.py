@@ -112,7 +112,16 @@ def test_another_shells_function_is_named_with_a_way_to_run_it(shared_sandbox, s
         'eval "f x"',
         "f>out",
         "type -t f",
+        'A="$HOME"/b f',
+        "A=${HOME}/b B=$(pwd)/c f",
+        "A=b\\ c \\\n  f",
+        "2>&1 f",
+        "> out f",
     ],
 )
 def test_a_name_is_found_wherever_a_command_can_stand(command):
     assert "f" in command_names(command)
+
+
+def test_an_argument_is_not_taken_for_a_name():
+    assert "f" not in command_names("A=b\ngrep f file | sort")

@@ -16,11 +16,11 @@ from farhand.worker.system.session import Surroundings
 
 _PIECE_CHARACTERS = 30_000  # Linux takes at most 128 KiB in one variable
 _MAX_CHARACTERS = 1_500_000  # and usually 2 MiB in all
-_SEPARATORS = re.compile(r"""[;&|(){}\n`"']""")
+_SEPARATORS = re.compile(r"""[;&|(){}`"']""")
 _BEFORE_A_NAME = re.compile(
     r"(?:if|then|elif|else|do|while|until|time|eval|type|command|declare|typeset|export|!|-\w+)\Z"
-    r"|\w+=|\d*[<>]"
 )
+_ASSIGNMENT_OR_REDIRECTION = re.compile(r"\w+\+?=|\d*[<>]")
 _SOURCING = frozenset(("source", "."))  # the file may use any function
 
 # bash cannot read zsh's functions. Each call of one is made in a zsh that has the definitions, and
@@ -67,11 +67,16 @@ __farhand_zsh() {{
 def command_names(command: str) -> set[str]:
     """The words that may be run as commands. Too many cost a little time, and do no harm."""
     names = set()
-    for part in _SEPARATORS.split(command):
-        for word in part.split():
-            names.add(re.split("[<>]", word.lstrip("\\"))[0])
-            if not _BEFORE_A_NAME.match(word):
-                break
+    # A backslash at the end of a line joins it to the next, except in a comment.
+    for line in {*command.split("\n"), *command.replace("\\\n", "").split("\n")}:
+        # Only a full parser could tell where `A="$B"/c` or `> $(d)` ends, so any later word counts.
+        unsure = False
+        for part in _SEPARATORS.split(line):
+            for word in part.split():
+                names.add(re.split("[<>]", word.lstrip("\\"))[0])
+                unsure = unsure or bool(_ASSIGNMENT_OR_REDIRECTION.match(word))
+                if not (unsure or _BEFORE_A_NAME.match(word)):
+                    break
     return names
 
 
