@@ -6,8 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support import doctor
+from tests.support.agent import Agent
 from tests.support.copies import MIB, noise
 from tests.support.jobs import until_exists
+from tests.support.sshd import make_key
 from tests.support.waiting import wait_until
 from tests.support.wire import edit, fails
 
@@ -16,11 +19,11 @@ SMALL = "size=1m,nr_inodes=200,mode=1777"
 both_workers = pytest.mark.parametrize("busybox", [False, True])
 
 
-def small_host(sandbox, *, busybox=False):
+def small_host(sandbox, *, busybox=False, options=()):
     """Its state directory is on a small disk, and so is each spare place."""
     namespace = sandbox.add_namespace()
     namespace.replace_tmp(SMALL, keep=sandbox.root)
-    host = sandbox.add_host("box", namespace=namespace, busybox=busybox, delay=0)
+    host = sandbox.add_host("box", namespace=namespace, busybox=busybox, delay=0, options=options)
     disk = host.home / ".local"
     for point in disk, "/var/tmp", "/dev/shm":
         namespace.mount_tmpfs(point, SMALL)
@@ -218,3 +221,46 @@ def test_machines_that_share_a_home_and_a_name_have_their_own_jobs(sandbox, busy
     wire = sandbox.connect()
     wire.call("job_start", host="box1", job="a", command=until_exists("go"))
     assert (jobs(wire, host="box1"), jobs(wire, host="box2")) == ({"a": "running"}, {})
+
+
+def small_host_with_an_agent(sandbox):
+    make_key(sandbox.root / "key")
+    agent = sandbox.own(Agent(sandbox.root / "agent", [sandbox.root / "key"]))
+    sandbox.env["SSH_AUTH_SOCK"] = str(agent.socket)
+    return small_host(sandbox, options=["ForwardAgent yes"])
+
+
+@pytest.mark.parametrize("trouble", ["blocks", "inodes"])
+def test_the_agents_link_is_kept_up_while_room_runs_out_and_comes_back(sandbox, trouble):
+    box, links = small_host_with_an_agent(sandbox), set()
+    for change in lambda: None, lambda: spoil(box, trouble), lambda: mend(box):
+        change()
+        box.wire.call("disconnect")
+        links.add(box.wire.call("bash", command="echo $SSH_AUTH_SOCK")["stdout"].strip())
+        for link in links:
+            assert box.wire.call("bash", command=f"SSH_AUTH_SOCK={link} ssh-add -l")["stdout"]
+    assert len(links) == 2
+
+
+def test_doctor_says_when_the_agents_link_cannot_be_made(sandbox):
+    box = small_host_with_an_agent(sandbox)
+    box.namespace.path("/tmp/farhand-worker-0").touch()
+    for point in box.disk, "/var/tmp", "/dev/shm":
+        box.namespace.remount(point, "ro")
+    checks = doctor.parse(sandbox.run("doctor", "--json", "box"))
+    assert checks["agent"]["ok"]
+    assert "lose the agent" in checks["agent link"]["detail"]
+
+
+@both_workers
+def test_jobs_are_found_after_the_home_is_made_readable_to_others(sandbox, busybox):
+    host = sandbox.add_host("box", busybox=busybox)
+    wire = sandbox.connect()
+    wire.defaults = {"host": "box"}
+    wire.call("job_start", job="a", command="true")
+    wire.call("job_wait", job="a")
+    wire.call("disconnect")
+    sandbox.execute("chmod", "-R", "go+rX", host.home, check=True)
+    assert list(jobs(wire)) == ["a"]
+    (place,) = host.home.glob(".local/state/farhand/worker-*")
+    assert place.stat().st_mode & 0o777 == 0o700

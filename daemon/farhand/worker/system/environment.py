@@ -86,6 +86,12 @@ class Login:
         self._await_ready(check)
         return self._umask
 
+    @property
+    def agent_link_problem(self) -> str | None:
+        """None also if commands use an agent that the start-up files chose."""
+        in_use = self._surroundings.variables.get(VARIABLE) == self._agent.socket
+        return self._agent.problem if in_use else None
+
     def _await_ready(self, check: Callable[[], None]) -> None:
         while not self._ready.wait(0.05):
             check()
@@ -105,8 +111,9 @@ class Login:
 
     def _claim(self) -> None:
         """Another connection has taken the agent's link, and may since have closed."""
+        before = self._agent.path
         self._agent.claim()
-        if self._agent.path is None:
+        if self._agent.path != before:
             self._learn_again(self._round)
 
     def _learn_again(self, seen: int) -> None:

@@ -23,9 +23,9 @@ class Machine:
         self.login_directory = system.login_directory
         self.elevated = False
         self.environment: Mapping[str, str] = system.environ  # what commands start with
+        self.private = PrivateFiles(system)
         self.login = Login(self)
         self._shell: str | None = None
-        self.private = PrivateFiles(system)
 
     @property
     def private_directory(self) -> str | None:

@@ -86,6 +86,7 @@ class PrivateFiles:
                 # The path can also be one of the directories that lead to the place.
                 path = str(error.filename)
                 here = is_within(path, place) or is_within(place, path)
+                here = here or is_within(str(error.filename2), place)  # that of a new link
                 if not (here or error.errno in (*_FULL, errno.EROFS)):
                     raise
                 refusals[place] = error
@@ -117,8 +118,14 @@ class PrivateFiles:
             (found,) = self._system.stat_each([place])
             if found is None or not stat.S_ISDIR(found.mode):
                 return False
-            if found.uid != self._system.uid or found.mode & 0o077:
+            if found.uid != self._system.uid or found.mode & 0o022:
                 return False
+            if found.mode & 0o077:  # as after `chmod -R g+rX ~`, which must not hide what is there
+                try:
+                    with self._system.open_directory(place) as directory:
+                        directory.set_mode(0o700)
+                except OSError:
+                    return False
             if place not in self.spares:
                 self._ready.add(place)
         return True

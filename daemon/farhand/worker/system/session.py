@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from .primitives import System
+from .private import PrivateFiles
 
 
 class Surroundings(NamedTuple):
@@ -24,9 +25,7 @@ class Session(Protocol):
 
     system: System
     environment: Mapping[str, str]
-
-    @property
-    def private_directory(self) -> str | None: ...
+    private: PrivateFiles
 
     def program(self, *names: str) -> str | None: ...
 
