@@ -190,6 +190,9 @@ class _Examination:
             self._add_check("agent", login["agent_problem"] or absent, fix=fix)
         elif login["agent"]:
             self._add_check("agent", login["agent"])
+        if login["agent_link_problem"]:
+            fix = f"make room in one of those places, then run `farhand disconnect {host.name}`"
+            self._add_check("agent link", login["agent_link_problem"], fix=fix)
 
     async def _directory(self) -> str:
         try:

@@ -183,6 +183,7 @@ class HostDescription(TypedDict):
     groups_problem: str | None
     agent: str | None  # the socket that commands are given
     agent_problem: str | None
+    agent_link_problem: str | None
 
 
 class Finding(TypedDict):

@@ -33,4 +33,5 @@ def host_describe(call: Call, request: operations.NoRequest) -> operations.HostD
         "groups_problem": groups.advice() if groups else None,
         "agent": socket,
         "agent_problem": agent.trouble_with(machine, socket) if socket else None,
+        "agent_link_problem": machine.login.agent_link_problem,
     }
