@@ -101,3 +101,11 @@ def test_doctor_reports_an_agent_that_is_missing_dead_or_not_forwarded(sandbox):
     assert "IdentityAgent, but no agent answers" in fault("named", env)
     agent.close()
     assert "no agent answers" in fault("box", env)
+
+
+def test_an_entered_host_gets_the_agent_of_a_later_client(sandbox):
+    sandbox.add_host("box", options=["ForwardAgent yes"])
+    (sandbox.config_dir / "config.toml").write_text('[hosts.app]\nvia = "box"\nenter = ["env"]\n')
+    assert output(sandbox.connect(), "app", _KEYS) == ""
+    _, key, env = new_agent(sandbox)
+    assert output(sandbox.connect(env=sandbox.environment(env)), "app", _KEYS) == key

@@ -64,9 +64,15 @@ class Host:
         if sudo:
             return await self.privileges.link(context)
         link = await self._own_link(context)
+        self._used_by(context)
+        return link
+
+    def _used_by(self, context: LoginContext) -> None:
+        """An entered host has the agent that its parent's login forwards."""
         for transport in self._transports:
             transport.used_by(context.env)
-        return link
+        if self.parent is not None:
+            self.parent._used_by(context)
 
     async def _own_link(self, context: LoginContext) -> Link:
         if link := self.current_link():
