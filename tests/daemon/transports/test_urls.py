@@ -107,3 +107,14 @@ def test_a_rule_for_a_host_that_refuses_commands_covers_its_address_alone(sandbo
     wire.call("ls", host="other")
     with fails("denied"):
         wire.call("ls", host=f"ssh://box:{box.port}")
+
+
+def test_a_rule_for_a_host_that_ssh_always_refuses_leaves_others_alone(sandbox):
+    sandbox.add_host("other")
+    with sandbox.ssh_config.open("a") as config:
+        config.write("Host retired\n  RefuseConnection gone\n")
+    set_policy(sandbox, {"hosts": ["retired"], "access": "deny"})
+    wire = sandbox.connect(env=sandbox.environment({"PATH": path_with_ssh(sandbox, "ssh-current")}))
+    wire.call("ls", host="other")
+    with fails("config"):
+        wire.call("ls", host="retired")

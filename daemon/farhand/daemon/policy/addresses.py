@@ -113,7 +113,8 @@ class AddressBook:
         addresses: set[tuple[str, str]] = set()
 
         async def add(name: str) -> None:
-            with suppress(ValueError):  # such a name could not be given as a host either
+            # ssh gives no address for a name that is malformed, or that it refuses for any use.
+            with suppress(ValueError, Refused):
                 async with self._limiter:
                     try:
                         resolved = await resolve_in_time(host_name(name), context)
