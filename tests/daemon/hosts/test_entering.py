@@ -104,3 +104,11 @@ def test_settings_that_lead_nowhere_are_named(shared_sandbox, text, host, words)
     (shared_sandbox.config_dir / "config.toml").write_text(text)
     done = shared_sandbox.run("bash", "-H", host, "true")
     assert done.returncode and words in done.stderr.decode()
+
+
+def test_what_is_entered_inherits_the_editor_of_the_login(sandbox):
+    box = sandbox.add_host("box")
+    (box.home / ".profile").write_text("export EDITOR=${EDITOR:-vim}\n")
+    define(sandbox, "app", ["sh", "-c", 'SEEN="$EDITOR,$GIT_EDITOR" exec "$@"', "sh"], via="box")
+    said = sandbox.connect().call("bash", host="app", command="echo $SEEN $EDITOR")["stdout"]
+    assert said == "vim, false\n"

@@ -23,6 +23,7 @@ class EnteringTransport(Transport):
     """Runs `enter` on the parent, whose login must be open already."""
 
     name = "enter"
+    connect_seconds = 40.0  # `enter` is a command, so it waits for the parent's start-up files
 
     def __init__(self, parent: Host, enter: Sequence[str], tasks: trio.Nursery) -> None:
         self._parent = parent

@@ -50,6 +50,8 @@ class CommandSetup:
             agent = {name: inherited[name] for name in [AGENT_VARIABLE] if name in inherited}
             inherited = {**call.system.environ, **agent}
         usual = _for_terminal(inherited) if terminal else unattended(inherited)
+        if call.context.carries_link:  # the worker that it starts decides for each of its commands
+            usual = dict(inherited)
         self.env = {**usual, "PWD": self.cwd, **env}
         if call.guard.restricts:
             from .path_check import check_command
