@@ -214,3 +214,10 @@ def test_a_new_group_that_needs_a_prompt_names_the_cure(sandbox):
         host.call("ls", path="team")
     assert "group team" in error.message
     assert host.failed_checks() == ["groups"]
+
+
+@pytest.mark.parametrize("transport", ["asyncssh", "ssh"])
+def test_start_up_files_that_delay_every_shell_are_not_taken_for_a_dead_host(sandbox, transport):
+    host = sandbox.add_host("box", shell=program("bash"), transport=transport)
+    (host.home / ".bashrc").write_text("sleep 3\n")
+    sandbox.connect(settings={"connect_timeout": "2.5"}).call("ls", host="box")

@@ -18,6 +18,7 @@ Ask = Callable[[str, str, bool | None], Awaitable[str | None]]
 CONNECT_SECONDS = 10.0
 _LOGINS_STARTING, _STARTING_SECONDS = 20, 1
 _APPROVAL_SECONDS = 60  # to touch a security key, or to accept a push to a phone
+_START_UP_SECONDS = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,11 @@ class Login:
         finally:
             reason = f"no connection within {self._seconds:g} s (see FARHAND_CONNECT_TIMEOUT)"
             self._finish(FarhandError("unreachable", reason))
+
+    def logged_in(self) -> None:
+        """The host has let us in. What remains is its start-up files, for which ssh would wait."""
+        self._seconds = max(self._seconds, _START_UP_SECONDS)
+        self._scope.deadline = trio.current_time() + self._seconds
 
     def _finish(self, outcome: Link | FarhandError) -> None:
         if self._outcome is None:

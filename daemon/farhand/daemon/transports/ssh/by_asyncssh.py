@@ -19,6 +19,7 @@ class AsyncsshTransport(SshTransport):
 
         connection = await asyncssh_client.connect(settings, self._tasks)
         login.passed("login")
+        login.logged_in()
         try:
             pipe = await connection.run(remote_command(argv))
         except BaseException:

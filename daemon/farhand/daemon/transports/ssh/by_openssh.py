@@ -27,6 +27,14 @@ _PROXY_SETTINGS = ("proxyjump", "proxycommand", "proxyusefdpass", "controlpath")
 _Options = dict[str, str]
 
 
+async def _notice_login(master: str, login: LoginAttempt, scope: trio.CancelScope) -> None:
+    """ssh makes its control socket as soon as the host has let it in."""
+    with scope:
+        while not await trio.Path(master).exists():
+            await trio.sleep(0.25)
+        login.logged_in()
+
+
 class OpenSshTransport(SshTransport):
     name, reason, last_phase = "ssh", "config.toml says so", "login and worker"
 
@@ -58,7 +66,7 @@ class OpenSshTransport(SshTransport):
         bastion, extra = None, None
         with ExitStack() as stack:
             if jump is None:
-                own, siblings = self._more_channels(master, options, login.env, stack)
+                own, siblings = self._more_channels(master, options, login, stack)
                 options |= own
             else:
                 bastion, way = await self._join_jump(jump, login, stack)
@@ -93,7 +101,7 @@ class OpenSshTransport(SshTransport):
         return options
 
     def _more_channels(
-        self, master: str | None, options: _Options, env: Mapping[str, str], stack: ExitStack
+        self, master: str | None, options: _Options, login: LoginAttempt, stack: ExitStack
     ) -> tuple[_Options, Callable[[Sequence[str]], Awaitable[Pipe]] | None]:
         """The options that the first ssh needs, and a way to open channels on its login."""
         own: _Options = {}
@@ -104,12 +112,15 @@ class OpenSshTransport(SshTransport):
                 return own, None
             stack.callback(masters.remove_socket, master)
             own = masters.as_master(master)
+            watching = trio.CancelScope()
+            stack.callback(watching.cancel)
+            self._tasks.start_soon(_notice_login, master, login, watching)
         elif masters.confirms_each_use(self._resolved):
             return own, None
         options = options | masters.only_through(master)
 
         async def open_channel(argv: Sequence[str]) -> Pipe:
-            return self._run(argv, options, env)
+            return self._run(argv, options, login.env)
 
         return own, open_channel
 
