@@ -1,5 +1,6 @@
 """The first checks run in the client, so that they work when the daemon does not."""
 
+import glob
 import os
 import stat
 from collections.abc import Iterator
@@ -29,7 +30,10 @@ def _check(name: str, detail: str, fix: str | None = None) -> Check:
 
 def _log_hint() -> str:
     state = xdg_directory("XDG_STATE_HOME", ".local/state")
-    return f"the log is {state}/farhand/daemon.log, or {JOURNAL} for the service"
+    log = f"{state}/farhand/daemon.log"
+    if glob.glob(f"{glob.escape(state)}/farhand/daemon-*.log"):
+        log = f"one of {state}/farhand/daemon*.log (each machine that shares the home has its own)"
+    return f"the log is {log}, or {JOURNAL} for the service"
 
 
 def _socket(path: str) -> Check:
