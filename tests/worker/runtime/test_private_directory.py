@@ -264,3 +264,23 @@ def test_jobs_are_found_after_the_home_is_made_readable_to_others(sandbox, busyb
     assert list(jobs(wire)) == ["a"]
     (place,) = host.home.glob(".local/state/farhand/worker-*")
     assert place.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_log_whose_end_a_power_cut_took_does_not_pass_for_never_begun(sandbox):
+    box = small_host(sandbox)
+    (file := box.home / "file").write_text("x")
+    box.wire.call("stat", path="file")
+    (logs,) = box.namespace.path(box.disk).glob("state/farhand/*/notes")
+
+    def landed_and_cut():
+        for log in logs.glob("[!.]*"):
+            if "landed" in (text := log.read_text()):
+                log.write_text(text.splitlines(keepends=True)[0])
+                (logs / ".epoch").unlink()  # a restart ends the epoch too
+                return True
+        return False
+
+    edits = [{"old_text": "x", "new_text": "xy"}]
+    with fails("outcome_unknown"):
+        lose_the_answer(box, landed_and_cut, "edit", path="file", edits=edits)
+    assert file.read_text() == "xy"

@@ -25,8 +25,13 @@ def conclude_abandoned(machine: Machine, names: Iterable[str]) -> None:
     for name in names:
         with suppress(OSError, FarhandError), IntentLog(machine, name) as log:
             # An empty log may be one that a live worker is about to lock.
-            if log.take(lambda file: file.try_lock()) and log.records():
+            if not (log.take(lambda file: file.try_lock()) and (records := log.records())):
+                continue
+            if any("intent" in record for record in records):
                 conclude(machine, log, intact=True)
+            else:
+                # A power cut may have taken the intent. Only the daemon's epoch can rule that out.
+                discard(machine, *(record["scratch"] for record in records if "scratch" in record))
 
 
 def repair(call: Call, marker: str, file: File) -> None:
