@@ -10,8 +10,8 @@ from farhand.client.cli.command import Command, Kind, Operand, Usage
 # Commands are listed in this order, and any others after them.
 _ORDER = (
     *("bash", "read", "write", "edit", "find", "grep", "ls", "stat", "mkdir", "remove", "rename"),
-    *("cp", "sync", "open", "job", "shell", "login", "disconnect", "status", "hosts", "fences"),
-    *("doctor", "log", "policy", "seal", "mcp", "setup", "completion", "daemon"),
+    *("cp", "sync", "open", "job", "shell", "forward", "login", "disconnect", "status", "hosts"),
+    *("fences", "doctor", "log", "policy", "seal", "mcp", "setup", "completion", "daemon"),
 )
 _EXAMPLES = (
     "farhand grep -C 2 worker_processes web1:/etc/nginx",

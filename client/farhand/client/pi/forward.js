@@ -1,7 +1,7 @@
 // The forward tool, which pi has no tool of its own for.
 
-import { FarhandError } from "./daemon.js";
 import { sanitized } from "./rendering.js";
+import { withErrorCodes } from "./tools.js";
 
 export function registerForward(pi, session) {
   pi.registerTool({
@@ -18,16 +18,12 @@ export function registerForward(pi, session) {
       },
       required: ["port"],
     },
-    async execute(_id, { port, local_port, stop, host }, signal) {
-      try {
+    execute: (_id, { port, local_port, stop, host }, signal) =>
+      withErrorCodes(async () => {
         host ??= await session.defaultHost();
         const params = { port, local_port, stop, host, render: true };
         const { display, ...details } = await session.call("forward", params, { signal });
         return { content: [{ type: "text", text: display }], details };
-      } catch (error) {
-        if (!(error instanceof FarhandError)) throw error;
-        throw new Error(`${sanitized(error.message)} [${error.code}]`);
-      }
-    },
+      }, sanitized),
   });
 }

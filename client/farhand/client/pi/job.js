@@ -41,7 +41,8 @@ export function registerJobTool(pi, session) {
       const detail = sanitized([...words, args?.key_names].filter(Boolean).join(" "));
       return new Text(`${theme.fg("toolTitle", theme.bold("job"))} ${detail}`, 0, 0);
     },
-    execute: (_id, args, signal) => withErrorCodes(() => execute(session, args, signal)),
+    execute: (_id, args, signal) =>
+      withErrorCodes(() => execute(session, args, signal), sanitized),
   });
 }
 

@@ -122,13 +122,13 @@ export function registerTools(pi, session) {
   }
 }
 
-/** A model sees only an error's message, so the code goes at its end. */
-export async function withErrorCodes(run) {
+/** A model sees only an error's message, so the code goes at its end. `shown` may clean it. */
+export async function withErrorCodes(run, shown = String) {
   try {
     return await run();
   } catch (error) {
     if (!(error instanceof FarhandError)) throw error;
-    throw new Error(`${error.message} [${error.code}]`);
+    throw new Error(`${shown(error.message)} [${error.code}]`);
   }
 }
 
