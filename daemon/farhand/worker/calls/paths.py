@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract.files import absolute, is_within
+from farhand.worker.contract.files import absolute, folded, is_within
 from farhand.worker.system.primitives import Stat, identity_of, kind_of
 
 from .call import Call
@@ -80,10 +80,21 @@ def _require_same_file(call: Call, path: str, real: str) -> None:
 
 
 def confined(location: Location, directory: str | None) -> Location:
-    """Refuse a name from another host that a link would lead out of a copy's destination."""
-    if directory is not None and not is_within(location.real, directory):
-        raise FarhandError("denied", f"{location.path} is a link that leads out of {directory}")
+    """Refuse a name beneath a copy's destination, `directory`, if any link lies on its way.
+
+    The source chooses such names, and may also have sent a link that has only just arrived.
+    """
+    path, real = location
+    if directory is not None and not (is_within(real, directory) and folded(path) == folded(real)):
+        raise FarhandError("denied", f"{path} is a link that leads out of its place in {directory}")
     return location
+
+
+def make_real_directory(call: Call, real: str) -> None:
+    """For the same reason, a link to a directory must not pass for the one that is wanted."""
+    call.system.make_directories(real, 0o700)
+    if kind_of(call.system.stat(real, follow=False).mode) != "directory":
+        raise FarhandError("wrong_type", f"{real} is a symlink, not a directory")
 
 
 def look_up(call: Call, path: str, *, write: bool = False) -> Location:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import attempt
+from farhand.worker.calls.paths import make_real_directory
 from farhand.worker.commit.draft import stamp
 from farhand.worker.contract.files import ABSENT, CHANGED_SINCE_SYNC
 from farhand.worker.system.primitives import Stat, kind_of
@@ -185,7 +186,7 @@ class Comparison:
             if not directory.exists:
                 return {"problem": "its directory is missing at the destination"}
             if kind == "directory":
-                self._call.system.make_directories(real, 0o700)
+                make_real_directory(self._call, real)
                 self._rows[real] = row_for(kind, mode, "")
                 return {"action": "created", **self._set_directory_mode(real, 0o700, mode)}
         return {"action": "created", "version": ABSENT}

@@ -13,7 +13,7 @@ from zlib import crc32
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.failures import attempt
-from farhand.worker.calls.paths import Location, anchored, confined, locate
+from farhand.worker.calls.paths import Location, anchored, confined, locate, make_real_directory
 from farhand.worker.commit.draft import Draft, stamp
 from farhand.worker.commit.mutation import (
     Mutation,
@@ -74,7 +74,9 @@ def destination_of(call: Call, path: str, name: str, is_tree: bool) -> str:
     found = system.stat_or_none(anchored(call, path))
     if found is not None and kind_of(found.mode) == "directory":
         location = locate(call, os.path.join(path, name), write=True)
-        root = confined(location, system.resolve(anchored(call, path))).real
+        root, directory = location.real, system.resolve(anchored(call, path))
+        if not is_within(root, directory):
+            raise FarhandError("denied", f"{location.path} is a link that leads out of {directory}")
     elif path.endswith("/.") or (path.endswith("/") and not is_tree):
         raise FarhandError("not_found", f"there is no directory {anchored(call, path)}")
     else:
@@ -98,7 +100,7 @@ def _prepare(
     if found is None:
         if wanted == "directory":
             # It gets its mode now: if this copy is cut short, the next will leave the mode alone.
-            call.system.make_directories(real, 0o700)
+            make_real_directory(call, real)
             _stamp_directory(call, real, new_mode & ~umask_of(call) | stat.S_IRWXU, None)
         return {}
     kind = kind_of(found.mode)
