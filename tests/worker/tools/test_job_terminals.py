@@ -49,14 +49,15 @@ def test_a_python_repl(remote):
 
 
 @on_one_host
-def test_a_send_says_what_ended_its_wait(remote):
-    repl = Job(remote, f"{PYTHON} -q", ">>> $")
+@pytest.mark.parametrize("python", ["python3.11", "python-newest"])
+def test_a_send_says_what_ended_its_wait(remote, python):
+    repl = Job(remote, f"{program(python)} -q", ">>> $")
     assert repl.send("import time", quiet=0.05)["ended_by"] == "quiet"
     repl.shows("import time\n>>>")
     # The echo of what was typed holds the pattern too, over more than one row.
     code = f"time.sleep(600); print('done')  # {'x' * 200}"
     slow = repl.send(code, pattern="done", timeout=0.7, render=True)
-    assert (slow["ended_by"], slow["text"]) == ("deadline", f">>> {code}\n")
+    assert (slow["ended_by"], slow["text"].replace("\\\n", "")) == ("deadline", f">>> {code}\n")
     assert "still running" in slow["display"]
     assert repl.send(key_names=["C-c"], pattern="^KeyboardInterrupt")["ended_by"] == "pattern"
 

@@ -21,6 +21,9 @@ Ending = Literal["exit", "pattern", "quiet", "deadline"]
 FirstMatch = Callable[[str], "str | None"]
 _KEPT_BYTES = 8 * MAX_BYTES  # since escape sequences can take up most of it
 _MAX_LINE_BYTES = 1 << 16
+# From 3.13 on, Python's REPL echoes a long line as rows that end in a backslash. It starts the next
+# row before it adds that.
+_ROW_BREAK = re.compile(r"\\?\n")
 
 
 def without_output(state: results.JobResult) -> results.JobOutputResult:
@@ -55,8 +58,17 @@ class Transcript:
         self._kept = (self._kept + data)[-_KEPT_BYTES:]
         if self._first_match is not None and self.matched is None:
             data = self._last_line + data
+            text = plain_text(data, self._columns)
+            if self._unechoed:
+                so_far = _ROW_BREAK.sub("", text)
+                wraps = so_far != text and len(so_far) >= (self._columns or 0) - 1
+                if wraps and (self._prompt + self._unechoed[0]).startswith(so_far):
+                    self._last_line = data[-_MAX_LINE_BYTES:]
+                    return
+                if self._unechoed[0] in (joined := text.replace("\\\n", "")):
+                    text = joined
             self._last_line = data[data.rfind(b"\n") + 1 :][-_MAX_LINE_BYTES:]
-            self.matched = self._first_match(self._without_echo(plain_text(data, self._columns)))
+            self.matched = self._first_match(self._without_echo(text))
 
     def _without_echo(self, text: str) -> str:
         if text.startswith(self._prompt):
