@@ -220,7 +220,7 @@ def test_an_old_agent_outlives_an_upgrade_in_place_and_a_reinstall(sandbox, old,
 
 
 def test_a_downgrade_in_place_is_not_undone_by_a_newer_client_that_still_runs(sandbox, wheels):
-    farhand = install(sandbox, wheels[1], dependencies.of_first_release())
+    farhand = install(sandbox, wheels[1], dependencies.of_checkout("python3.11"))
     source = next(farhand.parents[1].glob("lib/*/site-packages/farhand/protocol/__init__.py"))
     source.write_text('VERSION = "9.0.0"\n')
     agent = sandbox.own(McpLines(sandbox, "--local", command=(farhand, "mcp")))

@@ -172,6 +172,9 @@ int fcntl64(int fd, int command, ...) {
     return fclose(log);
 }
 
+/* A Python that was built for an older glibc calls it by this name. */
+int fcntl(int fd, int command, ...) __attribute__((alias("fcntl64")));
+
 int getattrlist(const char *path, uint32_t *wanted, void *buffer, size_t size, unsigned options) {
     struct { uint32_t length; int32_t offset; uint32_t bytes; char name[256]; } reply = {0, 8};
     struct stat ours, theirs;
