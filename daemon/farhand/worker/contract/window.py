@@ -10,7 +10,8 @@ _FIRST_BYTES, _LEAST_BYTES, _MOST_BYTES = 64 << 10, 16 << 10, 24 << 20
 _LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 4 << 10, 1 << 20
 _ENDS_SECONDS = 0.003  # the time that the two ends take, however near they are
 # A radio or a busy host delays bytes by this much, which a short queue would leave unused.
-_JITTER_SECONDS, _JITTER_BYTES = 0.04, 512 << 10
+# So does TCP's delayed acknowledgement, by just over 40 ms, as ssh leaves Nagle's algorithm on.
+_JITTER_SECONDS, _JITTER_BYTES = 0.06, 512 << 10
 _PIECE_SECONDS = 0.01
 _STUCK_SECONDS = 1
 _CROWDED_ROUND_TRIPS = 8
@@ -38,7 +39,7 @@ class Window:
     @property
     def seconds(self) -> float:
         """How long a piece should take to be acknowledged."""
-        jitter = max(self.round_trip, _ENDS_SECONDS, _JITTER_BYTES / self.rate)
+        jitter = max(self.round_trip * 3 / 2, _ENDS_SECONDS, _JITTER_BYTES / self.rate)
         return self.round_trip + max(self.round_trip / 2, min(jitter, _JITTER_SECONDS))
 
     @property
