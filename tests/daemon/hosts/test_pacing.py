@@ -38,10 +38,19 @@ async def windows(pacer, round_trips, bandwidth):
     return seen
 
 
-async def test_the_window_doubles_each_round_trip_up_to_its_limit(autojump_clock):
+async def test_the_window_at_least_doubles_each_round_trip_up_to_its_limit(autojump_clock):
     seen = await windows(Pacer(), 6, math.inf)
-    assert seen[:4] == pytest.approx([2, 4, 8, 16], rel=0.05)
+    assert all(size >= least for size, least in zip(seen, [2, 4, 8, 16], strict=False))
     assert seen[4:] == [24, 24]
+
+
+async def test_the_window_grows_though_each_acknowledgement_is_delayed(autojump_clock):
+    pacer, round_trip = Pacer(), 0.04
+    pacer.delivered(0, round_trip)
+    for _ in range(6):
+        await trio.sleep(round_trip + 0.044)
+        pacer.delivered(pacer.window, round_trip)
+    assert pacer.window == 24 * MIB
 
 
 async def test_the_window_shrinks_by_quarters_down_to_its_limit(autojump_clock):

@@ -7,11 +7,11 @@ from functools import partial
 import trio
 
 from farhand.daemon.hosts.link import Link
+from farhand.daemon.hosts.pacing import FAR_SECONDS
 from farhand.daemon.methods.large_files import send_large
 from farhand.daemon.methods.transfer import Item, Transfer
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.delta import LEAST_BYTES, can_compare
-from farhand.daemon.requests.upload import FAR_SECONDS
 
 _BATCH_FILES = 128
 _BATCH_BYTES = 1 << 20  # also the size above which a file travels alone

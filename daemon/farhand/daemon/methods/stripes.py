@@ -4,8 +4,9 @@ asyncssh gives its one channel a window wide enough for any link. The system's s
 """
 
 from farhand.daemon.hosts.link import Link, checked
+from farhand.daemon.hosts.pacing import FAR_SECONDS
 from farhand.daemon.methods.transfer import Item, Transfer, join
-from farhand.daemon.requests.upload import FAR_SECONDS, PIECE_BYTES, Upload
+from farhand.daemon.requests.upload import PIECE_BYTES, Upload
 from farhand.daemon.transports.ssh.by_openssh import OpenSshTransport
 from farhand.worker.contract import operations
 

@@ -10,13 +10,13 @@ import trio
 from msgspec.structs import replace
 
 from farhand.daemon.hosts.link import Link, RemoteCall, checked
+from farhand.daemon.hosts.pacing import FAR_SECONDS
 from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract import operations
 
 PIECE_BYTES = 1 << 18
 _LANES_FROM_BYTES = 4 << 20
-FAR_SECONDS = 0.004  # a round trip from which one channel's window is the limit
 
 
 class Upload:
