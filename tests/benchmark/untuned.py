@@ -120,10 +120,13 @@ def _tree(bench, thousandths):
 def grep_tree(bench, call, thousandths):
     root, files = _tree(bench, thousandths)
     expected = matching_lines(files, LITERAL)
-    return Contestant(
-        partial(call, "grep", pattern=LITERAL, path=root, limit=10_000),
-        lambda result: {(f"{root}/{m['path']}", m["line"]) for m in result["matches"]} == expected,
-    )
+
+    def is_right(result):
+        """The whole tree is searched even when the matches overflow a page."""
+        found = {(f"{root}/{match['path']}", match["line"]) for match in result["matches"]}
+        return set() < found < expected if result["truncated"] else found == expected
+
+    return Contestant(partial(call, "grep", pattern=LITERAL, path=root, limit=10_000), is_right)
 
 
 def find_tree(bench, call, thousandths):
