@@ -39,7 +39,7 @@ class Lanes:
         That is when `pacer` keeps wanting more in flight than one channel allows. Each costs a
         worker, so a link that one channel can fill gets none.
         """
-        if pacer.window <= _CHANNEL_WINDOW_BYTES:
+        if pacer.window_for_link <= _CHANNEL_WINDOW_BYTES:
             self._held_back.pop(pacer, None)
             return
         self._held_back[pacer] = pieces = self._held_back.get(pacer, 0) + 1

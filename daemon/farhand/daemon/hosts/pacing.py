@@ -21,8 +21,14 @@ class Pacer:
 
     def __init__(self) -> None:
         self.window = _FIRST_WINDOW_BYTES
+        self._links_share = 1.0
         self._since: float | None = None
         self._bytes = 0
+
+    @property
+    def window_for_link(self) -> float:
+        """The part of the window that is not an allowance for delayed acknowledgements."""
+        return self.window * self._links_share
 
     def restart(self) -> None:
         """A transfer begins: the idle time before it says nothing about the link."""
@@ -36,6 +42,7 @@ class Pacer:
         if (elapsed := now - self._since) >= max(round_trip, _MIN_SAMPLE_SECONDS):
             slack = _SLACK_SECONDS + (_DELAYED_ACK_SECONDS if round_trip > FAR_SECONDS else 0)
             wanted = _GAIN * self._bytes / elapsed * (round_trip + slack)
+            self._links_share = (round_trip + _SLACK_SECONDS) / (round_trip + slack)
             # Shrink by steps, since one slow sample is often the reader's doing.
             floor = max(self.window * 3 // 4, _MIN_WINDOW_BYTES)
             self.window = min(max(int(wanted), floor), _MAX_WINDOW_BYTES)
