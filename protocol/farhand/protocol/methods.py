@@ -123,6 +123,8 @@ RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
 COPY = Method("copy", requests.Copy, results.CopyResult, Access.WRITE, recorded=True, timeout=None)
 SYNC = Method("sync", requests.Sync, results.SyncResult, Access.WRITE, recorded=True, timeout=None)
 SEAL = Method("seal", requests.Seal, results.SealResult, Access.WRITE, recorded=True, timeout=None)
+# This locks all of its files at once, but they are named inside its diff.
+PATCH = Method("patch", requests.Patch, results.PatchResult, Access.WRITE, recorded=True)
 
 BASH = Method(
     "bash", requests.Bash, results.BashResult, Access.COMMAND, recorded=True, timeout=None

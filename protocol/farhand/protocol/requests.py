@@ -10,6 +10,7 @@ from msgspec import Meta
 from farhand.protocol.errors import FarhandError
 
 MAX_EDITS = 20_000
+MAX_PATCH_FILES = 10_000
 MAX_PATH_CHARACTERS = 8192
 MAX_TYPED_CHARACTERS = 65_536
 
@@ -138,6 +139,40 @@ class Edit(OnHost, frozen=True):
     encoding: Name | None = None
     if_version: str | None = None
     in_place: bool = False
+
+
+class FilePatch(Request, frozen=True):
+    """What a patch does to one file, where it is not given as a diff."""
+
+    path: Path
+    edits: Annotated[list[Replacement], Meta(max_length=MAX_EDITS)] = []
+    content: bytes | None = None
+    delete: bool = False
+    to: Path | None = None
+    mode: Annotated[int, Meta(ge=0, le=0o7777)] | None = None
+    encoding: Name | None = None
+    if_version: str | None = None
+
+    def __post_init__(self) -> None:
+        changes = self.edits or (self.content, self.to, self.mode) != (None, None, None)
+        if not (changes or self.delete):
+            raise ValueError("a file needs `edits`, `content`, `delete`, `to` or `mode`")
+        if changes and self.delete:
+            raise ValueError("a file with `delete` takes no other change")
+        if self.edits and self.content is not None:
+            raise ValueError("a file takes `edits` or `content`, not both")
+
+
+class Patch(OnHost, frozen=True):
+    path: Path = "."
+    diff: bytes | None = None
+    files: Annotated[list[FilePatch], Meta(max_length=MAX_PATCH_FILES)] = []
+    strip: Annotated[int, Meta(ge=0, le=1000)] | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.diff is None) == (not self.files):
+            raise ValueError("give either `diff` or `files`")
 
 
 class Listing(OnHost, frozen=True, kw_only=True):
@@ -310,7 +345,7 @@ class Seal(OnHost, frozen=True):
     key: Path | None = None
 
 
-_CONTENT_FIELDS = frozenset(("content", "stdin", "data", "old_text", "new_text"))
+_CONTENT_FIELDS = frozenset(("content", "stdin", "data", "old_text", "new_text", "diff"))
 _MAP_FIELDS = frozenset(("settings", "confine", "params"))
 _MAX_DEPTH = 4
 
@@ -343,7 +378,7 @@ def _normalized(fields: object, depth: int) -> dict[str, object]:
             value = _environment(value)
         elif name in _MAP_FIELDS:
             value = _normalized(value, depth + 1)
-        elif name == "edits" and isinstance(value, list):
+        elif name in ("edits", "files") and isinstance(value, list):
             value = [_normalized(edit, depth + 1) for edit in value]
         result[name] = value
     return result

@@ -81,6 +81,29 @@ class EditResult(WriteResult, EditReport):
     pass
 
 
+class ChangedFile(TypedDict):
+    path: str
+    action: Literal["created", "updated", "deleted", "renamed"]
+    type: Kind
+    old_path: NotRequired[str]  # of a file that was renamed
+    mode: NotRequired[int]  # if the change sets it
+    added: NotRequired[int]  # lines. Neither count is there for a binary or very large file
+    removed: NotRequired[int]
+
+
+class ChangeReport(TypedDict):
+    """Changes to several files, as a summary and as a diff that `patch` accepts."""
+
+    files: list[ChangedFile]
+    diff: str
+    diff_truncated: bool
+
+
+class PatchResult(PathResult, ChangeReport):
+    dry_run: bool
+    notes: list[str]  # one for each hunk that had moved, and each edit that matched only loosely
+
+
 class Counted(Result):
     truncated: bool
     truncated_by: NotRequired[Literal["limit", "bytes"]]
