@@ -20,7 +20,7 @@ await daemon.close();
 def test_a_call_that_hello_lists_as_repeatable_outlives_the_daemon(sandbox, box):
     command = "until [ -e go ]; do sleep 0.05; done; exit 7"
     sandbox.run("job", "start", "-H", "box", "--name", "j", command, check=True)
-    module = (Path(client.__file__).parent / "pi/daemon.js").as_uri()
+    module = (Path(client.__file__).parent / "javascript/daemon.js").as_uri()
     node = [program("node"), "--input-type=module", "-e", WAIT_FOR_JOB, module, FARHAND]
     wire = sandbox.connect()
     with ThreadPoolExecutor() as pool:

@@ -36,7 +36,7 @@ EDGES = [
 
 def echoed(cases):
     """For each (bytes, chunk size), the values that the codec found, or None if it refused."""
-    codec = (CHECKOUT / "client/farhand/client/pi/msgpack.js").as_uri()
+    codec = (CHECKOUT / "client/farhand/client/javascript/msgpack.js").as_uri()
     done = subprocess.run(
         [program("node"), "--input-type=module", "-e", ECHO, codec],
         input=json.dumps([(data.hex(), step) for data, step in cases]).encode(),

@@ -1,7 +1,7 @@
 // The job tool, which pi lacks: commands that outlive a call, and terminals to type on.
 
 import { Text } from "@earendil-works/pi-tui";
-import { FarhandError } from "./daemon.js";
+import { FarhandError } from "../javascript/daemon.js";
 import { sanitized } from "./rendering.js";
 import { HOST, withErrorCodes } from "./tools.js";
 

@@ -1,7 +1,7 @@
 // One pi session's settings and connection.
 
 import { randomBytes } from "node:crypto";
-import { Daemon } from "./daemon.js";
+import { Daemon } from "../javascript/daemon.js";
 
 /** The protocol's name for each setting, and its help. */
 const SETTINGS = {

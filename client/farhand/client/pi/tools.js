@@ -11,7 +11,7 @@ import {
   createWriteToolDefinition,
   getAgentDir,
 } from "@earendil-works/pi-coding-agent";
-import { FarhandError } from "./daemon.js";
+import { FarhandError } from "../javascript/daemon.js";
 import { numberedDiff, renderers } from "./rendering.js";
 
 export const HOST = {

@@ -74,7 +74,8 @@ export class Daemon {
     } catch (error) {
       this.#channel = undefined;
       const reason = error.stderr?.trim().replace(/^farhand: /, "") || error.message;
-      const advice = error.syscall?.startsWith("spawn") ? "; run `farhand setup pi` again" : "";
+      const setup = `farhand setup ${this.#hello.kind}`;
+      const advice = error.syscall?.startsWith("spawn") ? `; run \`${setup}\` again` : "";
       throw new FarhandError("config", `cannot reach the farhand daemon: ${reason}${advice}`);
     }
   }
@@ -116,7 +117,7 @@ class Channel {
       try {
         for (const message of decoder.feed(chunk)) this.#receive(message);
       } catch (error) {
-        socket.destroy(error); // left uncaught, it would end pi
+        socket.destroy(error); // left uncaught, it would end the program
       }
     });
     socket.on("error", () => {}); // `close` follows
