@@ -111,6 +111,7 @@ GREP = looks("grep", requests.Grep, results.GrepResult, tries_spellings=True)
 LS = looks("ls", requests.Listing, results.LsResult, tries_spellings=True)
 STAT = looks("stat", requests.OnPath, results.StatResult)
 WATCH = looks("watch", requests.OnPath, results.Result, timeout=None)
+DIFF = looks("diff", requests.Diff, results.DiffResult)
 SEAL_CHECK = looks("seal_check", requests.OnPath, results.SealCheckResult)
 
 WRITE = mutates("write", requests.Write, results.WriteResult, Effect.CONTENT)
@@ -122,6 +123,7 @@ RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
 # These learn on the host which files they will write, and lock each when they reach it.
 COPY = Method("copy", requests.Copy, results.CopyResult, Access.WRITE, recorded=True, timeout=None)
 SYNC = Method("sync", requests.Sync, results.SyncResult, Access.WRITE, recorded=True, timeout=None)
+UNDO = Method("undo", requests.Undo, results.UndoResult, Access.WRITE, recorded=True)
 SEAL = Method("seal", requests.Seal, results.SealResult, Access.WRITE, recorded=True, timeout=None)
 # This locks all of its files at once, but they are named inside its diff.
 PATCH = Method("patch", requests.Patch, results.PatchResult, Access.WRITE, recorded=True)

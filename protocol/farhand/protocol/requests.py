@@ -241,6 +241,29 @@ class Sync(OnHost, frozen=True):
             raise ValueError("a dry run cannot watch")
 
 
+class Diff(OnHost, frozen=True):
+    """Chooses changes from a host's history. Those chosen fit every field that is given."""
+
+    path: Path | None = None  # the working directory; or with `change`, all that it changed
+    client: Name | None = None
+    since: float | None = None
+    change: Name | None = None
+    to: Name | None = None  # a checkpoint
+    stream: bool = False
+
+    def __post_init__(self) -> None:
+        if self.to is not None and (self.client, self.since, self.change) != (None, None, None):
+            raise ValueError("`to` cannot be combined with `client`, `since` or `change`")
+        if self.since is not None and not abs(self.since) < 2**53:
+            raise ValueError("`since` must be a finite number")
+
+
+class Undo(Diff, frozen=True):
+    dry_run: bool = False
+    force: bool = False
+    forget: bool = False
+
+
 class Each(Request, frozen=True):
     hosts: str
     method: str

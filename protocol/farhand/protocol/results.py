@@ -205,6 +205,33 @@ class SyncResult(CopyResult):
     ignored_examples: list[str]
 
 
+class KeptChange(TypedDict):
+    """One request that changed files, as a host's history has it."""
+
+    change: str
+    time: float
+    client: str
+    name: str | None
+    method: str
+
+
+class DiffResult(PathResult):
+    diff: str
+    truncated: bool  # whether the diff, or any of the lists, was cut short
+    files: list[Change]
+    count: int  # of files
+    changes: list[KeptChange]
+    uncovered: list[Skipped]
+    uncovered_count: int
+    hidden: int
+
+
+class UndoResult(DiffResult):
+    """`files` says what the undo did. Only a dry run has a `diff`."""
+
+    forgotten: NotRequired[int]
+
+
 class JobResult(Result):
     job: str
     command: str
