@@ -39,10 +39,11 @@ class IgnoreLoader:
         self._git_settings = [f"{self._home}/.gitconfig", f"{self._config}/git/config"]
         self._git_global: str | None = None
 
-    def rules_at_root(self, root: str) -> Rules:
+    def rules_at_root(self, root: str, *, needs_repository: bool = True) -> Rules:
         """The rules in `root`, from its own ignore files and those of all that lies above.
 
         A directory that was named is searched, so rules that would ignore it whole are set aside.
+        With `needs_repository`, a .gitignore counts only within one, as it does for git.
         """
         lineage = _lineage(root)
         present = self._reader.present(lineage, self.names)
@@ -52,7 +53,7 @@ class IgnoreLoader:
             if ".git" in names:
                 needed.append(directory + ".git/info/exclude")
         self._reader.prefetch_files(needed)
-        rules, parent = NO_RULES, ""
+        rules, parent = Rules(NO_RULES.ranks, in_repository=not needs_repository), ""
         for directory, names in zip(lineage, present):
             if not rules.keep(parent, [directory[len(parent) : -1]], are_directories=True):
                 rules = self._set_aside(rules)

@@ -87,12 +87,8 @@ class SourceTree:
     def top_rules(self) -> Rules:
         if self._all:
             return NO_RULES
-        rules = self.ignore_files.rules_at_root(self._slashed(""))
-        if rules.in_repository:
-            return rules
         # Unlike a search, a sync obeys .gitignore in an export too, where it still names secrets.
-        inside = Rules(rules.ranks, in_repository=True)
-        return self.ignore_files.rules_within(inside, self._slashed(""), [".gitignore"])
+        return self.ignore_files.rules_at_root(self._slashed(""), needs_repository=False)
 
     def rules_within(self, outer: Rules, directory: str, names: Collection[str] | None) -> Rules:
         """`names` are all that the directory holds, if those are known."""

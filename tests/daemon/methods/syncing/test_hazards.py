@@ -33,6 +33,14 @@ def test_an_exclusion_may_start_with_the_path_of_the_source(shared_sandbox, glob
     assert contents(here / "t").keys() == {"keys", "keys/b"}
 
 
+def test_a_gitignore_above_the_source_counts_outside_a_repository(shared_sandbox):
+    here = shared_sandbox.new_directory()
+    put(here, {".gitignore": b"*\n", "export/.gitignore": b".env\n/app/key\n"})
+    put(here / "export/app", {".env": b"secret", "key": b"secret", "page": b""})
+    shared_sandbox.run("sync", "export/app", "t", cwd=here, check=True)
+    assert contents(here / "t").keys() == {"page"}
+
+
 def test_nothing_is_sent_from_beneath_an_ignore_file_that_the_policy_hides(sandbox):
     source = put(sandbox.root / "s", {"app/.gitignore": b".env\n", "app/.env": b"s", "page": b""})
     wire, target = sandbox.connect(), sandbox.root / "t"
