@@ -98,10 +98,13 @@ def write(
     encoding: str | None = None,
     if_version: str | None = None,
     in_place: bool = False,
+    dry_run: bool = False,
+    validate: str | None = None,
     **common: Unpack[CommonParams],
 ) -> _Request[results.WriteResult]:
     """Create or replace a file."""
     options = {"encoding": encoding, "if_version": if_version, "in_place": in_place}
+    options |= {"dry_run": dry_run or None, "validate": validate}
     return _Request(common, path=path, content=content, **options)
 
 
@@ -113,10 +116,13 @@ def edit(
     encoding: str | None = None,
     if_version: str | None = None,
     in_place: bool = False,
+    dry_run: bool = False,
+    validate: str | None = None,
     **common: Unpack[CommonParams],
 ) -> _Request[results.EditResult]:
     """Replace texts, all or none."""
     options = {"encoding": encoding, "if_version": if_version, "in_place": in_place}
+    options |= {"dry_run": dry_run or None, "validate": validate}
     return _Request(common, path=path, edits=list(edits), **options)
 
 

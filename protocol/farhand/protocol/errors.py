@@ -17,6 +17,7 @@ CODES = (
     "fenced",
     "host_key",
     "internal",
+    "invalid_content",
     "invalid_request",
     "io_error",
     "no_match",

@@ -60,6 +60,10 @@ class Method(Operation[RequestT, ResultT]):
         fields = msgspec.structs.fields(self.request)
         return [field.name for field in fields if field.type == requests.Path]
 
+    def access_for(self, request: RequestT) -> Access:
+        """A checker is a command, whichever method runs it."""
+        return Access.COMMAND if getattr(request, "validate", None) else self.access
+
     def paths(self, request: RequestT) -> list[str]:
         """The paths that a call names, as they were typed."""
         return [getattr(request, name) for name in self._path_fields]

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from farhand.protocol.errors import FarhandError
 
+MAX_CHECKER_CHARACTERS = 8192
 MAX_EDITS = 20_000
 MAX_PATCH_FILES = 10_000
 MAX_PATH_CHARACTERS = 8192
@@ -114,15 +115,27 @@ class Read(OnHost, frozen=True):
     stream: bool = False
 
 
-class Write(OnHost, frozen=True):
-    path: Path
-    content: bytes | None = None
-    input: bool = False
+class NewContent(OnHost, frozen=True, kw_only=True):
+    """What `write` and `edit` share."""
+
     encoding: Name | None = None
     if_version: str | None = None
     in_place: bool = False
+    dry_run: bool = False
+    validate: Annotated[str, Meta(max_length=MAX_CHECKER_CHARACTERS)] | None = None
 
     def __post_init__(self) -> None:
+        if self.validate is not None and "{}" not in self.validate:
+            raise ValueError("the command in `validate` must have {} where the file's name goes")
+
+
+class Write(NewContent, frozen=True):
+    path: Path
+    content: bytes | None = None
+    input: bool = False
+
+    def __post_init__(self) -> None:
+        NewContent.__post_init__(self)
         if self.content is None and not self.input:
             raise ValueError("`content` is missing")
 
@@ -133,12 +146,9 @@ class Replacement(Request, frozen=True):
     replace_all: bool = False
 
 
-class Edit(OnHost, frozen=True):
+class Edit(NewContent, frozen=True):
     path: Path
     edits: Annotated[list[Replacement], Meta(min_length=1, max_length=MAX_EDITS)]
-    encoding: Name | None = None
-    if_version: str | None = None
-    in_place: bool = False
 
 
 class FilePatch(Request, frozen=True):

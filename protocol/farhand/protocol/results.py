@@ -62,11 +62,17 @@ class ReadResult(PathResult, Page):
     size: int
 
 
-class WriteResult(PathResult):
+class NewContentResult(PathResult):
     version: str
     size: int
     created: bool
     in_place: bool
+    dry_run: NotRequired[bool]
+
+
+class WriteResult(NewContentResult):
+    diff: NotRequired[str]  # only from a dry run
+    diff_truncated: NotRequired[bool]
 
 
 class EditReport(TypedDict):
@@ -77,7 +83,7 @@ class EditReport(TypedDict):
     folded: list[int]
 
 
-class EditResult(WriteResult, EditReport):
+class EditResult(NewContentResult, EditReport):
     pass
 
 

@@ -63,7 +63,9 @@ async def read(exchange: Exchange, request: requests.Read) -> results.ReadResult
 
 async def write(exchange: Exchange, request: requests.Write) -> results.WriteResult:
     route, content = await open_route(exchange, request), request.content or b""
-    asked = operations.Write(request.path, in_place=request.in_place)
+    asked = operations.Write(
+        request.path, in_place=request.in_place, dry_run=request.dry_run, validate=request.validate
+    )
 
     def choose_encoding(shown: Shown) -> None:
         asked.encoding = request.encoding or _encoding_to_keep(request, shown)

@@ -33,7 +33,10 @@ def target_of(request: Request) -> str | None:
     if isinstance(request, Forward):
         return f"port {request.port}{' --stop' * request.stop}"
     names = [getattr(request, field, None) for field in ("path", "to", "job", "fence")]
-    return " -> ".join(name for name in names if name) or None
+    target = " -> ".join(name for name in names if name)
+    if checker := getattr(request, "validate", None):
+        target += f" --validate {command_summary(checker)}"
+    return target + " --dry-run" * getattr(request, "dry_run", False) or None
 
 
 class Record:

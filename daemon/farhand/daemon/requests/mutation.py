@@ -120,7 +120,8 @@ class _Run:
                     self._advise(error, plan, spelled[0], entry.since)
                 raise
             if result is not None:
-                self._announce(link, spelled, files, result)
+                if not getattr(self._change.request, "dry_run", False):
+                    self._announce(link, spelled, files, result)
                 return result
             if call.ending is not None and call.ending["kind"] == "wrong_locks":
                 for path, file in zip(spelled, call.ending["files"], strict=False):

@@ -69,9 +69,12 @@ class Route:
         if exchange.scope.deadline != math.inf:
             # The worker keeps time too, so that a command ends even if the link is silent.
             context.timeout = exchange.scope.deadline - now
+        runs_command = exchange.method.access_for(exchange.request) is Access.COMMAND
+        if mutation is not None and runs_command:
+            context.host_env = self.host.options.env
         if self.host.name == LOCAL and not self.sudo:
             context.umask = exchange.caller.umask
-            context.env = exchange.caller.env if exchange.method.access is Access.COMMAND else None
+            context.env = exchange.caller.env if runs_command else None
         # A host that falsely claims to be this machine only gets more rules.
         here = link.greeting["machine"] == exchange.core.machine_id
         rules = self.rules.paths_here if here else self.rules.paths
@@ -215,7 +218,8 @@ async def open_route(
     caller.require_reach(name, sudo=request.sudo)
     host = await core.pool.host(name, login_context)
     rules = await core.policy.rules_for(host, client or caller.names, login_context)
-    if objection := rules.objection(access or exchange.method.access, sudo=request.sudo):
+    access = access or exchange.method.access_for(request)
+    if objection := rules.objection(access, sudo=request.sudo):
         rule, reason = objection
         if not rules.shadow:
             raise FarhandError("denied", f"{reason} ({rule})", rule=rule)

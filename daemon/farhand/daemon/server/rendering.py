@@ -17,6 +17,7 @@ from farhand.worker.contract.shown_size import (
     shown_size,
 )
 
+_DRY_RUN = "A dry run: nothing was changed"
 Rendered = tuple[str, list[str]]  # the body, and the notices
 _MAX_JOBS = 150
 _MAX_NOTICE_PART_SIZE = 500  # A notice has at most seven parts that hold a name.
@@ -115,16 +116,25 @@ def _read(result: Fields) -> Rendered:
 
 
 def _write(result: Fields) -> Rendered:
+    if result.get("dry_run"):
+        return _with_diff(result, [_DRY_RUN])
     return "", [f"{'Created' if result['created'] else 'Wrote'}, {size_text(result['size'])}"]
 
 
 def _edit(result: Fields) -> Rendered:
     notices = [f"Replaced {result['replacements']} text{'s' * (result['replacements'] != 1)}"]
+    if result.get("dry_run"):
+        notices = [_DRY_RUN]
     if result["folded"]:
         indices = ", ".join(map(str, result["folded"][:20]))
         notices.append(f"Edit {indices} matched only with quotes, dashes or spaces evened out")
-    diff = fitting_start(result["diff"])  # The worker does not cut the path in its header.
-    if result["diff_truncated"] or diff != result["diff"]:
+    return _with_diff(result, notices)
+
+
+def _with_diff(result: Fields, notices: list[str]) -> Rendered:
+    whole = result.get("diff", "")
+    diff = fitting_start(whole)  # The worker does not cut the path in its header.
+    if result.get("diff_truncated") or diff != whole:
         notices.append("The diff is cut short")
     return diff, notices
 

@@ -15,7 +15,7 @@ from farhand.worker.system.versions import snapshot
 
 from .draft import Draft
 from .mutation import Mutation, begin_mutation
-from .replace import commit
+from .replace import commit, rehearse
 from .target import Target
 
 if TYPE_CHECKING:
@@ -30,6 +30,9 @@ def replace_content(
     real: str,
     draft_for: Callable[[Target], Draft],
     describe_change: Callable[[Target], str] = lambda _: "Read it again, then retry.",
+    *,
+    dry_run: bool = False,
+    validate: str | None = None,
 ) -> operations.Commit:
     """Raises `stale` unless the file has the version that the daemon expects.
 
@@ -40,9 +43,16 @@ def replace_content(
         plan = call.context.mutation
         if plan is not None and (problem := _why_stale(target, plan, describe_change)):
             raise FarhandError("stale", f"{target.real} {problem}", version=target.version)
-        return draft_for(target)
+        draft = draft_for(target)
+        if validate is not None:
+            from .checker import require_accepted
+
+            require_accepted(mutation, target, draft, validate)
+        return draft
 
     with begin_mutation(call, real) as mutation:
+        if dry_run:
+            return rehearse(call, real, checked)
         if real.startswith(_KERNEL_DIRECTORIES):
             return _set_kernel_file(mutation, real, checked)
         return commit(mutation, real, checked)

@@ -37,16 +37,37 @@ def commit(
     mutation: Mutation, real: str, draft_for: Callable[[Target], Draft]
 ) -> operations.Commit:
     """Replace the file at `real`. `draft_for` runs again if an outsider gets in between."""
+
+    def attempt(target: Target) -> operations.Commit:
+        draft = draft_for(target)
+        try:
+            return _land(mutation, target, draft)
+        except OSError as error:
+            if error.errno is None:
+                raise
+            # The caller has never heard of the temporary file that the error may name.
+            raise OSError(error.errno, error.strerror, real) from error
+
+    return _on_steady_target(mutation.call, real, attempt)
+
+
+def rehearse(call: Call, real: str, draft_for: Callable[[Target], Draft]) -> operations.Commit:
+    """A dry run. Its `version` is the file's present one, to which a real run can then be held."""
+
+    def attempt(target: Target) -> operations.Commit:
+        draft = draft_for(target)
+        planned = draft.describe(target, in_place=draft.in_place)
+        return {**planned, "version": target.version, "dry_run": True}
+
+    return _on_steady_target(call, real, attempt)
+
+
+def _on_steady_target(
+    call: Call, real: str, attempt: Callable[[Target], operations.Commit]
+) -> operations.Commit:
     for _ in range(_ATTEMPTS):
-        with suppress(Changed), open_target(mutation.call, real) as target:
-            draft = draft_for(target)
-            try:
-                return _land(mutation, target, draft)
-            except OSError as error:
-                if error.errno is None:
-                    raise
-                # The caller has never heard of the temporary file that the error may name.
-                raise OSError(error.errno, error.strerror, real) from error
+        with suppress(Changed), open_target(call, real) as target:
+            return attempt(target)
     raise FarhandError("busy", f"another program keeps changing {real}; nothing was written")
 
 

@@ -66,6 +66,7 @@ class Context(Struct):
     # On `local`, a command gets its caller's environment and umask in place of the worker's.
     env: dict[str, str] | None = None
     umask: int | None = None
+    host_env: dict[str, str] = {}  # the setting `env`, for a checker
     may_log_in_again: bool = False  # whether a new login would need nothing of the user
     mutation: MutationPlan | None = None
     in_place: tuple[str, ...] = ()  # the setting of that name, for a mutation

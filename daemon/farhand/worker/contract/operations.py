@@ -67,6 +67,8 @@ class Write(OnPath):
     upload: Upload | None = None  # in place of `content`
     in_place: bool = False
     encoding: str | None = None
+    dry_run: bool = False
+    validate: str | None = None
     mode: Mode | None = None
     mtime_ns: int | None = None
     within: str | None = None  # a directory that no link may lead the path out of
@@ -81,6 +83,7 @@ class Commit(results.Result):
     size: int
     created: bool
     in_place: bool
+    dry_run: NotRequired[bool]
 
 
 class Written(results.WriteResult, Commit):

@@ -46,5 +46,7 @@ def edit(call: Call, request: requests.Edit) -> operations.Edited:
         reports.append(report)
         return Draft(content, in_place=request.in_place, report={**report, "path": path})
 
-    done = replace_content(call, real, draft_for, describe_change)
+    done = replace_content(
+        call, real, draft_for, describe_change, dry_run=request.dry_run, validate=request.validate
+    )
     return {**done, **reports[-1], "path": path}

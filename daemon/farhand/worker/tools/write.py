@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
@@ -32,17 +32,22 @@ def write(call: Call, request: operations.Write) -> operations.Written:
     if path.endswith("/"):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     with ExitStack() as stack:
-        staged = None
+        staged, preview = None, ("", False)
         if (upload := request.upload) is not None:
             staged = stack.enter_context(open_staged(call, upload))
             require_complete(call, staged, upload, path)
 
         def draft_for(target: Target) -> Draft:
+            nonlocal preview
             content = staged or request.content
             if request.encoding is not None:
                 content = _encoded(content, target, request.encoding)
             elif staged is None:
                 _require_lossless(call, target, request.content)
+            if request.dry_run:
+                from farhand.worker.text.preview import diff_of_write
+
+                preview = diff_of_write(target.file, content, request, call.check)
             return Draft(
                 content,
                 in_place=request.in_place,
@@ -52,7 +57,13 @@ def write(call: Call, request: operations.Write) -> operations.Written:
                 report={"path": path},
             )
 
-        return {**replace_content(call, real, draft_for), "path": path}
+        done = replace_content(
+            call, real, draft_for, dry_run=request.dry_run, validate=request.validate
+        )
+    written = cast("operations.Written", {**done, "path": path})
+    if request.dry_run:
+        written["diff"], written["diff_truncated"] = preview
+    return written
 
 
 def _encoded(content: bytes | File, target: Target, named: str) -> bytes | File:

@@ -1,26 +1,8 @@
-from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.calls import call_on_path
 from farhand.client.cli.command import Command, Option, Usage, UsageError
 from farhand.client.cli.common import ON_HOST, PATH
-from farhand.client.cli.printers import Printer
-from farhand.client.cli.writes import WRITE_OPTIONS, write_params
-from farhand.client.connection import Fields
-
-_DIFF_COLOURS = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
-
-
-class _Diff(Printer):
-    def result(self, result: Fields) -> None:
-        diff = result["diff"].replace("\r\n", "\n") if output.ON_TERMINAL else result["diff"]
-        rows = output.content(diff).split("\n")
-        self.out("\n".join(output.paint(row, _DIFF_COLOURS.get(row[:1], "")) for row in rows))
-        if result["diff_truncated"]:
-            self.warn(
-                f"the diff is cut short; all {result['replacements']:,} replacements were made"
-            )
-        if result["folded"]:
-            self.warn("the text matched only with quotes, dashes or spaces evened out")
+from farhand.client.cli.writes import WRITE_OPTIONS, DiffPrinter, write_params
 
 
 def _run(arguments: Arguments, target: str) -> int:
@@ -31,7 +13,9 @@ def _run(arguments: Arguments, target: str) -> int:
         {"old_text": old, "new_text": new, "replace_all": arguments.flag("all")}
         for old, new in zip(olds, news, strict=True)
     ]
-    return call_on_path(arguments, "edit", target, _Diff, edits=edits, **write_params(arguments))
+    return call_on_path(
+        arguments, "edit", target, DiffPrinter, edits=edits, **write_params(arguments)
+    )
 
 
 COMMAND = Command(

@@ -2,14 +2,14 @@ from farhand.client.cli.arguments import Arguments, chosen_host, names_many_host
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Usage
 from farhand.client.cli.common import ON_HOST, PATH
-from farhand.client.cli.writes import WRITE_OPTIONS, content_params, write_params
+from farhand.client.cli.writes import WRITE_OPTIONS, DiffPrinter, content_params, write_params
 
 
 def _run(arguments: Arguments, target: str) -> int:
     host, path = split_target(target)
     params = write_params(arguments) | {"path": path}
     content, rest = content_params(0, whole=names_many_hosts(chosen_host(arguments, host)))
-    return call(arguments, "write", host, params | content, input_fd=rest)
+    return call(arguments, "write", host, params | content, DiffPrinter, input_fd=rest)
 
 
 COMMAND = Command(
@@ -20,5 +20,6 @@ COMMAND = Command(
     examples=(
         "echo hello | farhand write web1:notes/today",
         "farhand write --sudo web1:/etc/motd < motd",
+        "farhand write --sudo --validate 'visudo -cf {}' web1:/etc/sudoers.d/deploy < rules",
     ),
 )
