@@ -49,9 +49,9 @@ class Host:
 class Sandbox:
     """Owns all that it starts, and removes it on `close()` or at the end of a `with` block."""
 
-    def __init__(self):
+    def __init__(self, parent="/tmp"):
         # Not TMPDIR, which may be too long to hold a socket.
-        self.root = Path(tempfile.mkdtemp(prefix="fh-", dir="/tmp")).resolve()
+        self.root = Path(tempfile.mkdtemp(prefix="fh-", dir=parent)).resolve()
         self.root.chmod(0o755)  # Throwaway accounts have their homes in here.
         self.home = self.root / "home"
         self.socket = self.root / "run/farhand/control.sock"
