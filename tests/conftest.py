@@ -1,8 +1,10 @@
 import os
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.isolation import leave_network
 from tests.support.remote import KINDS, Remote
 from tests.support.sandbox import Sandbox
 
@@ -15,12 +17,17 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+# These need large programs, and run only when named: see scripts/test-applications.
+collect_ignore = ["applications"]
+
 _LOG_TAIL_CHARACTERS = 8000
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root, for accounts, mounts or ownership")
     config.option.reportchars += "s"  # Say why each skipped test was skipped.
+    with suppress(PermissionError):  # Then pi refuses to start, and the other tests can run.
+        leave_network()
 
 
 def pytest_runtest_setup(item):

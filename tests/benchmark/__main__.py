@@ -5,10 +5,12 @@ import os
 import sys
 import time
 import traceback
+from contextlib import suppress
 
 from tests.benchmark import report
 from tests.benchmark.bench import Bench
 from tests.benchmark.groups import GROUPS
+from tests.support.isolation import leave_network
 
 
 def parse():
@@ -42,6 +44,8 @@ def run(name, quick):
 
 def main():
     arguments, failed = parse(), []
+    with suppress(PermissionError):  # Then pi refuses to start, and the other groups can run.
+        leave_network()
     for name in arguments.groups or ([] if arguments.report else GROUPS):
         try:
             run(name, arguments.quick)

@@ -12,6 +12,7 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from tests.support.isolation import require_loopback_only
 from tests.support.programs import program
 from tests.support.sandbox import FARHAND
 
@@ -124,6 +125,7 @@ class Pi:
     """One agent directory and one model, for one run at a time."""
 
     def __init__(self, sandbox):
+        require_loopback_only()
         self._sandbox = sandbox
         self.model = ScriptedModel()
         self.directory = sandbox.new_directory("pi")
