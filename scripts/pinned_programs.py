@@ -13,6 +13,7 @@ from tests.support.programs import PINNED_BIN, TOOLS, locate
 
 PI_PACKAGE = "@earendil-works/pi-coding-agent@1.11.0"
 CONDA_CLIENT = "py-rattler>=0.30,<0.31"
+NODE = TOOLS / "current/bin/node"
 _PI_SCRIPT = TOOLS / "npm/node_modules/.bin/pi"
 # The name of a free-threaded build ends in "t", as in "cp314t".
 _WITH_GIL = r"python_abi[build='^.*_cp\d+$']"
@@ -64,9 +65,14 @@ async def _create(prefix: Path, packages: list[str], cache: Path) -> None:
 
 def install_from_npm(package: str, prefix: Path, name: str, cache: Path) -> None:
     """Install `package` under `prefix`, and give its program `name` a launcher."""
-    node_bin = TOOLS / "current/bin"
+    fetch_from_npm(package, prefix, cache)
+    write_launcher(PINNED_BIN / name, [NODE, prefix / "node_modules/.bin" / name], {})
+
+
+def fetch_from_npm(package: str, prefix: Path, cache: Path) -> None:
+    """Unpack `package` and its dependencies under `prefix`, running none of their scripts."""
+    node_bin = NODE.parent
     options = [f"--prefix={prefix}", f"--cache={cache / 'npm'}", "--ignore-scripts"]
     options += ["--no-audit", "--no-fund", "--no-update-notifier"]
     env = os.environ | {"PATH": f"{node_bin}:{os.environ['PATH']}"}
     subprocess.run([node_bin / "npm", "install", *options, package], env=env, check=True)
-    write_launcher(PINNED_BIN / name, [node_bin / "node", prefix / "node_modules/.bin" / name], {})

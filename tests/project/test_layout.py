@@ -9,7 +9,7 @@ from tests.support.programs import CHECKOUT
 
 TESTS = CHECKOUT / "tests"
 SOURCE_ROOTS = [CHECKOUT / root / "farhand" for root in ("protocol", "daemon", "client")]
-NOT_MIRRORS = {"support", "benchmark", "project"}
+NOT_MIRRORS = {"support", "benchmark", "project", "applications"}
 # These gather related tests inside a directory that mirrors a package.
 GROUPINGS = {Path("client/agents"), Path("daemon/methods/copy")}
 
