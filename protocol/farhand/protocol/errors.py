@@ -32,6 +32,9 @@ CODES = (
     "version_mismatch",
     "wrong_type",
 )
+# These two values of a result's `not_kept` hold for every change, so clients do not repeat them.
+HISTORY_OFF = "the settings turn history off"
+NEEDS_PYTHON = "history needs Python on the host"
 
 
 class FarhandError(Exception):

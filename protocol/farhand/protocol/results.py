@@ -9,6 +9,9 @@ Report = dict[str, Any]
 
 class Result(TypedDict):
     host: NotRequired[str]  # Every client gets it, but a worker leaves it to the daemon.
+    # The daemon adds these for a call that changed files.
+    change: NotRequired[str]  # its id, if the history has any of it
+    not_kept: NotRequired[str]  # why the history lacks some or all of it
 
 
 class Skipped(TypedDict):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from farhand.protocol.errors import HISTORY_OFF, NEEDS_PYTHON
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +18,13 @@ def size_text(size: float) -> str:
         if size < 1024:
             return f"{size:.1f}{unit}"
     return f"{size / 1024:.1f}TB"
+
+
+def not_kept_notice(result: Mapping[str, Any]) -> str | None:
+    reason = result.get("not_kept")
+    if reason in (None, HISTORY_OFF, NEEDS_PYTHON):
+        return None
+    return f"undo cannot take back {'all of ' * ('change' in result)}this: {reason}"
 
 
 def listed_name(entry: Mapping[str, Any]) -> str:

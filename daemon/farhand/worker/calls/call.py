@@ -51,6 +51,9 @@ class Call:
         self.input: deque[bytes] = deque()  # an empty item marks the end
         self.on_wake: Callable[[], None] = lambda: None  # for a tool that waits outside `pause`
         self.files: list[messages.FileKey] = []  # those that the call turned out to concern
+        self.record = ""  # the name of its record in the history, once it has one
+        self.kept = False  # whether that holds a change
+        self.not_kept = ""  # why the history lacks something that the call changed
         self.abandoned = False  # nobody will read its result
         self._send = send
         self._deadline = None if context.timeout is None else time.monotonic() + context.timeout

@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -88,6 +90,23 @@ def confined(location: Location, directory: str | None) -> Location:
     if directory is not None and not (is_within(real, directory) and folded(path) == folded(real)):
         raise FarhandError("denied", f"{path} is a link that leads out of its place in {directory}")
     return location
+
+
+def is_named_by(call: Call, settings: Sequence[str], real: str) -> bool:
+    """Whether one of these paths or patterns from config.toml covers the file."""
+    for setting in settings:
+        from fnmatch import fnmatchcase
+
+        pattern = anchored(call, setting)
+        with suppress(OSError):  # such a path does not lead to this file
+            pattern = call.system.resolve(pattern)
+        if (
+            is_within(real, pattern)
+            or fnmatchcase(real, pattern)
+            or fnmatchcase(real, f"{pattern}/*")
+        ):
+            return True
+    return False
 
 
 def make_real_directory(call: Call, real: str) -> None:

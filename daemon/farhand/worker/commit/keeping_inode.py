@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from fnmatch import fnmatchcase
-
 from farhand.worker.calls.call import Call
-from farhand.worker.calls.paths import anchored
-from farhand.worker.contract.files import is_within
+from farhand.worker.calls.paths import is_named_by
 from farhand.worker.system.mounts import is_mounted_elsewhere
 
 from .draft import Draft
@@ -18,25 +14,11 @@ def must_keep_inode(call: Call, target: Target, draft: Draft) -> bool:
     is_shared = target.stat.links > 1
     return (
         (is_shared and not draft.unshares)
-        or _is_named_in_settings(call, target.real)
+        or is_named_by(call, call.context.in_place, target.real)
         # The content of a file's other names counts for more than attributes that it may have.
         or (call.system.blind_to_attributes and not (is_shared or _is_being_run(target)))
         or is_mounted_elsewhere(call.system, target.real)
     )
-
-
-def _is_named_in_settings(call: Call, real: str) -> bool:
-    for setting in call.context.in_place:
-        pattern = anchored(call, setting)
-        with suppress(OSError):  # such a path does not lead to this file
-            pattern = call.system.resolve(pattern)
-        if (
-            is_within(real, pattern)
-            or fnmatchcase(real, pattern)
-            or fnmatchcase(real, f"{pattern}/*")
-        ):
-            return True
-    return False
 
 
 def _is_being_run(target: Target) -> bool:

@@ -11,3 +11,10 @@ DIGEST_BYTES = 16  # of a block's hash
 # A wait for a job ends this long before its call's deadline, to leave time for the answer.
 ANSWER_SECONDS = 2
 INTENT_LOG_SECONDS = 7 * 86400  # how long a host keeps the log of a mutation that nobody asks about
+# The history of one account. The first three bound all of it, checkpoints included.
+HISTORY_BYTES = 512 << 20
+HISTORY_SECONDS = 7 * 86400
+HISTORY_RECORDS = 20_000
+HISTORY_FILE_BYTES = 32 << 20
+HISTORY_CHANGE_BYTES = 128 << 20  # so that one change cannot push out all others
+HISTORY_TREE_NAMES = 10_000  # in a directory that is removed or renamed

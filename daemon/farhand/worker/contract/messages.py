@@ -1,7 +1,7 @@
 """Every message on a link. Each travels in a frame with a call's id, or 0 for the link itself."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -58,6 +58,18 @@ class MutationPlan(Struct):
     version_source: VersionSource
 
 
+class History(Struct):
+    """What the host's history is to say of a call's changes."""
+
+    change: str
+    time: float
+    client: str
+    name: str | None
+    owner: str
+    method: str
+    skip: tuple[str, ...]  # the setting `no_history`
+
+
 class Context(Struct):
     """The circumstances of a call. They outrank the fields of the same name in a request."""
 
@@ -69,6 +81,7 @@ class Context(Struct):
     host_env: dict[str, str] = {}  # the setting `env`, for a checker
     may_log_in_again: bool = False  # whether a new login would need nothing of the user
     mutation: MutationPlan | None = None
+    history: History | None = None  # None where the settings turn it off
     in_place: tuple[str, ...] = ()  # the setting of that name, for a mutation
     # The call carries another link, and so the data of many clients, which is not to be compressed.
     carries_link: bool = False
@@ -150,6 +163,8 @@ class SealFound(TypedDict):
 class Findings(TypedDict):
     files: list[FileKey]  # those that the call turned out to concern
     would_block: list[str]  # the rules that would have refused it, but for shadow mode
+    kept: NotRequired[bool]  # whether the history has any of what it changed
+    not_kept: NotRequired[str]  # why the history lacks some of that
 
 
 class Succeeded(Findings):

@@ -211,7 +211,10 @@ def _tool(operation: str) -> Any:
 
 
 def _findings(call: Call) -> messages.Findings:
-    return {"files": call.files, "would_block": sorted(call.guard.would_block)}
+    found: messages.Findings = {"files": call.files, "would_block": sorted(call.guard.would_block)}
+    if call.kept or call.not_kept:
+        found["kept"], found["not_kept"] = call.kept, call.not_kept
+    return found
 
 
 def _ending_for(call: Call, error: Exception) -> messages.Ending:

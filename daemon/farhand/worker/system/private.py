@@ -21,6 +21,7 @@ from .primitives import System
 
 T = TypeVar("T")
 INTENT_LOGS = "notes"  # their subdirectory
+HISTORY = "history"  # beside the directory in the home, or in a spare
 EPOCH = f"{INTENT_LOGS}/.epoch"
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _MEMORY = "/dev/shm"  # it has room when the only disk is full, but is used for intent logs alone
