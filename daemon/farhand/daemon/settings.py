@@ -30,10 +30,13 @@ class HostOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     transport: Literal["auto", "asyncssh", "ssh"] | None = None
     login_env: bool | None = None
     in_place: tuple[Directory, ...] = ()
+    history: bool | None = None
+    no_history: tuple[Directory, ...] = ()
     env: dict[VariableName, VariableValue] = msgspec.field(default_factory=dict)
 
     def same_login(self, other: "HostOptions") -> bool:
-        per_call = {"cwd": other.cwd, "in_place": other.in_place, "env": other.env}
+        names = ("cwd", "in_place", "history", "no_history", "env")
+        per_call = {name: getattr(other, name) for name in names}
         return msgspec.structs.replace(self, **per_call) == other
 
 
@@ -82,6 +85,8 @@ class Config(HostOptions, frozen=True):
             transport=own.transport or self.transport,
             login_env=self.login_env if own.login_env is None else own.login_env,
             in_place=self.in_place + own.in_place,
+            history=self.history if own.history is None else own.history,
+            no_history=self.no_history + own.no_history,
             env=self.env | own.env,
         )
 

@@ -11,6 +11,7 @@ from farhand.daemon.hosts.login import Ask
 from farhand.daemon.pipes import Wakeup
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.caller import Caller
+from farhand.daemon.requests.change_note import ChangeNote
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Method
 from farhand.protocol.requests import Request, Size
@@ -114,6 +115,7 @@ class Exchange:
         self.inbox: Inbox | None = Inbox() if getattr(request, "input", False) else None
         self.host: str | None = None  # the one that errors are about
         self.would_block: set[str] = set()
+        self.change = ChangeNote()
         self.stopped_by: FarhandError | None = None
         self.turn = Turn(None)
 

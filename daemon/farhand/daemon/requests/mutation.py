@@ -253,6 +253,8 @@ class _Run:
                 raise fence.error("outcome_unknown") from None
         if fence.verdict is None:
             raise fence.error("outcome_unknown")
+        if fence.verdict["outcome"] == "landed":
+            self._exchange.change.answer_was_lost()
         return fence.verdict.get("result") or {} if fence.verdict["outcome"] == "landed" else None
 
     def _announce(

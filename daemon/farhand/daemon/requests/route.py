@@ -63,6 +63,9 @@ class Route:
         exchange, context = self.exchange, Context(self.cwd, mutation=mutation)
         if mutation is not None:
             context.in_place = self.host.options.in_place
+        if exchange.method.access is Access.WRITE:
+            method, options = exchange.method.name, self.host.options
+            context.history = exchange.change.for_worker(exchange.caller, method, options)
         self.sent = True
         context.may_log_in_again = not link.prompted
         link.used = now = trio.current_time()
@@ -119,6 +122,7 @@ class Route:
     def outcome(self, call: RemoteCall[ResultT]) -> ResultT:
         if call.ending is not None:
             self.files = call.ending["files"]
+            self.exchange.change.learn(call.ending)
             self.exchange.would_block.update(rule[:200] for rule in call.ending["would_block"][:10])
         try:
             return call.result()

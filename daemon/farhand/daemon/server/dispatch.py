@@ -92,7 +92,7 @@ def _refuse_host_in_path(exchange: Exchange) -> None:
 def _finished(exchange: Exchange, result: Fields) -> Fields:
     if not isinstance(exchange.request, OnHost):
         return result
-    result = {**result, "host": exchange.host}
+    result = {**result, **exchange.change.fields(), "host": exchange.host}
     if exchange.request.render:
         result["display"] = rendering.render(exchange.method.name, exchange.request, result)
     return result
@@ -133,6 +133,7 @@ def _record(exchange: Exchange, outcome: Fields | FarhandError) -> None:
         method=exchange.method.name,
         target="--share" if getattr(request, "share", False) else target_of(request),
         path=None if failed else fields.get("path", "")[:4096] or None,
+        change=exchange.change.id,
         sudo=getattr(request, "sudo", None) or None,
         outcome="partial" if fields.get("failed") else code,
         exit_code=fields.get("exit_code") if exchange.method is methods.BASH else None,

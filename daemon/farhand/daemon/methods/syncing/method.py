@@ -10,6 +10,7 @@ from farhand.daemon.methods.copying import open_ends
 from farhand.daemon.methods.syncing.local_changes import Changes, watch_directory
 from farhand.daemon.methods.syncing.one_pass import run_pass
 from farhand.daemon.methods.syncing.report import SyncTransfer
+from farhand.daemon.requests.change_note import ChangeNote
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import methods, requests, results
@@ -102,6 +103,7 @@ class _Watch:
 
     async def _pass(self, changed: list[str] | None) -> None:
         """The routes are opened anew each time, so that a change to the policy counts."""
+        self._exchange.change = ChangeNote()  # each pass can be undone by itself
         transfer = SyncTransfer(*await open_ends(self._exchange, self._request), self._request)
         try:
             result = await run_pass(transfer, changed)
@@ -118,5 +120,5 @@ class _Watch:
         result["failed"] = [r for r in result["failed"] if (r["path"], r["reason"]) not in told]
         result["conflicts"] = max(0, result["conflicts"] - len(failures & told))
         if transfer.has_changed or result["failed"] or self._trouble or not self._begun:
-            await self._exchange.emit({"synced": result})
+            await self._exchange.emit({"synced": {**result, **self._exchange.change.fields()}})
         self._begun, self._trouble = True, None
