@@ -13,6 +13,8 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled, WrongLocks
 from farhand.worker.calls.paths import file_key
 from farhand.worker.contract.files import TEMPORARY_PREFIX
+from farhand.worker.history.recording import recording_directories
+from farhand.worker.history.store import give_way
 from farhand.worker.system.primitives import File, HostLost
 from farhand.worker.system.private import NoRoom
 
@@ -31,6 +33,7 @@ class Mutation:
         self._log: IntentLog | None = None
         self._begun = False
         self._scratch: list[str] = []
+        self._given_room: set[str] = set()
         self._changed_directories: set[str] = set()
 
     @property
@@ -76,6 +79,17 @@ class Mutation:
         """A temporary file has been renamed into place."""
         with suppress(ValueError):
             self._scratch.remove(path)
+
+    def made_room(self, error: OSError, real: str, size: int) -> bool:
+        """After a failed write: whether the history has given up space for one more attempt."""
+        if self.result is not None or real in self._given_room:
+            return False
+        self._given_room.add(real)
+        # A write in place also saves the old and the new content.
+        if not give_way(self.call.machine, error, real, 3 * size):
+            return False
+        discard(self.call.machine, *self._scratch)
+        return True
 
     def changed_directory(self, path: str) -> None:
         self._changed_directories.add(os.path.dirname(path))
@@ -165,8 +179,12 @@ def mode_of_copy(call: Call, source: operations.Mode | None) -> operations.Mode 
 
 
 def make_parents(call: Call, real: str) -> None:
-    parent = os.path.dirname(real)
-    call.system.make_directories(parent, creation_mode(call, os.path.dirname(parent), 0o777))
+    make_directories(call, os.path.dirname(real))
+
+
+def make_directories(call: Call, real: str) -> None:
+    with recording_directories(call, real):
+        call.system.make_directories(real, creation_mode(call, os.path.dirname(real), 0o777))
 
 
 def temporary_name(real: str, token: str | None = None) -> str:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
+from farhand.worker.history.recording import recording
 from farhand.worker.system.primitives import File
 from farhand.worker.system.versions import HASHED_BYTES
 
@@ -45,6 +46,8 @@ def commit(
         except OSError as error:
             if error.errno is None:
                 raise
+            if mutation.made_room(error, real, draft.size) and isinstance(draft.content, bytes):
+                raise Changed from error
             # The caller has never heard of the temporary file that the error may name.
             raise OSError(error.errno, error.strerror, real) from error
 
@@ -109,10 +112,11 @@ def _by_rename(mutation: Mutation, target: Target, draft: Draft) -> operations.C
         )
         if target.file is None:
             stack.enter_context(mutation.creating(target.real))
-        mutation.call.check()
-        target.verify()
-        mutation.system.rename(staged.path, target.real)
-        mutation.result = result
+        with recording(mutation.call, {target.real: draft.content}):
+            mutation.call.check()
+            target.verify()
+            mutation.system.rename(staged.path, target.real)
+            mutation.result = result
         mutation.consumed(staged.path)
         mutation.changed_directory(target.real)
         return done

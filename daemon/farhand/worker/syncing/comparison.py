@@ -14,6 +14,7 @@ from farhand.worker.calls.failures import attempt
 from farhand.worker.calls.paths import make_real_directory
 from farhand.worker.commit.draft import stamp
 from farhand.worker.contract.files import ABSENT, CHANGED_SINCE_SYNC
+from farhand.worker.history.recording import recording, recording_directories
 from farhand.worker.system.primitives import Stat, kind_of
 from farhand.worker.system.versions import HASHED_BYTES
 
@@ -174,7 +175,7 @@ class Comparison:
         by_source = (mode_in(row) or mode) & 0o222 == 0
         if found.mode & 0o222 or not (by_source or self._request.force) or self._request.dry_run:
             return False
-        with self._call.system.open(real) as file:
+        with recording(self._call, {real: None}), self._call.system.open(real) as file:
             stamp(file, stat.S_IMODE(found.mode) | stat.S_IWUSR, None)
         return True
 
@@ -186,7 +187,8 @@ class Comparison:
             if not directory.exists:
                 return {"problem": "its directory is missing at the destination"}
             if kind == "directory":
-                make_real_directory(self._call, real)
+                with recording_directories(self._call, real):
+                    make_real_directory(self._call, real)
                 self._rows[real] = row_for(kind, mode, "")
                 return {"action": "created", **self._set_directory_mode(real, 0o700, mode)}
         return {"action": "created", "version": ABSENT}
@@ -211,7 +213,8 @@ class Comparison:
     def _set_directory_mode(self, real: str, there: int, mode: int) -> operations.Difference:
         """A read-only directory is open until it has been filled."""
         if there != mode | stat.S_IRWXU:
-            with self._call.system.open_directory(real) as directory:
+            call = self._call
+            with recording(call, {real: None}), call.system.open_directory(real) as directory:
                 stamp(directory, mode | stat.S_IRWXU, None)
         return {} if mode & stat.S_IRWXU == stat.S_IRWXU else {"closed_mode": mode}
 

@@ -18,6 +18,7 @@ from farhand.worker.commit.mutation import Mutation, make_parents, temporary_nam
 from farhand.worker.commit.replace import staging_mode
 from farhand.worker.commit.staged import open_staged, remover_of, vanished
 from farhand.worker.commit.target import Changed, open_target
+from farhand.worker.history.store import give_way
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.private import NoRoom
 
@@ -118,13 +119,22 @@ def upload_put(call: Call, request: operations.Put) -> operations.NoResult:
             if request.crc is None:
                 file.truncate(upload.size)
             else:
-                file.write(upload.size, intact(request.data, request.crc))
+                _write(call, file, upload.size, intact(request.data, request.crc))
                 file.start_sync(upload.size, len(request.data))
         except OSError as error:
             if error.errno in (errno.ESTALE, errno.ENOENT):  # over sh, an open file is only a name
                 raise vanished(upload) from error
             raise
     return {}
+
+
+def _write(call: Call, file: File, offset: int, data: bytes) -> None:
+    try:
+        file.write(offset, data)
+    except OSError as error:
+        if not give_way(call.machine, error, file.path, len(data)):
+            raise
+        file.write(offset, data)
 
 
 def intact(data: bytes, crc: int) -> bytes:
