@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled
+from farhand.worker.history.recording import recording
 from farhand.worker.system.primitives import File, HostLost, identity_of
 from farhand.worker.system.private import INTENT_LOGS
 
@@ -75,7 +76,7 @@ def _still_written(target: Target) -> FarhandError:
 def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> operations.Commit:
     private = mutation.call.machine.private
     old, new = private.with_room("undo", partial(_save_contents, mutation, file, draft))
-    with old, new:
+    with old, new, ExitStack() as stack:
         commit = draft.describe(target, in_place=True)
         result = draft.result(commit)
         identity = identity_of(target.stat)
@@ -95,6 +96,7 @@ def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> 
                 f"could undo that, in {' or '.join(private.places)}",
             )
         mutation.log.file.sync()
+        stack.enter_context(recording(mutation.call, {target.real: draft.content}))
         marker = private.with_room(INTENT_LOGS, partial(_mark, mutation, identity))
         try:
             _sync_directory(mutation, marker)

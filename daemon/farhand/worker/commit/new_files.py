@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from farhand.worker.history.recording import recording
+
 from .draft import Draft, stamp
 from .mutation import Mutation, temporary_name
 
@@ -37,11 +39,15 @@ def create_together(
         with suppress(OSError), system.open(path) as file:
             file.sync()
             by_directory[os.path.dirname(real)].append(real)
-    for reals in by_directory.values():
-        with suppress(OSError), mutation.creating(reals[0]):
-            for real in reals:
-                if system.stat_or_none(real, follow=False) is None:
-                    system.rename(staged[real], real)
-                    mutation.consumed(staged[real])
-                    mutation.changed_directory(real)
-                    landed(real)
+    contents = {real: drafts[real].content for reals in by_directory.values() for real in reals}
+    with recording(mutation.call, contents) as left_alone:
+        left_alone.update(contents)
+        for reals in by_directory.values():
+            with suppress(OSError), mutation.creating(reals[0]):
+                for real in reals:
+                    if system.stat_or_none(real, follow=False) is None:
+                        system.rename(staged[real], real)
+                        left_alone.remove(real)
+                        mutation.consumed(staged[real])
+                        mutation.changed_directory(real)
+                        landed(real)

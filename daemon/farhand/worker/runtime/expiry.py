@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from farhand.worker.commit.intent_log import discard
 from farhand.worker.contract.limits import INTENT_LOG_SECONDS
+from farhand.worker.history.store import NotKept, store_of
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.private import EPOCH, INTENT_LOGS
 
@@ -28,6 +29,8 @@ def remove_expired(machine: Machine) -> None:
     for directory in _older_than(machine, "jobs", _JOB_SECONDS):
         with suppress(OSError):
             _expire_job(machine, directory)
+    with suppress(NotKept, FileNotFoundError):
+        store_of(machine).trim()
 
 
 def _expire_sync_record(machine: Machine, table: str) -> None:

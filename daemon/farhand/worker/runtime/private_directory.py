@@ -8,7 +8,7 @@ from contextlib import suppress
 from farhand.worker.contract.identity import Identity
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import System
-from farhand.worker.system.private import spares_of
+from farhand.worker.system.private import HISTORY, spares_of
 
 _NAMED_BY_KEY = r"worker-[0-9a-f]{16}(-[0-9a-f]{8})?"
 # Links in the private directory. They keep what was found, since a job is proof only while it runs.
@@ -31,6 +31,7 @@ def open_private_directory(machine: Machine) -> None:
         ours |= _under_former_names(machine, identity, key, state, old - ours)
     machine.private.earlier = [f"{state}/{name}" for name in sorted(ours)]
     others = {f"{state}/{name}" for name in names if name.startswith("worker-")}
+    others.add(f"{state}/{HISTORY}")
     machine.private.neighbours = sorted(others - set(machine.private.places))
     with suppress(OSError):
         for link in [_EARLIER + name for name in ours] + [_SEARCHED] * bool(old):
@@ -42,6 +43,7 @@ def note_login_users_directories(machine: Machine) -> None:
     """Under sudo, the worker of the user who logged in has private files too."""
     system, state = machine.system, f"{machine.home}/.local/state/farhand"
     paths = [f"{state}/{name}" for name in _names_in(system, state) if name.startswith("worker-")]
+    paths.append(f"{state}/{HISTORY}")
     with suppress(OSError):
         paths += spares_of(system.stat(machine.home).uid)
     machine.private.neighbours += sorted(set(paths) - set(machine.private.guarded))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 from zlib import crc32
@@ -26,6 +26,8 @@ from farhand.worker.commit.new_files import create_together
 from farhand.worker.commit.replace import commit
 from farhand.worker.commit.target import Target
 from farhand.worker.contract.files import ABSENT, CHANGED_SINCE_SYNC, is_within
+from farhand.worker.history.recording import recording, recording_directories
+from farhand.worker.history.states import state_of_link
 from farhand.worker.system.primitives import Stat, identity_of, kind_of
 from farhand.worker.system.versions import version_of_bytes
 
@@ -100,8 +102,9 @@ def _prepare(
     if found is None:
         if wanted == "directory":
             # It gets its mode now: if this copy is cut short, the next will leave the mode alone.
-            make_real_directory(call, real)
-            _stamp_directory(call, real, new_mode & ~umask_of(call) | stat.S_IRWXU, None)
+            with recording_directories(call, real):
+                make_real_directory(call, real)
+                _stamp_directory(call, real, new_mode & ~umask_of(call) | stat.S_IRWXU, None)
         return {}
     kind = kind_of(found.mode)
     if kind != wanted and (kind, wanted) != ("file", "symlink"):
@@ -127,7 +130,8 @@ def _are_one_name(call: Call, beside: str, one: str, other: str) -> bool:
 
 def open_directory_of_own(call: Call, real: str, found: Stat) -> None:
     if found.uid == call.system.uid and not found.mode & stat.S_IWUSR:
-        _stamp_directory(call, real, stat.S_IMODE(found.mode) | stat.S_IRWXU, None)
+        with recording(call, {real: None}):
+            _stamp_directory(call, real, stat.S_IMODE(found.mode) | stat.S_IRWXU, None)
 
 
 @implements(lambda: operations.DESTINATION_WRITE)
@@ -197,7 +201,8 @@ def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
             _require_expected(file, _link_version(mutation.call, real), os.fsencode(file.target))
         staged = mutation.scratch(temporary_name(real))
         mutation.system.symlink(file.target, staged)
-        mutation.system.rename(staged, real)
+        with recording(mutation.call, {real: state_of_link(file.target)}):
+            mutation.system.rename(staged, real)
         mutation.consumed(staged)
         mutation.changed_directory(real)
 
@@ -227,8 +232,10 @@ def destination_stamp(call: Call, request: operations.Batch) -> operations.Outco
         if mode is not None and directory.mode and not directory.mode.forced:
             # What others may do was settled, with the umask, when the directory was made.
             mode &= call.system.stat(real).mode | ~0o077
-        is_file = kind_of(call.system.stat(real).mode) == "file"
-        with (call.system.open if is_file else call.system.open_directory)(real) as opened:
+        found = call.system.stat(real)
+        opener = call.system.open if kind_of(found.mode) == "file" else call.system.open_directory
+        keeps_mode = mode in (None, stat.S_IMODE(found.mode))
+        with nullcontext() if keeps_mode else recording(call, {real: None}), opener(real) as opened:
             stamp(opened, mode, directory.mtime_ns)
 
     return outcomes_of([attempt(partial(finish, directory)) for directory in request.files])

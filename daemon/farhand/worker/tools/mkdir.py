@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import locate
-from farhand.worker.commit.mutation import begin_mutation, creation_mode
+from farhand.worker.commit.mutation import begin_mutation, make_directories
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -18,6 +17,6 @@ def mkdir(call: Call, request: requests.OnPath) -> results.PathResult:
     path, real = locate(call, request.path, write=True)
     with begin_mutation(call, real) as mutation:
         mutation.record(intent="repeatable")
-        call.system.make_directories(real, creation_mode(call, os.path.dirname(real), 0o777))
+        make_directories(call, real)
         mutation.result = {"path": path}
     return {"path": path}

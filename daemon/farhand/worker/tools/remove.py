@@ -8,6 +8,8 @@ from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import locate_whole_tree
 from farhand.worker.commit.mutation import begin_mutation
 from farhand.worker.commit.target import files_locked
+from farhand.worker.history.recording import GONE, recording
+from farhand.worker.history.states import ABSENT
 from farhand.worker.system.primitives import identity_of, kind_of
 
 if TYPE_CHECKING:
@@ -21,13 +23,15 @@ def remove(call: Call, request: requests.Remove) -> results.PathResult:
     with begin_mutation(call, real) as mutation, files_locked(call, real):
         found = call.system.stat(real, follow=False)
         mutation.record(intent="unlink", path=real, identity=identity_of(found), result=result)
-        call.check()
-        if kind_of(found.mode) != "directory":
-            call.system.unlink(real)
-        elif request.recursive:
-            call.system.remove_tree(real)
-        else:
-            call.system.rmdir(real)
-        mutation.result = result
+        is_directory = kind_of(found.mode) == "directory"
+        with recording(call, {real: GONE if request.recursive else ABSENT}):
+            call.check()
+            if not is_directory:
+                call.system.unlink(real)
+            elif request.recursive:
+                call.system.remove_tree(real)
+            else:
+                call.system.rmdir(real)
+            mutation.result = result
         mutation.changed_directory(real)
     return result

@@ -11,6 +11,7 @@ from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import locate_whole_tree
 from farhand.worker.commit.mutation import Mutation, begin_mutation
 from farhand.worker.commit.target import files_locked
+from farhand.worker.history.recording import recording
 from farhand.worker.system.primitives import identity_of, kind_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def rename(call: Call, request: requests.Rename) -> results.PathResult:
         old_name, new_name = (os.path.basename(at.path.rstrip("/")) for at in (source, destination))
         if source.real == destination.real and old_name != new_name:
             _respell(mutation, source.real, new_name)
+            call.not_kept = "only the case of the name was changed"
             mutation.result = result
             mutation.changed_directory(source.real)
             return result
@@ -44,8 +46,9 @@ def rename(call: Call, request: requests.Rename) -> results.PathResult:
             if existing is not None and identity_of(existing) == identity:
                 # The kernel would report success and leave both names.
                 raise FarhandError("exists", f"{path} and {to} are the same file")
-            call.check()
-            call.system.rename(source.real, destination.real)
+            with recording(call, {}, [reals]):
+                call.check()
+                call.system.rename(source.real, destination.real)
         mutation.result = result
         mutation.changed_directory(source.real)
         mutation.changed_directory(destination.real)

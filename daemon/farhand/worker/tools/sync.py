@@ -13,6 +13,8 @@ from farhand.worker.calls.paths import locate
 from farhand.worker.commit.mutation import begin_mutation
 from farhand.worker.commit.target import files_locked
 from farhand.worker.contract.files import CHANGED_SINCE_SYNC, is_within
+from farhand.worker.history.recording import recording
+from farhand.worker.history.states import ABSENT
 from farhand.worker.syncing.comparison import Comparison, large_version
 from farhand.worker.syncing.digests import digest_of, digest_of_link, stamp_of
 from farhand.worker.syncing.record import enter, record_of, row_for
@@ -126,7 +128,7 @@ def _remove(call: Call, real: str, kind: Kind, version: str | None) -> None:
             if (kind_of(found.mode), there) != (kind, version) or not is_still:
                 raise FarhandError("stale", CHANGED_SINCE_SYNC)
         open_directory_of_own(call, parent, system.stat(parent))
-        if kind != "directory":
-            return system.unlink(real)
-        system.rmdir(real)
-        record_of(call, real).remove()
+        with recording(call, {real: ABSENT}):
+            (system.rmdir if kind == "directory" else system.unlink)(real)
+        if kind == "directory":
+            record_of(call, real).remove()
