@@ -33,9 +33,11 @@ PACKAGES = {
     "openssh-client": "ssh",
     "openssh-server": "sshd",
     "openssh-sftp-server": "sftp-server",
+    "podman": "podman",
     "procps": "ps",
     "ripgrep": "rg",
     "rsync": "rsync",
+    "runc": "runc",
     "rust-coreutils": "coreutils",
     "sudo": "sudo",
     "systemd": "systemd-analyze",
@@ -97,6 +99,10 @@ def _install(packages: list[str]) -> None:
     if "openssh-server" in packages:
         # Otherwise the machine would accept logins from its next boot on.
         subprocess.run(["systemctl", "--quiet", "disable", "ssh.service", "ssh.socket"], check=True)
+    if "podman" in packages:
+        units = ["podman.socket", "podman", "podman-restart", "podman-auto-update"]
+        disable = ["systemctl", "--quiet", "disable", *units, "podman-auto-update.timer"]
+        subprocess.run(disable, check=True)
 
 
 @contextmanager
