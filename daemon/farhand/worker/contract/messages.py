@@ -30,6 +30,7 @@ class Configure(Struct):
         str | None
     )  # stands for the daemon's user and machine. Only a login's first worker has it
     round_trip: float | None = None  # for a lane, which opens on a link that is already busy
+    outer_homes: list[str] = []  # of the hosts that this one was entered through
     kind: Literal["configure"] = "configure"
 
 

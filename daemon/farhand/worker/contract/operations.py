@@ -231,6 +231,17 @@ class Forget(Struct):
     names: list[str]
 
 
+MountRow = tuple[
+    str, str, str, str
+]  # the device, what is mounted, where, and the kind of filesystem
+
+
+class ViewDescription(TypedDict):
+    mounts: list[MountRow]
+    instance: str  # it changes when a container is replaced
+
+
+VIEW_DESCRIBE = Operation("view_describe", NoRequest, ViewDescription)
 HOST_PING = Operation("host_ping", NoRequest, NoResult)
 HOST_DESCRIBE = Operation("host_describe", NoRequest, HostDescription)
 FILESYSTEM_EXAMINE = Operation("filesystem_examine", OnPath, Findings)

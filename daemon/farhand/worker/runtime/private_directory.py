@@ -39,13 +39,13 @@ def open_private_directory(machine: Machine) -> None:
                 system.symlink("yes", f"{directory}/{link}")
 
 
-def note_login_users_directories(machine: Machine) -> None:
-    """Under sudo, the worker of the user who logged in has private files too."""
-    system, state = machine.system, f"{machine.home}/.local/state/farhand"
+def note_login_users_directories(machine: Machine, home: str) -> None:
+    """Under sudo or in a container, the worker of the user who logged in has private files too."""
+    system, state = machine.system, f"{home}/.local/state/farhand"
     paths = [f"{state}/{name}" for name in _names_in(system, state) if name.startswith("worker-")]
     paths.append(f"{state}/{HISTORY}")
     with suppress(OSError):
-        paths += spares_of(system.stat(machine.home).uid)
+        paths += spares_of(system.stat(home).uid)
     machine.private.neighbours += sorted(set(paths) - set(machine.private.guarded))
 
 

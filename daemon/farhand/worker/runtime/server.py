@@ -173,8 +173,8 @@ class _Server:
         self._machine.elevated = settings.elevated
         if settings.round_trip is not None:
             self._sender.outbox.window.measured(settings.round_trip, time.monotonic())
-        if settings.elevated:
-            note_login_users_directories(self._machine)
+        for home in settings.outer_homes:
+            note_login_users_directories(self._machine, home)
         login = self._machine.login
         login.begin(ask_shell=settings.login_env, local=settings.local, owner=settings.owner)
         POOL.run(self._do_chores)

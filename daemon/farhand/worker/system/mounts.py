@@ -21,9 +21,13 @@ class Mount(NamedTuple):
     filesystem: bytes
 
 
+def mounts_in(table: bytes) -> list[Mount]:
+    return _parse(table.split(b"\n"))
+
+
 def mount_holding(table: bytes, real: str) -> Mount | None:
     """None in a chroot, whose table leaves out the mount that holds its root."""
-    above = [mount for mount in _parse(table.split(b"\n")) if is_within(real, mount.point)]
+    above = [mount for mount in mounts_in(table) if is_within(real, mount.point)]
     # Of two mounts at one point, the later hides the earlier.
     return max(reversed(above), key=lambda mount: len(mount.point), default=None)
 

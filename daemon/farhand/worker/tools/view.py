@@ -1,0 +1,32 @@
+"""What a nested host and its parent have mounted, and which container a worker is in."""
+
+from __future__ import annotations
+
+import re
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from farhand.worker.calls.call import Call, implements
+from farhand.worker.system.mounts import mounts_in
+
+if TYPE_CHECKING:
+    from farhand.worker.contract import operations
+
+# An engine mounts these from a directory that it names after the container's id.
+_ENGINE_MOUNTS = ("/", "/etc/hostname", "/run/.containerenv")
+_WRITABLE_LAYER = re.compile(rb"^\d+ \d+ \S+ \S+ / .*? - overlay .*?\bupperdir=([^,\n]*)", re.M)
+
+
+@implements(lambda: operations.VIEW_DESCRIBE)
+def view_describe(call: Call, request: operations.NoRequest) -> operations.ViewDescription:
+    table = call.system.mount_table()
+    mounts = mounts_in(table)
+    # None of these changes when a container is merely restarted, with its files as they were.
+    marks = (
+        sorted((mount.point, mount.root) for mount in mounts if mount.point in _ENGINE_MOUNTS),
+        _WRITABLE_LAYER.findall(table),
+    )
+    return {
+        "mounts": [(m.device.decode(), m.root, m.point, m.filesystem.decode()) for m in mounts],
+        "instance": sha256(ascii(marks).encode()).hexdigest()[:16],
+    }
