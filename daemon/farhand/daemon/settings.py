@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from farhand.daemon.host_urls import SCHEME, bare_name, join_url, split_url
+from farhand.daemon.nested_names import all_steps
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Seconds, Settings
 
@@ -66,29 +67,37 @@ class Config(HostOptions, frozen=True):
         if own.enter and name == LOCAL:
             raise ValueError("`local` cannot have `enter`; give that host another name")
         while own.enter:
-            chain.append(host_name(own.via or LOCAL))
+            via = host_name(own.via or LOCAL)
+            chain.append(via if self.hosts.get(via, NamedHost()).enter else all_steps(via)[0])
             if chain[-1] in chain[:-1]:
                 raise ValueError(f"`via` goes round in a circle: {' -> '.join(chain)}")
             own = self.hosts.get(chain[-1]) or NamedHost()
 
-    def options(self, host: str) -> NamedHost:
-        names = host, split_url(host)[0], bare_name(host)
+    def options(self, host: str, usual: HostOptions | None = None) -> NamedHost:
+        """`usual` takes the place of the settings at the top of the file."""
+        usual, (outermost, steps) = usual or self, all_steps(host)
+        inward = "".join(map(str, steps))
+        names = host, split_url(outermost)[0] + inward, bare_name(outermost) + inward
         own = next((self.hosts[name] for name in names if name in self.hosts), NamedHost())
         if own.enter and host not in self.hosts:
-            message = f"{bare_name(host)} has `enter`, which chooses the user and takes no port"
+            message = f"{names[-1]} has `enter`, which chooses the user and takes no port"
             raise FarhandError("invalid_request", message)
         return NamedHost(
             via=own.via and host_name(own.via),
             enter=own.enter,
             cwd=own.cwd or (self.cwd if host == self.host else None),
-            python=own.python or self.python,
-            transport=own.transport or self.transport,
-            login_env=self.login_env if own.login_env is None else own.login_env,
-            in_place=self.in_place + own.in_place,
-            history=self.history if own.history is None else own.history,
-            no_history=self.no_history + own.no_history,
-            env=self.env | own.env,
+            python=own.python or usual.python,
+            transport=own.transport or usual.transport,
+            login_env=usual.login_env if own.login_env is None else own.login_env,
+            in_place=usual.in_place + own.in_place,
+            history=usual.history if own.history is None else own.history,
+            no_history=usual.no_history + own.no_history,
+            env=usual.env | own.env,
         )
+
+    def in_image(self) -> HostOptions:
+        """What is usual in a container, where /etc/profile would undo the PATH of the image."""
+        return msgspec.structs.replace(self, login_env=False, hosts={})
 
 
 @dataclass(frozen=True)
@@ -102,16 +111,20 @@ class Defaults:
 
 
 def host_name(text: str) -> str:
-    """A host as ssh takes it. Raises ValueError for what could be an option or a command."""
-    name, port = split_url(text[: _MAX_HOST_CHARACTERS + 1])
+    """A host as ssh takes it, and any steps. Raises ValueError for an option or a command."""
+    outermost, steps = all_steps(text[: _MAX_HOST_CHARACTERS + 1])
+    inward = "".join(map(str, steps))
+    name, port = split_url(outermost)
     name = re.sub(r"\[([^\]]*:[^\]]*)\]\Z", r"\1", name)
-    if len(text) > _MAX_HOST_CHARACTERS or not _HOST.fullmatch(name) or name.count(":") == 1:
+    is_host = _HOST.fullmatch(name) and name.count(":") != 1 and re.fullmatch(r"[\w.+-]*", inward)
+    if len(text) > _MAX_HOST_CHARACTERS or not is_host:
         raise ValueError(
             f"{text[:80]!r} is not a host: expected [user@]name, an IPv6 address, "
-            "or ssh://[user@]name:port"
+            "ssh://[user@]name:port or PARENT+KIND.NAME"
         )
     # ssh://local is a host of that name, and not this machine.
-    return join_url(name, port) if port or (name == LOCAL and text.startswith(SCHEME)) else name
+    needs_url = port or (name == LOCAL and text.startswith(SCHEME))
+    return (join_url(name, port) if needs_url else name) + inward
 
 
 def defaults_for(flags: Settings, env: Mapping[str, str], cwd: str, config: Config) -> Defaults:

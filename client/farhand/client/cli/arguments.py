@@ -88,19 +88,20 @@ def split_target(text: str) -> tuple[str | None, str]:
     if text.startswith(_URL_SCHEME):
         return _split_url(text)
     head = text.partition("/")[0]
-    bracketed = (head.startswith("[") or "@[" in head) and "]:" in head
-    colon = head.index("]:") + 1 if bracketed else head.find(":")
+    closing = head.find("]") if head.startswith("[") or "@[" in head else -1
+    bracketed = closing > 0 and head[closing + 1 :].startswith((":", "+"))
+    colon = head.find(":", closing if bracketed else 0)
     if colon <= 0 or text.startswith("file://"):
         return None, text
     return text[:colon], text[colon + 1 :] or "."
 
 
 def _split_url(text: str) -> tuple[str, str]:
-    """`ssh://[USER@]NAME[:PORT]`, then `:PATH`, or `/PATH` from the root as git reads it."""
+    """`ssh://[USER@]NAME[:PORT]` and any steps, then `:PATH`, or `/PATH` as git reads it."""
     authority = text.removeprefix(_URL_SCHEME).partition("/")[0]
     name, *fields = authority.split(":")
     host = _URL_SCHEME + name
-    if fields and fields[0].isdecimal():
+    if fields and fields[0].partition("+")[0].isdecimal():
         host += f":{fields[0]}"
     rest = text.removeprefix(host)
     from_home = rest == "/~" or rest.startswith("/~/")

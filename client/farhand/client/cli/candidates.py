@@ -86,7 +86,12 @@ class _Names:
 
     def _hosts(self, typed: str) -> list[str]:
         user = typed[: typed.rfind("@") + 1]
-        return [user + host for host in self._rows("hosts", "hosts")]
+        hosts = [user + host for host in self._rows("hosts", "hosts")]
+        parent, _, prefix = typed.rpartition("+")
+        # A file's name can have a plus too, and must not start a login to whatever precedes it.
+        if parent.partition("+")[0] in hosts:
+            hosts += self._on_host(parent, "containers", "hosts", prefix=prefix)
+        return hosts
 
     def _paths(self, host: str | None, typed: str, *, directories: bool = False) -> list[str]:
         parent = typed[: typed.rfind("/") + 1]

@@ -1,15 +1,18 @@
 """One host: its connection, opened on first use and again when it is lost."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import structlog
 
 from farhand.daemon.hosts.bootstrap import Boot
+from farhand.daemon.hosts.entering import Way
 from farhand.daemon.hosts.lanes import LANE, Lanes
 from farhand.daemon.hosts.link import Link
 from farhand.daemon.hosts.login import CONNECT_SECONDS, Login, LoginContext, auth_required
-from farhand.daemon.hosts.privileges import SUDO, Privileges
+from farhand.daemon.hosts.privileges import Privileges
 from farhand.daemon.hosts.workers import Services, Workers
+from farhand.daemon.nested_names import SUDO, Step
 from farhand.daemon.settings import LOCAL, HostOptions
 from farhand.daemon.transports.transport import Incompatible, Transport, Unsuitable
 from farhand.protocol.errors import FarhandError
@@ -19,68 +22,111 @@ _log = structlog.get_logger()
 UNANSWERED = ("timeout", "cancelled", "unreachable", "auth_required", "host_key", "config")
 
 
-class Host:
-    """`transports` all lead to one account on one machine, and are tried in order.
+class Host(ABC):
+    """One account on one machine, however it is reached."""
 
-    A host with a `parent` is reached through that host's login.
-    """
+    parent: "Host | None" = None  # the host that it is entered from
+    step: Step | None = None  # from the parent, if its name says which
 
-    def __init__(
-        self,
-        name: str,
-        transports: Sequence[Transport],
-        options: HostOptions,
-        services: Services,
-        parent: "Host | None" = None,
-    ) -> None:
+    def __init__(self, name: str, endpoint: str, options: HostOptions, services: Services) -> None:
         self.name = name
-        self.parent = parent
         self.options = options
-        self.endpoint = transports[0].endpoint
+        self.endpoint = endpoint
         self.phases: list[tuple[str, float]] = []  # of the latest login
-        self._transports = transports
         self._services = services
-        self._link: Link | None = None
-        self._login: Login | None = None
-        self._incompatible: dict[Transport, Unsuitable] = {}
         self.workers = Workers(name, services)
         self.lanes = Lanes(self.workers, options.python)
-        self.privileges = Privileges(
-            self.workers, self.account(sudo=True), options.python, self.link
-        )
+        way = Way(self.workers, self.account(sudo=True), options.python, self.link)
+        self._privileges = Privileges(way)
 
     @property
     def busy(self) -> bool:
-        return bool(self.workers.links) or (self._login is not None and self._login.joinable)
+        return bool(self.workers.links or self.attempts())
+
+    def lineage(self) -> list["Host"]:
+        """This host, and then each that it is entered through."""
+        return [self, *(self.parent.lineage() if self.parent else ())]
+
+    @property
+    def is_under_sudo(self) -> bool:
+        return any(host.step and host.step.kind == SUDO for host in self.lineage())
 
     def account(self, *, sudo: bool) -> str:
-        user = self._transports[0].user
-        return f"{f'{user}@' if user else ''}{self.endpoint}{' (sudo)' if sudo else ''}"
+        return f"{self._own_account()}{' (sudo)' if sudo else ''}"
+
+    async def link(self, context: LoginContext, *, sudo: bool = False) -> Link:
+        if sudo:
+            return await self._privileges.link(context)
+        link = await self._own_link(context)
+        for host in self.lineage():  # an entered host has the agent that the login forwards
+            host._used_by(context)
+        return link
+
+    def drop_privileges(self, client: str) -> None:
+        for link in list(self.workers.links):
+            if link.owner == client:
+                link.revoke()
+
+    def retire(self) -> None:
+        for link in list(self.workers.links):
+            link.retire()
+
+    def disconnect(self, why: str) -> int:
+        """Close every link at once; how many logins that ended."""
+        links = [link for link in self.workers.links if not link.closed]
+        for attempt in self.attempts():
+            attempt.give_up(FarhandError("unreachable", why))
+        for link in reversed(links):
+            link.close(why)
+        return sum(link.transport != LANE and link.carrier not in links for link in links)
+
+    def _used_by(self, context: LoginContext) -> None:  # noqa: B027 (optional)
+        """Told of each client that is about to make a call."""
+
+    @abstractmethod
+    def attempts(self) -> list[Login]:
+        """The attempts to connect that are under way."""
+
+    @abstractmethod
+    def current_link(self) -> Link | None:
+        """One that is open, and that any client may use."""
+
+    @abstractmethod
+    def _own_account(self) -> str: ...
+
+    @abstractmethod
+    async def _own_link(self, context: LoginContext) -> Link: ...
+
+
+class DirectHost(Host):
+    """Its `transports` all lead to one account on one machine, and are tried in order."""
+
+    def __init__(
+        self, name: str, transports: Sequence[Transport], options: HostOptions, services: Services
+    ) -> None:
+        self._transports = transports
+        self._link: Link | None = None
+        self._login: Login | None = None
+        self._incompatible: dict[Transport, Unsuitable] = {}
+        super().__init__(name, transports[0].endpoint, options, services)
+
+    def attempts(self) -> list[Login]:
+        return [self._login] if self._login is not None and self._login.joinable else []
 
     def current_link(self) -> Link | None:
         return self._link if self._link is not None and self._link.usable else None
 
-    async def link(self, context: LoginContext, *, sudo: bool = False) -> Link:
-        if sudo:
-            return await self.privileges.link(context)
-        link = await self._own_link(context)
-        self._used_by(context)
-        return link
+    def _own_account(self) -> str:
+        user = self._transports[0].user
+        return f"{user}@{self.endpoint}" if user else self.endpoint
 
     def _used_by(self, context: LoginContext) -> None:
-        """An entered host has the agent that its parent's login forwards."""
         for transport in self._transports:
             transport.used_by(context.env)
-        if self.parent is not None:
-            self.parent._used_by(context)
 
     async def _own_link(self, context: LoginContext) -> Link:
         if link := self.current_link():
             return link
-        if self.parent is not None:
-            await self.parent.link(context)
-            if link := self.current_link():  # another call may have entered meanwhile
-                return link
         if self._login is None or not self._login.joinable:
             self._login = Login(
                 self.name,
@@ -134,16 +180,6 @@ class Host:
             pipe.close_if_silent_for(login.dead_after)
         return link
 
-    def retire(self) -> None:
-        for link in list(self.workers.links):
-            link.retire()
-
     def disconnect(self, why: str) -> int:
-        """Close every link at once; how many logins that ended."""
-        links = [link for link in self.workers.links if not link.closed]
-        if self._login is not None:
-            self._login.give_up(FarhandError("unreachable", why))
-        for link in reversed(links):
-            link.close(why)
         self._incompatible = {}
-        return sum(link.transport not in (SUDO, LANE) for link in links)
+        return super().disconnect(why)

@@ -11,6 +11,7 @@ import trio
 
 from farhand.daemon.hosts.pacing import Pacer
 from farhand.daemon.hosts.sender import Sender
+from farhand.daemon.hosts.view import View
 from farhand.daemon.hosts.worker_code import SentCode
 from farhand.daemon.pipes import Pipe, Traffic, Wakeup
 from farhand.protocol.errors import FarhandError
@@ -173,6 +174,11 @@ class Link:
         self.reason = ""  # why that transport
         self.prompted = False  # a person answered a prompt for it, so it stays open when idle
         self.retired = False
+        self.carrier: Link | None = None  # the link that this one runs through
+        self.carried: set[Link] = set()
+        self.view: View | None = None  # None if its files are just those of its carrier
+        self.owner: str | None = None  # the one client that may use it, unless all may
+        self.revoked = False
         self.why_closed = ""
         self.round_trip = math.inf  # the least seen
         self.pinged = False  # until then, `round_trip` may be only a guess
@@ -205,6 +211,22 @@ class Link:
     @property
     def last_sign_of_life(self) -> float:
         return max(self.heard, self.pipe.traffic.moved_at)
+
+    def serves(self, client: str | None) -> bool:
+        return self.owner in (None, client) and (
+            self.carrier is None or self.carrier.serves(client)
+        )
+
+    def carriers(self) -> list["Link"]:
+        """From the nearest outward."""
+        return [] if self.carrier is None else [self.carrier, *self.carrier.carriers()]
+
+    def lock_names(self, path: str) -> list[str]:
+        """What a path is locked by, so that all hosts on one kernel agree on each file."""
+        outside, on_device = self.view.outside(path) if self.view else ([path], None)
+        if self.carrier is None or not outside:
+            return [path, *filter(None, [on_device])]
+        return [name for each in outside for name in self.carrier.lock_names(each)]
 
     def run_beside(self, first: "Link") -> None:
         """As a lane, it would take the queue that it finds for the length of the way."""
@@ -332,6 +354,18 @@ class Link:
         """Take no new calls, and close after the last of those running."""
         self.retired = True
         self.close_if_retired()
+
+    def share(self) -> None:
+        """Lend to all clients whatever privilege this link depends on."""
+        for link in self, *self.carriers():
+            link.owner = None
+
+    def revoke(self) -> None:
+        """End a privilege: retire this link, and all that runs through it."""
+        self.revoked = True
+        for link in list(self.carried):
+            link.revoke()
+        self.retire()
 
     def close_if_retired(self) -> None:
         if self.retired and not self.calls:

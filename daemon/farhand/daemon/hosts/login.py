@@ -30,10 +30,11 @@ class LoginContext:
     ssh_config: str | None
     connect_timeout: float | None
     ask: Ask | None = None
+    tell: Callable[[str, str], Awaitable[object]] | None = None  # shows a host's news to a person
 
 
-def auth_required(host: str, what: str, *, sudo: bool = False) -> FarhandError:
-    command = f"farhand login {host}{' --sudo --share' if sudo else ''}"
+def auth_required(host: str, what: str, *flags: str) -> FarhandError:
+    command = " ".join(["farhand login", host, *flags])
     return FarhandError("auth_required", f"{what}; run `{command}` in a terminal", command=command)
 
 
@@ -71,6 +72,7 @@ class Login:
         self.prompted = False
         self.skipped_key = False  # one that wanted a passphrase when nobody could give it
         self.phases: list[tuple[str, float]] = []  # how long each step took
+        self.waiting: str | None = None  # why an entry has not been let in yet
         self._seconds = seconds
         self._scope = trio.CancelScope()
         self._phase_start = trio.current_time()
@@ -113,6 +115,13 @@ class Login:
         self._seconds = max(self._seconds, _START_UP_SECONDS)
         self._scope.deadline = trio.current_time() + self._seconds
 
+    def waits(self, why: str | None, *, in_queue: bool) -> None:
+        """Tell those who wait why. A queue may take any time, so it stops the clock."""
+        self.waiting = why and f"waiting to enter: {why[:300]}"
+        if in_queue:
+            self._scope.deadline = math.inf
+        self._news.ring()
+
     def _finish(self, outcome: Link | FarhandError) -> None:
         if self._outcome is None:
             self._outcome = outcome
@@ -126,11 +135,15 @@ class Login:
     async def join(self, context: LoginContext) -> Link:
         """Wait for the outcome. The attempt ends when the last caller stops waiting."""
         self._contexts.append(context)
+        told = None
         try:
             while self._outcome is None:
                 if self._question is not None and context.ask is None:
                     raise self._cannot_ask(self._question)
-                await self._news.wait()
+                if context.tell and self.waiting and self.waiting != told:
+                    await context.tell(self.host, told := self.waiting)
+                else:
+                    await self._news.wait()
         finally:
             self._contexts.remove(context)
             if not self._contexts and self._outcome is None:

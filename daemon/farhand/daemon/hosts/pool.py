@@ -1,17 +1,20 @@
 """All hosts by name, kept in step with the ssh config."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
 
 import trio
 
+from farhand.daemon.host_urls import bare_name
 from farhand.daemon.hosts.bootstrap import Boot
-from farhand.daemon.hosts.entering import EnteringTransport
-from farhand.daemon.hosts.host import Host
+from farhand.daemon.hosts.host import DirectHost, Host
 from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
+from farhand.daemon.hosts.nested_host import NestedHost, engine_choice
 from farhand.daemon.hosts.workers import Services
+from farhand.daemon.nested_names import KINDS, STEP_START, SUDO, Step, last_step
 from farhand.daemon.reloading import Signature
-from farhand.daemon.settings import LOCAL, Config, HostOptions, NamedHost
+from farhand.daemon.settings import LOCAL, Config, HostOptions
 from farhand.daemon.transports.local import LocalTransport
 from farhand.daemon.transports.ssh.base import remote_command
 from farhand.daemon.transports.ssh.bastions import Bastions
@@ -43,6 +46,8 @@ class Pool:
         self._entries: dict[tuple[str, str | None], _Entry] = {}
         # A call that holds a host can connect it again after its entry has gone.
         self._hosts: WeakKeyDictionary[Host, Resolved | None] = WeakKeyDictionary()
+        # By name, ssh config and choice of engine.
+        self._nested: dict[tuple[str, str | None, str], Host] = {}
         self._files: dict[str | None, ConfigFiles] = {}
         self._resolving: dict[tuple[str, str | None], trio.Event] = {}
 
@@ -66,11 +71,26 @@ class Pool:
             self._files[path] = ConfigFiles(path)
         return self._files[path]
 
+    def way_in(self, name: str, ssh_config: str | None) -> tuple[str, Step | None] | None:
+        """The parent of a nested host, and the step from it unless `enter` is the way."""
+        if (options := self.services.config.options(name)).enter:
+            return options.via or LOCAL, None
+        parent, step = last_step(name)
+        return None if step is None or self.is_ssh_alias(name, ssh_config) else (parent, step)
+
+    def is_ssh_alias(self, name: str, ssh_config: str | None) -> bool:
+        """Whether a `Host` line spells out this name, or at least its `+KIND.`."""
+        files, name = self.config_files(ssh_config), bare_name(name)
+        return name in files.names() or any(
+            STEP_START.search(pattern) and fnmatchcase(name, pattern)
+            for pattern in files.patterns()
+        )
+
     async def host(self, name: str, context: LoginContext) -> Host:
         """The host as the ssh config now has it. It may not be connected."""
         key = (name, None if name == LOCAL else context.ssh_config)
-        if (options := self.services.config.options(name)).enter:
-            return self._entered(key, await self.host(options.via or LOCAL, context), options)
+        if way_in := self.way_in(name, context.ssh_config):
+            return self._entered(name, await self.host(way_in[0], context), way_in[1], context)
         while key in self._resolving:
             await self._resolving[key].wait()
         signature = () if name == LOCAL else self.config_files(key[1]).signature()
@@ -86,19 +106,50 @@ class Pool:
         try:
             python = self.services.config.options(name).python
             resolved = None if name == LOCAL else await resolve_in_time(name, context, python)
+            if resolved is not None and "+" in bare_name(name):
+                await self._refuse_mistyped_step(name, resolved, context)
         finally:
             self._resolving.pop(key).set()
         return self._update(key, resolved, signature)
 
-    def _entered(self, key: tuple[str, str | None], parent: Host, options: NamedHost) -> Host:
-        host = entry.host if (entry := self._entries.get(key)) else None
+    async def _refuse_mistyped_step(
+        self, name: str, resolved: Resolved, context: LoginContext
+    ) -> None:
+        """`Host web*` also matches `web1+dokcer.app`, and could lead to web1 itself."""
+        files, bare = self.config_files(context.ssh_config), bare_name(name)
+        if any("+" in p and fnmatchcase(bare, p) for p in (*files.names(), *files.patterns())):
+            return
+        unresolvable = "+" in resolved.get("hostname") and not resolved.proxy
+        parent = name.replace(bare, bare.partition("+")[0])
+        if unresolvable or (await resolve_in_time(parent, context)).endpoint == resolved.endpoint:
+            raise FarhandError(
+                "invalid_request",
+                f"a nested host is PARENT+KIND.NAME, where KIND is one of {', '.join(KINDS)}; "
+                "any other way in needs `via` and `enter` in config.toml",
+            )
+
+    def _entered(self, name: str, parent: Host, step: Step | None, context: LoginContext) -> Host:
+        if step is not None and not step.is_valid:
+            raise FarhandError(
+                "invalid_request",
+                f"{step.target!r} cannot follow `+{step.kind}.`: a name has letters, digits, "
+                "`_`, `.` and `-`, and starts with neither of the last two",
+            )
+        config, is_user = self.services.config, step is not None and step.kind == SUDO
+        options = config.options(name, step and (parent.options if is_user else config.in_image()))
+        choice = "" if is_user else engine_choice(parent, context.env)
+        # The parent's endpoint is there for the choices of engine that were made further out.
+        key = name, context.ssh_config, f"{choice} {parent.endpoint}"
+        host = self._nested.get(key)
         if host is None or host.parent is not parent or not options.same_login(host.options):
             if host is not None:
                 host.retire()
-            transport = EnteringTransport(parent, options.enter, self.services.tasks)
-            host = Host(key[0], [transport], options, self.services, parent)
+            if len(self._nested) > _MAX_IDLE_HOSTS:
+                self._nested = {key: kept for key, kept in self._nested.items() if kept.busy}
+            host = self._nested[key] = NestedHost(
+                name, parent, step, choice, options, self.services
+            )
             self._hosts[host] = None
-            self._entries[key] = _Entry(host, (), self.services.config, trio.current_time())
         host.options = options
         return host
 
@@ -114,7 +165,9 @@ class Pool:
             host = None
         if len(self._entries) > _MAX_IDLE_HOSTS:
             self._entries = {k: kept for k, kept in self._entries.items() if kept.host.busy}
-        host = host or Host(key[0], self._transports(resolved, options), options, self.services)
+        host = host or DirectHost(
+            key[0], self._transports(resolved, options), options, self.services
+        )
         host.options = options
         self._hosts[host] = resolved
         self._entries[key] = _Entry(host, signature, config, trio.current_time())

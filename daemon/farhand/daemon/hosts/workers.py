@@ -25,6 +25,8 @@ class Services:
     gate: Gate
     config: Config  # as last loaded without error
     on_link: Callable[[str, Link], None] = lambda account, link: None
+    # Takes an entered host's endpoint, and a token that changes when its container is replaced.
+    on_entry: Callable[[str, str, Link], None] = lambda endpoint, instance, link: None
 
 
 def _owner() -> str:
@@ -53,6 +55,8 @@ class Workers:
         home, directory = first.greeting["home"], first.greeting["login_directory"]
         owner = _owner() if link is first else None
         settings = messages.Configure(home, directory, elevated, local, login_env, owner)
+        link.greeting["home"], link.greeting["login_directory"] = home, directory
+        settings.outer_homes = [carrier.greeting["home"] for carrier in link.carriers()]
         if link is not first and not elevated:
             link.run_beside(first)
             settings.round_trip = first.round_trip

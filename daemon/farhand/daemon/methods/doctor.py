@@ -41,6 +41,13 @@ _STEP_FIXES = {
     "ssh": "install OpenSSH's client, and have its `ssh` on PATH",
     "sudo": "run `farhand login {host} --sudo --share` in a terminal, as a user whom sudo allows",
 }
+# Where the parent answered, and entering from it did not work.
+_NESTED_FIXES = {
+    "unreachable": "see that it is running and has `sh`, and that you may use its engine",
+    "timeout": "allow longer with --timeout, or see whether entering it by hand hangs too",
+    "auth_required": "run `farhand login {host} --share` in a terminal",
+    "permission_denied": "ask for a sudoers rule that lets you run `sh` as that user",
+}
 _LAST_RESORT = "look up `{code}` in docs/troubleshooting.md, and see the daemon's log"
 
 
@@ -73,6 +80,7 @@ class _Examination:
             ("policy", self._policy),
             ("ssh", self._ssh),
             ("resolve", self._resolve),
+            ("login", self._login),
             ("connect", self._connect),
             *[("sudo", self._sudo)] * self._request.sudo,
             ("offers", self._offers),
@@ -81,6 +89,8 @@ class _Examination:
             *[("write", self._write)] * self._request.write,
         ]
         for name, step in steps:
+            if name == "login" and self.route.host.parent is None:
+                continue
             if not await self._take(name, step) and name != "ssh":  # `local` needs none
                 break
         core = self._exchange.core
@@ -102,6 +112,8 @@ class _Examination:
             except FarhandError as error:
                 detail, code = error.message, error.code
         advice = _STEP_FIXES.get(name) or _FIXES.get(code, _LAST_RESORT)
+        if name == "connect" and self.route.host.parent is not None:
+            advice = _NESTED_FIXES.get(code, advice)
         fix = advice.format(host=self._exchange.host, code=code) if code else None
         self._add_check(name, detail, fix=fix, ms=1000 * (trio.current_time() - started))
         self.checks.insert(position, self.checks.pop())  # ahead of the checks that the step added
@@ -140,6 +152,14 @@ class _Examination:
     async def _resolve(self) -> str:
         self.route = await open_route(self._exchange, self._request)
         return f"{self.route.host.name} is {self.route.host.account(sudo=self.route.sudo)}"
+
+    async def _login(self) -> str:
+        """Of the host that a nested one is entered from, so that its faults get their own fixes."""
+        outermost, asked = self.route.host.lineage()[-1], self._exchange.host
+        self._exchange.host = outermost.name
+        link = await outermost.link(self.route.login_context)
+        self._exchange.host = asked
+        return f"{outermost.name}, transport {link.transport}"
 
     async def _connect(self) -> str:
         fresh = self.route.host.current_link() is None

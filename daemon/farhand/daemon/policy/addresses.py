@@ -71,8 +71,7 @@ class AddressBook:
         To enter a host is to run a command on its parent, so the parent's rules hold beneath it.
         """
         if host.parent is not None:
-            own_name = {pattern for pattern in patterns if matches(host.name, pattern)}
-            return own_name | await self.matching(patterns, host.parent, context)
+            return await self._matching_nested(patterns, host, host.parent, context)
         if (resolved := self._pool.ssh_settings(host)) is None:
             return {pattern for pattern in patterns if matches(LOCAL, pattern)}
         bare, user = bare_name(host.name), resolved.get("user")
@@ -82,6 +81,8 @@ class AddressBook:
             own = await _addresses(resolved)
             matched |= {p for p in others if any(matches(address, p) for address, _ in own)}
             for pattern in others - matched:
+                if self._is_for_nested_hosts(pattern, context):
+                    continue  # `Host web*` would give it the address of its parent
                 destination, port = split_url(pattern)
                 wanted_user, _, wanted = destination.rpartition("@")
                 wanted = join_url(wanted, port) if port else wanted
@@ -90,6 +91,29 @@ class AddressBook:
                 ):
                     matched.add(pattern)
         return matched
+
+    async def _matching_nested(
+        self, patterns: set[str], host: Host, parent: Host, context: LoginContext
+    ) -> set[str]:
+        """What comes before a pattern's last `+` may be any name of a host further out."""
+        outer_parts = {
+            pattern: outer
+            for pattern in patterns
+            for outer, _, last in [pattern.rpartition("+")]
+            if outer and host.step and matches(str(host.step), f"+{last}")
+        }
+        outer = await self.matching(patterns | set(outer_parts.values()), parent, context)
+        return {
+            p
+            for p in patterns
+            if p in outer or outer_parts.get(p) in outer or matches(host.name, p)
+        }
+
+    def _is_for_nested_hosts(self, pattern: str, context: LoginContext) -> bool:
+        files = self._pool.config_files(context.ssh_config)
+        aliases = [name for name in (*files.names(), *files.patterns()) if "+" in name]
+        name = bare_name(pattern)
+        return "+" in name and not any(matches(a, name) or matches(name, a) for a in aliases)
 
     async def _addresses_of(self, pattern: str, context: LoginContext) -> Addresses:
         files = self._pool.config_files(context.ssh_config)

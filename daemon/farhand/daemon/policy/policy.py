@@ -9,10 +9,11 @@ import trio
 
 from farhand.daemon import locations
 from farhand.daemon.hosts.host import Host
-from farhand.daemon.hosts.link import PathRules
+from farhand.daemon.hosts.link import Link, PathRules
 from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.policy.addresses import FRESH_SECONDS, AddressBook, matches
+from farhand.daemon.policy.inheriting import carried_in
 from farhand.daemon.policy.program_files import program_file_rules
 from farhand.daemon.policy.rules import PolicyFile, Rule, Trust
 from farhand.daemon.reloading import TomlFile, signature
@@ -40,6 +41,7 @@ class ClientRules:
     whole_host: list[tuple[str, Rule]] = field(default_factory=list)
     paths: PathRules | None = None
     paths_here: PathRules | None = None  # in place of `paths`, on the daemon's own machine
+    outer: "ClientRules | None" = None  # those on the host that it is entered from
 
     def objection(self, access: Access, *, sudo: bool) -> tuple[str, str] | None:
         """The name of a rule against this, and what it says."""
@@ -67,6 +69,9 @@ class Policy:
             Host, dict[tuple[str, ...], tuple[PolicyFile, object, ClientRules]]
         ] = WeakKeyDictionary()
         self._path_rules: dict[tuple[object, ...], PathRules] = {}
+        self._nested_rules: WeakKeyDictionary[
+            Link, dict[tuple[PathRules | None, ...], PathRules | None]
+        ] = WeakKeyDictionary()
 
     async def rules_for(
         self, host: Host, client: tuple[str, ...], context: LoginContext
@@ -145,7 +150,27 @@ class Policy:
             ]
         client_rules.paths = self.path_rules(path_rules)
         client_rules.paths_here = self.path_rules(path_rules + own_rules)
+        if host.parent is not None:
+            client_rules.outer = await self._work_out(policy, host.parent, client, context)
         return client_rules
+
+    def for_worker(self, rules: ClientRules, link: Link, this_machine: str) -> PathRules | None:
+        """The path rules for a host's workers. `link` is its own, and not that of its `sudo`."""
+        # A host that falsely claims to be this machine only gets more rules.
+        here = link.greeting["machine"] == this_machine
+        if rules.outer is None or link.carrier is None:
+            return rules.paths_here if here else rules.paths
+        known = self._nested_rules.setdefault(link, {})
+        if (key := (rules.paths, rules.paths_here)) not in known:
+            outer = self.for_worker(rules.outer, link.carrier, this_machine)
+            # A container on this machine has farhand's own files only where they are mounted.
+            came_back = here and link.carrier.greeting["machine"] != this_machine
+            own = rules.paths_here if came_back else rules.paths
+            inherited = carried_in(outer.rules if outer else (), link, link.carrier)
+            known[key] = self.path_rules(
+                [*dict.fromkeys([*(own.rules if own else ()), *inherited])]
+            )
+        return known[key]
 
     def path_rules(self, rules: list[PathRule]) -> PathRules | None:
         """Equal rules give the same object, with which a worker keeps the verdicts on seals."""

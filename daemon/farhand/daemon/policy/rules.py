@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from farhand.daemon.host_urls import SCHEME
+from farhand.daemon.nested_names import all_steps
 from farhand.daemon.settings import host_name
 
 Names = Annotated[list[Annotated[str, msgspec.Meta(min_length=1)]], msgspec.Meta(min_length=1)]
@@ -36,10 +37,11 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for name in (*(self.hosts or ()), *(self.clients or ())):
             if re.search(r"[\s,]|^!", name):
                 raise ValueError(f"{name!r} is not one name or pattern")
-            if name.startswith(SCHEME) and re.search(r"[*?[]", name):
+            outermost = all_steps(name)[0]
+            if name.startswith(SCHEME) and re.search(r"[*?[]", outermost):
                 raise ValueError(f"{name!r} has a wildcard; leave out {SCHEME} and the port")
             if name.startswith(SCHEME):
-                host_name(name)
+                host_name(outermost)
 
     @property
     def covers_everything(self) -> bool:

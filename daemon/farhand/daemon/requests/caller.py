@@ -2,11 +2,13 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from farhand.daemon.core import Core
 from farhand.daemon.mutations.seen_versions import SeenVersions
+from farhand.daemon.nested_names import SUDO, Step, is_nested
 from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for, host_name
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Confine, Hello, Settings
@@ -21,6 +23,16 @@ def _admits(pattern: str, host: str) -> bool:
     # A wildcard must not let in another account or port, as `*web` would `root@web`.
     alike = all((mark in pattern) == (mark in host) for mark in ("@", "://"))
     return alike and fnmatchcase(host, pattern)
+
+
+def _before_step(pattern: str, step: Step, *, sudo: bool) -> str | None:
+    """What is left of the pattern for the parent to match, if its end admits the step.
+
+    No wildcard reaches across a step, and only a client with `sudo` gets another user by one.
+    """
+    outer, _, last = pattern.rpartition("+")
+    by_wildcard = (sudo or step.kind != SUDO) and fnmatchcase(str(step), f"+{last}")
+    return outer if outer and (by_wildcard or str(step) == f"+{last}") else None
 
 
 class Caller:
@@ -38,6 +50,7 @@ class Caller:
         self.seen_versions = self._own_versions = SeenVersions(
             core.journal, self.connection, lasting=False
         )
+        self.notify: Callable[[str, str], None] = lambda host, text: None
         self._flags = Settings()
         self._defaults: tuple[Config, Defaults] | None = None
 
@@ -79,17 +92,33 @@ class Caller:
 
     def may_reach(self, host: str) -> bool:
         if self.confine is None:
-            return True
+            return not (self.agent and self._step_into(host)) or host == self.defaults().host
         if host == LOCAL:
             return self.confine.local or LOCAL in (self.confine.hosts or ())
         if self.confine.hosts is not None:
-            return any(_admits(pattern, host) for pattern in self.confine.hosts)
+            return any(self._is_given(pattern, host) for pattern in self.confine.hosts)
         return host == self.defaults().host or host in self.configured_hosts()
+
+    def _step_into(self, host: str) -> tuple[str, Step] | None:
+        """The parent and the step from it, if that is how the name is read."""
+        if not is_nested(host):
+            return None
+        parent, step = self._core.pool.way_in(host, self.defaults().ssh_config) or (host, None)
+        return step and (parent, step)
+
+    def _is_given(self, pattern: str, host: str) -> bool:
+        if (way_in := self._step_into(host)) is None:
+            return _admits(pattern, host)
+        outer = _before_step(pattern, way_in[1], sudo=bool(self.confine and self.confine.sudo))
+        if outer is None or (way_in[0] == LOCAL and outer != LOCAL):
+            return False  # as with `local` itself, no wildcard stands for this machine
+        return self._is_given(outer, way_in[0])
 
     def reachable_hosts(self) -> list[str]:
         patterns = (self.confine.hosts if self.confine else None) or ()
         named = [pattern for pattern in patterns if not set(pattern) & set("*?[")]
-        candidates = [*self.configured_hosts(), *named, self.defaults().host, LOCAL]
+        nested = filter(is_nested, self._core.config().hosts)
+        candidates = [*self.configured_hosts(), *nested, *named, self.defaults().host, LOCAL]
         return [host for host in dict.fromkeys(candidates) if self.may_reach(host)]
 
     def require_reach(self, host: str, *, sudo: bool) -> None:
@@ -105,4 +134,4 @@ class Caller:
     def close(self) -> None:
         self._own_versions.close()
         for host in self._core.pool.hosts():
-            host.privileges.drop(self.connection)
+            host.drop_privileges(self.connection)

@@ -3,6 +3,7 @@
 import math
 import posixpath
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 import trio
@@ -15,7 +16,7 @@ from farhand.daemon.policy.policy import ClientRules
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.settings import LOCAL, host_name
 from farhand.protocol.errors import FarhandError
-from farhand.protocol.methods import Access, Operation, RequestT, ResultT
+from farhand.protocol.methods import BASH, Access, Operation, RequestT, ResultT
 from farhand.protocol.requests import OnHost
 from farhand.worker.contract.messages import Context, FileKey, MutationPlan
 
@@ -42,16 +43,35 @@ class Route:
     ) -> None:
         self.exchange = exchange
         self.host = host
-        self.login_context = login_context
+        self.login_context = replace(login_context, tell=self._tell)
         self.rules = rules
         self.cwd = cwd
         self.sudo = sudo
         self.sent = False  # whether any call has gone out
         self.files: list[FileKey] = []  # those that the latest call turned out to concern
         self._seals_judged = 0
+        self._waiting: str | None = None  # what an entry last said while it kept this call waiting
 
     async def link(self) -> Link:
-        return await self.host.link(self.login_context, sudo=self.sudo)
+        try:
+            return await self.host.link(self.login_context, sudo=self.sudo)
+        except trio.Cancelled:
+            error = self.exchange.stop_error()
+            if error.code == "timeout" and self._waiting:
+                message = f"{error.message}, {self._waiting}"
+                self.exchange.stopped_by = FarhandError(error.code, message)
+            raise
+        finally:
+            self._waiting = None
+
+    async def _tell(self, host: str, news: str) -> None:
+        exchange, self._waiting = self.exchange, news
+        if exchange not in exchange.core.running:  # a fence or a forward is connecting for itself
+            return
+        if exchange.caller.kind == "cli":  # which shows it with or without a terminal
+            exchange.caller.notify(host, news)
+        elif exchange.ask is not None:
+            await exchange.ask(host, news, None)
 
     def start(
         self,
@@ -72,15 +92,15 @@ class Route:
         if exchange.scope.deadline != math.inf:
             # The worker keeps time too, so that a command ends even if the link is silent.
             context.timeout = exchange.scope.deadline - now
-        runs_command = exchange.method.access_for(exchange.request) is Access.COMMAND
+        access = exchange.method.access_for(exchange.request)
+        runs_command = access is Access.COMMAND or operation.name == BASH.name
         if mutation is not None and runs_command:
             context.host_env = self.host.options.env
         if self.host.name == LOCAL and not self.sudo:
             context.umask = exchange.caller.umask
             context.env = exchange.caller.env if runs_command else None
-        # A host that falsely claims to be this machine only gets more rules.
-        here = link.greeting["machine"] == exchange.core.machine_id
-        rules = self.rules.paths_here if here else self.rules.paths
+        own_link = link.carrier if self.sudo and link.carrier else link
+        rules = exchange.core.policy.for_worker(self.rules, own_link, exchange.core.machine_id)
         call = link.start(operation, request, context, rules)
         call.judge_seal = self._judge_seal
         return call
@@ -223,7 +243,7 @@ async def open_route(
     host = await core.pool.host(name, login_context)
     rules = await core.policy.rules_for(host, client or caller.names, login_context)
     access = access or exchange.method.access_for(request)
-    if objection := rules.objection(access, sudo=request.sudo):
+    if objection := rules.objection(access, sudo=request.sudo or host.is_under_sudo):
         rule, reason = objection
         if not rules.shadow:
             raise FarhandError("denied", f"{reason} ({rule})", rule=rule)

@@ -1,15 +1,14 @@
-"""A command that another host's worker runs, as sudo does to start a worker of its own."""
+"""A command that another host's worker runs, to start a worker of its own."""
 
 import re
-import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import trio
 
 from farhand.daemon.pipes import Pipe, Traffic, Wakeup
-from farhand.daemon.transports.transport import LoginAttempt, Transport
 from farhand.protocol import requests
+from farhand.protocol.errors import FarhandError
 
 _PIECE_BYTES = 1 << 18
 _PROMPT_SETTLE_SECONDS = 0.1
@@ -25,6 +24,8 @@ class RunningCommand(Protocol):
 
     async def next_part(self) -> Mapping[str, Any] | None: ...
 
+    def result(self) -> object: ...
+
     def abandon(self) -> None: ...
 
 
@@ -34,7 +35,7 @@ class NestedPipe(Pipe):
         self.entered = False  # the inner command has printed, so input would now reach it
         self.traffic = command.traffic
         self._command = command
-        self._stderr_news = Wakeup()
+        self.news = Wakeup()  # of its errors, its first output and its end
         tasks.start_soon(self._run)
 
     def send(self, data: bytes) -> None:
@@ -42,6 +43,7 @@ class NestedPipe(Pipe):
             self._command.feed(data[start : start + _PIECE_BYTES])
 
     def _release(self) -> None:
+        self.news.ring()
         # The parent may lack the right to kill it. It exits once its mutations have settled.
         self._command.feed(b"")
         if not self.entered:  # it may be waiting in a queue, where it reads no input
@@ -51,7 +53,7 @@ class NestedPipe(Pipe):
         """Wait until stderr rests at a match, before the command is entered. Returns all of it."""
         while True:
             while self.entered or not pattern.search(self.errors):
-                await self._stderr_news.wait()
+                await self.news.wait()
             seen = self.errors
             await trio.sleep(_PROMPT_SETTLE_SECONDS)
             if self.errors == seen and not self.entered:
@@ -66,29 +68,21 @@ class NestedPipe(Pipe):
                     self.receiver(data)
                 elif isinstance(data := part.get("stderr"), bytes):
                     self.note_errors(data)
-                    self._stderr_news.ring()
+                self.news.ring()
+            self._command.result()
+        except FarhandError as error:  # the parent could not run the command, or was lost
+            self.note_errors(f"\n{error.message}".encode(errors="replace"))
         finally:
             self.close()
             self._command.abandon()
 
 
-class NestedTransport(Transport):
-    """`enter` is the shell text that goes before a command's words, such as `exec sudo --`."""
-
-    def __init__(
-        self,
-        name: str,
-        endpoint: str,
-        enter: str,
-        run_on_parent: Callable[[requests.Bash], RunningCommand],
-        tasks: trio.Nursery,
-    ) -> None:
-        self.name, self.endpoint = name, endpoint
-        self._enter = enter
-        self._run_on_parent = run_on_parent
-        self._tasks = tasks
-
-    async def open(self, argv: Sequence[str], login: LoginAttempt | None = None) -> NestedPipe:
-        command = f"{self._enter} {shlex.join(argv)}"
-        request = requests.Bash(command=command, input=True, stream=True, capture=False)
-        return NestedPipe(self._run_on_parent(request), self._tasks)
+def run_nested(
+    start: Callable[[requests.Bash], RunningCommand],
+    command: str,
+    env: dict[str, str],
+    tasks: trio.Nursery,
+) -> NestedPipe:
+    """`start` begins a `bash` call on the parent."""
+    request = requests.Bash(command=command, env=env, input=True, stream=True, capture=False)
+    return NestedPipe(start(request), tasks)

@@ -25,6 +25,8 @@ def _status_text(status: Fields) -> str:
     ]
     heading = ("HOST", "ENDPOINT", "TRANSPORT", "LATENCY", "WORKER", "WHY THAT TRANSPORT")
     text += "\n" + (output.table(heading, connections) if connections else "No connections.\n")
+    if waiting := status.get("waiting"):
+        text += "\n" + output.table(("HOST", "STATE"), [(w["host"], w["reason"]) for w in waiting])
     if forwards := status.get("forwards"):  # an older daemon has none
         rows = [
             (
