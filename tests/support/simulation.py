@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 
 from farhand.daemon import locations
-from farhand.daemon.hosts.host import Host
+from farhand.daemon.hosts.host import DirectHost
 from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.pipes import Pipe, Wakeup
 from farhand.daemon.requests.caller import Caller
@@ -320,7 +320,7 @@ class Simulation:
         return self.host
 
     def new_host(self, *transports):
-        return Host("box", transports, HostOptions(), self.core.pool.services)
+        return DirectHost("box", transports, HostOptions(), self.core.pool.services)
 
     def configure(self, **settings):
         text = "".join(f"{name} = {value}\n" for name, value in settings.items())

@@ -76,6 +76,7 @@ class Connection:
     ) -> None:
         self._dialer = Dialer(hello, path, start=start, on_notice=on_notice)
         self._on_prompt = on_prompt
+        self._on_notice = on_notice
         self._socket: _socket.socket | None = None
         self._decoder = codec.Decoder()
         self._last_id = 0
@@ -183,6 +184,8 @@ class Connection:
             answer = self._on_prompt(fields)
             if fields["prompt"] is not None:
                 self._request("answer", prompt=fields["prompt"], text=answer)
+        elif method == "notice" and self._on_notice is not None:
+            self._on_notice(f"{fields['host']}: {fields['text']}")
         elif method == "data" and fields.pop("id") == call_id and on_data is not None:
             try:
                 on_data(fields)

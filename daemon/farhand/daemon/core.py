@@ -1,6 +1,7 @@
 """The state that all clients share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import trio
@@ -14,6 +15,7 @@ from farhand.daemon.hosts.workers import Services
 from farhand.daemon.mutations.fences import Fences
 from farhand.daemon.mutations.journal import Journal
 from farhand.daemon.mutations.locks import LockTable
+from farhand.daemon.mutations.replaced import note_entry
 from farhand.daemon.policy.policy import Policy
 from farhand.daemon.policy.record import Record
 from farhand.daemon.reloading import TomlFile
@@ -37,6 +39,7 @@ class Core:
         self.locks = LockTable()
         self.fences = Fences(journal, self.pool, socket_path)
         self.pool.services.on_link = self.fences.offer
+        self.pool.services.on_entry = partial(note_entry, journal, self.fences)
         self.known_files: dict[tuple[object, ...], FileKey] = {}  # for paths that lead elsewhere
         self.running: dict[object, Callable[[], Report]] = {}  # each call, and its summary
         # Each link's watches, with the policy that each was judged by.

@@ -164,6 +164,7 @@ LOGIN = Method(
     repeatable=True,
     timeout=None,
 )
+CONTAINERS = looks("containers", requests.Containers, results.Report, access=Access.COMMAND)
 DISCONNECT = Method("disconnect", requests.OnHost, results.Report)
 DOCTOR = Method("doctor", requests.Doctor, results.Report, Access.READ)
 POLICY_CHECK = _reports("policy_check", requests.PolicyCheck)

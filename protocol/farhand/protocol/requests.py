@@ -349,6 +349,10 @@ class Login(OnHost, frozen=True):
     share: bool = False
 
 
+class Containers(OnHost, frozen=True):
+    prefix: str = ""
+
+
 class Doctor(OnHost, frozen=True):
     write: bool = False
 

@@ -30,7 +30,7 @@ async def test_a_password_holds_for_sudo_timeout_however_it_is_used(
 async def test_a_password_serves_only_its_owner_until_it_is_shared(simulation, autojump_clock):
     link = await elevate(simulation, client("owner", types_after=1))
     assert (await elevate(simulation, client("other"))).code == "auth_required"
-    simulation.host.privileges.share("owner")
+    link.share()
     assert await elevate(simulation, client("other")) is link
 
 

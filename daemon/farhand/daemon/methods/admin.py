@@ -42,6 +42,12 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
             if not link.closed
         ]
         + [bastion.summary() for bastion in core.pool.bastions.connected()],
+        "waiting": [
+            {"host": host.name, "reason": attempt.waiting}
+            for host in core.pool.hosts()
+            for attempt in host.attempts()
+            if attempt.waiting
+        ],
         "running": [summary() for call, summary in core.running.items() if call is not exchange],
         "forwards": [
             held.describe() for held in core.forwards.values() if caller.may_reach(held.host)
@@ -75,7 +81,7 @@ async def login(exchange: Exchange, request: requests.Login) -> Fields:
     route = await open_route(exchange, request)
     link = await route.link()
     if request.share:
-        route.host.privileges.share(route.login_context.identity)
+        link.share()
     return {"transport": link.transport}
 
 

@@ -20,6 +20,7 @@ from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.hosts.pool import Pool
 from farhand.daemon.instance import is_running
 from farhand.daemon.mutations.journal import Journal
+from farhand.daemon.nested_names import ENGINE_VARIABLES
 from farhand.daemon.pipes import Wakeup
 from farhand.protocol import methods
 from farhand.protocol.errors import FarhandError
@@ -34,7 +35,7 @@ _MAX_FENCES = 10_000
 _SETTLE_SECONDS = 40
 _PATIENCE_SECONDS = 2  # how long a mutation waits for a fence to lift before it is refused
 _MAX_PAUSE_SECONDS = 30
-KEPT_VARIABLES = ("PATH", "HOME", "SSH_AUTH_SOCK")
+KEPT_VARIABLES = ("PATH", "HOME", "SSH_AUTH_SOCK", *ENGINE_VARIABLES)
 
 
 @dataclass
@@ -78,10 +79,12 @@ class Fence:
     def error(self, code: str) -> FarhandError:
         entry = self.entry
         what = f"{'this' if code == 'outcome_unknown' else 'an earlier'} {entry.method}"
+        doubt = f"it is not known whether {what} of {entry.paths[0]} happened ({self.reason})"
+        if self.lifted:
+            return FarhandError(code, doubt)
         return FarhandError(
             code,
-            f"it is not known whether {what} of {entry.paths[0]} happened ({self.reason}). "
-            "The file takes no changes until the host can tell; or check it yourself, "
+            f"{doubt}. The file takes no changes until the host can tell; or check it yourself, "
             f"and run `farhand fences clear {entry.name}`",
             fence=entry.name,
         )
@@ -160,6 +163,12 @@ class Fences:
             if (await self._ask(link, fence.entry))["outcome"] == "torn":
                 await link.ask(operations.MUTATION_FORGET, operations.Forget([name]))
         return fence.entry
+
+    def give_up(self, fence: Fence, reason: str) -> None:
+        """Its files are gone, and with them all evidence of the outcome."""
+        fence.reason = reason
+        self._lift(fence)
+        _log.warning("unfenced", fence=fence.entry.name, host=fence.entry.host, why=reason)
 
     def _lift(self, fence: Fence) -> None:
         if not fence.lifted:

@@ -7,6 +7,7 @@ import trio
 
 from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.hosts.pool import resolve_in_time
+from farhand.daemon.nested_names import is_nested
 from farhand.daemon.policy.record_filter import RecordFilter, hosts_of
 from farhand.daemon.settings import LOCAL, host_name
 from farhand.protocol.errors import FarhandError
@@ -42,6 +43,8 @@ class RecordAliases:
                     self._chosen.add_alias(name, named)
 
     async def _resolve(self, name: str) -> None:
+        if is_nested(name):  # `Host web*` would give it the endpoint of its parent
+            return
         with suppress(ValueError, FarhandError):  # such a name still matches itself
             async with self._limiter:
                 resolved = await resolve_in_time(host_name(name), self._context)

@@ -95,7 +95,7 @@ class _Run:
         for _ in range(_ATTEMPTS):
             spelled = [spelling(self._route, link, path) for path in self._change.paths]
             files = self._files(spelled)
-            if (keys := _lock_keys(link.greeting["machine"], spelled, files)) != claim.keys:
+            if (keys := _lock_keys(link, spelled, files)) != claim.keys:
                 claim.want(keys)
             self._exchange.turn.pass_on()
             await claim.wait()
@@ -290,13 +290,15 @@ def _guess(path: str) -> FileKey:
     return posixpath.normpath(path), None
 
 
-def _lock_keys(machine: str, spelled: list[str], files: list[FileKey]) -> dict[Hashable, bool]:
+def _lock_keys(link: Link, spelled: list[str], files: list[FileKey]) -> dict[Hashable, bool]:
     """Each directory above is shared, so that moving or removing one waits for what is beneath."""
     keys: dict[Hashable, bool] = {}
-    for path, _ in files:
+    machine = link.greeting["machine"]
+    for path in (name for real, _ in files for name in link.lock_names(real)):
         while (path := path.rpartition("/")[0]) and (machine, path) not in keys:
             keys[machine, path] = False
     for typed, (path, inode) in zip(spelled, files, strict=True):
         # Locking the spelling too orders mutations through a symlink whose target is not yet known.
-        keys[machine, path] = keys[machine, typed] = keys[machine, inode or path] = True
+        for name in (*link.lock_names(path), *link.lock_names(typed), *filter(None, [inode])):
+            keys[machine, name] = True
     return keys

@@ -14,6 +14,7 @@ from farhand.daemon.hosts.link import checked
 from farhand.daemon.methods import (
     admin,
     commands,
+    containers,
     copying,
     doctor,
     each,
@@ -25,6 +26,7 @@ from farhand.daemon.methods import (
 )
 from farhand.daemon.methods.forwarding import forward
 from farhand.daemon.methods.syncing.method import sync
+from farhand.daemon.nested_names import is_nested
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.server import rendering
@@ -81,6 +83,7 @@ def _refuse_host_in_path(exchange: Exchange) -> None:
             continue
         known = {*caller.configured_hosts(), *caller.reachable_hosts(), LOCAL}
         known.update(other.name for other in exchange.core.pool.hosts())
+        known.update([host] if is_nested(host) else [])
         if rest.startswith(("/", "~")) or host.rpartition("@")[2] in known or host in known:
             raise FarhandError(
                 "invalid_request",
@@ -160,6 +163,7 @@ _HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fi
     methods.ASKPASS: admin.askpass,
     methods.STATUS: admin.status,
     methods.HOSTS: admin.hosts,
+    methods.CONTAINERS: containers.containers,
     methods.SHUTDOWN: admin.shutdown,
     methods.LOGIN: admin.login,
     methods.DISCONNECT: admin.disconnect,

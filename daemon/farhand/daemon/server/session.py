@@ -39,6 +39,9 @@ class Session:
         self._core = core
         self._connection = connection
         self._caller = Caller(core, umask)
+        self._caller.notify = lambda host, text: self._send(
+            codec.NOTIFICATION, "notice", [{"host": host, "text": text}]
+        )
         self._exchanges: dict[int, Exchange] = {}
         self._waiting: OrderedDict[int, int] = OrderedDict()  # ids and sizes of unstarted calls
         self._running = self._open_bytes = 0

@@ -1,4 +1,4 @@
-from farhand.client.cli.arguments import Arguments
+from farhand.client.cli.arguments import Arguments, chosen_host
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Option, Usage, UsageError
 from farhand.client.cli.common import CONNECT_TIMEOUT, HOST, JSON, OPTIONAL_HOST, TIMEOUT
@@ -12,8 +12,11 @@ class _LoggedIn(Printer):
 
 
 def _run(arguments: Arguments, host: str = "") -> int:
-    if arguments.flag("share") and not arguments.flag("sudo"):
-        raise UsageError("--share goes with --sudo; an ordinary login is always shared")
+    as_another_user = "+sudo." in (chosen_host(arguments, host or None) or "")
+    if arguments.flag("share") and not (arguments.flag("sudo") or as_another_user):
+        raise UsageError(
+            "--share goes with --sudo or +sudo.USER; an ordinary login is always shared"
+        )
     return call(arguments, "login", host or None, {"share": arguments.flag("share")}, _LoggedIn)
 
 
