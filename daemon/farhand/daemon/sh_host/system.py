@@ -181,6 +181,9 @@ class ShellSystem(System):
     def symlink(self, target: str, path: str) -> None:
         self.channel.ask("fh_symlink", target, _absolute(path), path=path)
 
+    def link(self, source: str, path: str) -> None:
+        self.channel.ask("ln", _absolute(source), _absolute(path), path=path)
+
     def rename(self, source: str, destination: str) -> None:
         self.channel.ask("fh_rename", _absolute(source), _absolute(destination), path=source)
         with self._files_lock:

@@ -300,6 +300,9 @@ class NativeSystem(System):
     def symlink(self, target: str, path: str) -> None:
         os.symlink(target, path)
 
+    def link(self, source: str, path: str) -> None:
+        os.link(source, path)
+
     def rename(self, source: str, destination: str) -> None:
         os.rename(source, destination)
         if not os.path.basename(source).startswith(TEMPORARY_PREFIX):  # a save keeps the spelling

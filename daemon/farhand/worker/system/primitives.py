@@ -244,6 +244,10 @@ class System(ABC):
     def symlink(self, target: str, path: str) -> None: ...
 
     @abstractmethod
+    def link(self, source: str, path: str) -> None:
+        """Give a regular file a second name, which must be free."""
+
+    @abstractmethod
     def rename(self, source: str, destination: str) -> None:
         """Replace `destination`; never move into it."""
 
