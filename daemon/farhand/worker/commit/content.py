@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import too_large
-from farhand.worker.contract.files import ABSENT
 from farhand.worker.system.versions import snapshot
 
 from .draft import Draft
 from .mutation import Mutation, begin_mutation
 from .replace import commit, rehearse
+from .staleness import why_stale
 from .target import Target
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import messages, operations
+    from farhand.worker.contract import operations
 
 _KERNEL_DIRECTORIES = ("/proc/", "/sys/")
 _MAX_SETTING_BYTES = 4096
@@ -41,7 +41,9 @@ def replace_content(
 
     def checked(target: Target) -> Draft:
         plan = call.context.mutation
-        if plan is not None and (problem := _why_stale(target, plan, describe_change)):
+        assert plan is not None
+        expected = plan.expected_version, plan.version_source
+        if problem := why_stale(target.version, *expected, lambda: describe_change(target)):
             raise FarhandError("stale", f"{target.real} {problem}", version=target.version)
         draft = draft_for(target)
         if validate is not None:
@@ -56,28 +58,6 @@ def replace_content(
         if real.startswith(_KERNEL_DIRECTORIES):
             return _set_kernel_file(mutation, real, checked)
         return commit(mutation, real, checked)
-
-
-def _why_stale(
-    target: Target, plan: messages.MutationPlan, describe_change: Callable[[Target], str]
-) -> str | None:
-    if plan.expected_version is None:
-        return None
-    if plan.version_source == "relinked":
-        return "is not the file that you read: the path leads elsewhere now; read it again"
-    if plan.expected_version == target.version:
-        if plan.version_source != "partly_read":
-            return None
-        return "has not been shown to you whole as it is now, so a write could lose the rest"
-    if plan.version_source == "unread":
-        return "exists, and you have not read it; read it before you overwrite it"
-    if target.file is None:
-        return "no longer exists; read it again to confirm that, then retry"
-    if plan.version_source != "if_version":
-        return f"has changed since you read it. {describe_change(target)}"
-    if plan.expected_version == ABSENT:
-        return "already exists"
-    return "is no longer the version you named"
 
 
 def _set_kernel_file(

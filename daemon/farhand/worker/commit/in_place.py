@@ -34,7 +34,7 @@ _QUIET_SECONDS = 0.5
 
 def overwrite(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit:
     if draft.size != target.stat.size:
-        _require_safe_to_resize(mutation.call, target, draft.size)
+        require_safe_to_resize(mutation.call, target, draft.size)
     try:
         file = mutation.system.open(target.real, write=True)
     except FileNotFoundError:
@@ -45,7 +45,7 @@ def overwrite(mutation: Mutation, target: Target, draft: Draft) -> operations.Co
         return _overwrite(mutation, target, draft, file)
 
 
-def _require_safe_to_resize(call: Call, target: Target, size: int) -> None:
+def require_safe_to_resize(call: Call, target: Target, size: int) -> None:
     assert target.file is not None
     writers = target.file.writers()
     for writer in writers:
@@ -75,7 +75,7 @@ def _still_written(target: Target) -> FarhandError:
 
 def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> operations.Commit:
     private = mutation.call.machine.private
-    old, new = private.with_room("undo", partial(_save_contents, mutation, file, draft))
+    old, new = private.with_room("undo", partial(save_contents, mutation, file, draft))
     with old, new, ExitStack() as stack:
         commit = draft.describe(target, in_place=True)
         result = draft.result(commit)
@@ -113,7 +113,7 @@ def _overwrite(mutation: Mutation, target: Target, draft: Draft, file: File) -> 
     return commit
 
 
-def _save_contents(
+def save_contents(
     mutation: Mutation, file: File, draft: Draft, directory: str
 ) -> tuple[File, File]:
     """Put the old and the new content on the disk. The caller closes the two files."""

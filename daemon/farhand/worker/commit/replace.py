@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _ATTEMPTS = 8
 _PRIVATE = 0o600
 # The directory takes no new file, or the target is a mount point or in a sticky directory.
-_NEEDS_IN_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
+NEEDS_IN_PLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.EXDEV)
 
 
 def commit(
@@ -80,7 +80,7 @@ def _land(mutation: Mutation, target: Target, draft: Draft) -> operations.Commit
         try:
             done = _by_rename(mutation, target, draft)
         except OSError as error:
-            if target.file is None or mutation.result or error.errno not in _NEEDS_IN_PLACE:
+            if target.file is None or mutation.result or error.errno not in NEEDS_IN_PLACE:
                 raise
     if done is None:
         done = overwrite(mutation, target, draft)
