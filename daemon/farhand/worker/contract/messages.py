@@ -57,6 +57,8 @@ class MutationPlan(Struct):
     locked: list[FileKey]
     expected_version: str | None
     version_source: VersionSource
+    # For a mutation of several files, those two for each that is locked, if any is to be checked.
+    expected: list[tuple[str | None, VersionSource]] = []
 
 
 class History(Struct):

@@ -86,6 +86,13 @@ class Commit(results.Result):
     dry_run: NotRequired[bool]
 
 
+class Transacted(TypedDict):
+    """What the result of a transaction holds besides its own fields."""
+
+    # For each file that was locked, its old and its new version, or None if it was left alone.
+    versions: NotRequired[list[tuple[str, str] | None]]
+
+
 class Written(results.WriteResult, Commit):
     pass
 
