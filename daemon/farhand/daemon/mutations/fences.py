@@ -26,7 +26,7 @@ from farhand.protocol import methods
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.results import Report
 from farhand.worker.contract import operations
-from farhand.worker.contract.files import is_within
+from farhand.worker.contract.files import ancestors
 from farhand.worker.contract.limits import INTENT_LOG_SECONDS
 from farhand.worker.contract.messages import FileKey
 
@@ -71,23 +71,32 @@ class Fence:
 
     def covers(self, endpoint: str, paths: Sequence[str], aliases: Sequence[str]) -> bool:
         entry = self.entry
-        return endpoint == entry.endpoint and (
-            any(alias in entry.aliases for alias in aliases)
-            or any(is_within(a, b) or is_within(b, a) for a in paths for b in entry.paths)
+        return endpoint == entry.endpoint and not (
+            set(entry.aliases).isdisjoint(aliases)
+            and _at_or_above(paths).isdisjoint(entry.paths)
+            and _at_or_above(entry.paths).isdisjoint(paths)
         )
 
     def error(self, code: str) -> FarhandError:
         entry = self.entry
         what = f"{'this' if code == 'outcome_unknown' else 'an earlier'} {entry.method}"
-        doubt = f"it is not known whether {what} of {entry.paths[0]} happened ({self.reason})"
+        others = len(set(entry.paths)) - 1 if entry.method != methods.RENAME.name else 0
+        what += f" of {entry.paths[0]}" if entry.paths else ""
+        what += f" and {others:,} more" if others > 0 else ""
+        doubt = f"it is not known whether {what} happened ({self.reason})"
         if self.lifted:
             return FarhandError(code, doubt)
+        files, them = ("files take", "them") if others > 0 else ("file takes", "it")
         return FarhandError(
             code,
-            f"{doubt}. The file takes no changes until the host can tell; or check it yourself, "
+            f"{doubt}. The {files} no changes until the host can tell; or check {them} yourself, "
             f"and run `farhand fences clear {entry.name}`",
             fence=entry.name,
         )
+
+
+def _at_or_above(paths: Sequence[str]) -> set[str]:
+    return {*paths, *(above or "/" for path in paths for above in ancestors(path))}
 
 
 class Fences:

@@ -22,13 +22,27 @@ from farhand.protocol.methods import Effect, Operation, RequestT, ResultT
 from farhand.protocol.requests import MAX_PATH_CHARACTERS
 from farhand.worker.contract import operations
 from farhand.worker.contract.files import ABSENT, absolute
-from farhand.worker.contract.messages import FileKey, FilesChanged, MutationPlan
+from farhand.worker.contract.limits import MAX_TRANSACTION_PATHS
+from farhand.worker.contract.messages import FileKey, FilesChanged, MutationPlan, VersionSource
 
 _ATTEMPTS = 24
 _RESENDS = 3
 _RECONNECT_SECONDS = 30  # how long a call with no timeout of its own waits to learn its outcome
 _CANCELLED_SECONDS = 30  # how long a cancelled mutation may take to settle
 _MAX_KNOWN_FILES = 100_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One path of a transaction."""
+
+    path: str  # as typed
+    follows_links: bool = False
+    checks_seen: bool = False  # whether the file must be as the client last saw it
+    if_version: str | None = None
+    gives_content: bool = False  # whether the client gives all of its new content
+    overwrites: bool = False  # whether that replaces the old content unseen
+    encoding: str | None = None
 
 
 @dataclass
@@ -43,10 +57,30 @@ class Change(Generic[RequestT, ResultT]):
     prepare: Callable[[], Awaitable[None]] | None = None  # run once, holding the locks
     # Run before each attempt, with what the client was shown of the file. It may refuse the change.
     review: Callable[[Shown], None] | None = None
+    subjects: Sequence[Subject] | None = None  # for a transaction, one for each path
+    learns_paths: bool = False
 
 
 async def mutate(route: Route, change: Change[RequestT, ResultT]) -> ResultT:
     return checked(await _Run(route, change).run(), change.operation.result)
+
+
+async def transact(
+    route: Route,
+    operation: Operation[RequestT, ResultT],
+    request: RequestT,
+    subjects: Sequence[Subject] = (),
+    *,
+    learns_paths: bool = False,
+) -> ResultT:
+    """Change several files, all or none, with a tool that calls the worker's `transact`.
+
+    That tool names the files of `subjects`, in order. With `learns_paths` they are only a guess,
+    and may be none. The tool then says which it means, at the cost of a round trip if they differ.
+    """
+    paths = [subject.path for subject in subjects]
+    change = Change(operation, request, paths, Effect.CONTENT)
+    return await mutate(route, replace(change, subjects=subjects, learns_paths=learns_paths))
 
 
 def spelling(route: Route, link: Link, path: str) -> str:
@@ -74,9 +108,14 @@ class _Run:
         self._exchange = route.exchange
         self._core = route.exchange.core
         self._endpoint = route.host.endpoint
-        self._typed = [f"{'' if p.startswith('/') else route.cwd}\0{p}" for p in change.paths]
-        self._follows_links = change.effect is not Effect.NAME
         self._gives_whole_content = change.operation is operations.WRITE
+        follows_links = change.effect is not Effect.NAME
+        subjects = change.subjects or [Subject(path, follows_links) for path in change.paths]
+        self._set_subjects(subjects)
+
+    def _set_subjects(self, subjects: Sequence[Subject]) -> None:
+        self._subjects, cwd = subjects, self._route.cwd
+        self._typed = [f"{'' if s.path.startswith('/') else cwd}\0{s.path}" for s in subjects]
 
     async def run(self) -> Mapping[str, Any]:
         # Before connecting, so that a host that is down gives `fenced` rather than `unreachable`.
@@ -93,7 +132,7 @@ class _Run:
     async def _until_settled(self, claim: Claim, link: Link) -> Mapping[str, Any]:
         resends = 0
         for _ in range(_ATTEMPTS):
-            spelled = [spelling(self._route, link, path) for path in self._change.paths]
+            spelled = [spelling(self._route, link, subject.path) for subject in self._subjects]
             files = self._files(spelled)
             if (keys := _lock_keys(link, spelled, files)) != claim.keys:
                 claim.want(keys)
@@ -124,16 +163,28 @@ class _Run:
                     self._announce(link, spelled, files, result)
                 return result
             if call.ending is not None and call.ending["kind"] == "wrong_locks":
-                for path, file in zip(spelled, call.ending["files"], strict=False):
-                    learn_file(self._route, path, file, follows_links=self._follows_links)
+                self._learn(spelled, call.ending["files"])
             elif (resends := resends + 1) > _RESENDS or not self._change.resendable:
                 raise LinkLost("unreachable", "the connection was lost; nothing changed")
-        raise FarhandError("busy", f"{self._change.paths[0]} keeps leading to another file")
+        what = self._subjects[0].path if len(self._subjects) == 1 else "one of the paths"
+        raise FarhandError("busy", f"{what} keeps leading to another file")
+
+    def _learn(self, spelled: list[str], files: list[FileKey]) -> None:
+        if self._change.learns_paths:
+            if len(files) > MAX_TRANSACTION_PATHS or not all(p.startswith("/") for p, _ in files):
+                raise FarhandError("io_error", "the host named too many files, or a malformed one")
+            spelled = [real for real, _ in files]
+            self._set_subjects([Subject(real) for real in spelled])
+        for subject, path, file in zip(self._subjects, spelled, files, strict=False):
+            learn_file(self._route, path, file, follows_links=subject.follows_links)
 
     def _files(self, spelled: list[str]) -> list[FileKey]:
         """Where each path led last time. Most lead to themselves, so that is the first guess."""
         known = self._core.known_files
-        return [known.get((self._endpoint, self._follows_links, p)) or _guess(p) for p in spelled]
+        return [
+            known.get((self._endpoint, subject.follows_links, path)) or _guess(path)
+            for subject, path in zip(self._subjects, spelled, strict=True)
+        ]
 
     def _plan(self, name: str, spelled: list[str], files: list[FileKey]) -> MutationPlan:
         change, caller = self._change, self._exchange.caller
@@ -147,7 +198,18 @@ class _Run:
             )
         if change.review is not None:
             change.review(caller.seen_versions.shown(self._endpoint, files[0], change.if_version))
+        if change.subjects is not None:
+            plan.expected = list(map(self._expectation, self._subjects, spelled, files))
         return plan
+
+    def _expectation(
+        self, subject: Subject, path: str, file: FileKey
+    ) -> tuple[str | None, VersionSource]:
+        if subject.if_version is not None or not subject.checks_seen:
+            return subject.if_version, "if_version"
+        caller = self._exchange.caller
+        must_know = caller.agent and subject.overwrites
+        return caller.seen_versions.expectation(self._endpoint, path, file, must_know=must_know)
 
     def _send(self, link: Link, entry: Entry, plan: MutationPlan) -> RemoteCall[Any]:
         self._core.fences.begin(entry)
@@ -263,7 +325,9 @@ class _Run:
         """Tell the client's seen versions, and the watches on that machine, of the change."""
         seen = self._exchange.caller.seen_versions
         with suppress(FarhandError):  # the change is made; at worst the next one is `stale`
-            if self._change.checks_seen:
+            if self._change.subjects is not None:
+                self._note_versions(spelled, files, result)
+            elif self._change.checks_seen:
                 commit = checked(result, operations.Commit)
                 seen.changed(
                     self._endpoint,
@@ -280,6 +344,24 @@ class _Run:
         for watcher in self._core.watched:
             if watcher.greeting["machine"] == link.greeting["machine"]:
                 watcher.send(0, FilesChanged([real for real, _ in files]))
+
+    def _note_versions(
+        self, spelled: list[str], files: list[FileKey], result: Mapping[str, Any]
+    ) -> None:
+        seen, endpoint = self._exchange.caller.seen_versions, self._endpoint
+        changed = checked(result, operations.Transacted).get("versions", [])
+        for subject, path, file, pair in zip(self._subjects, spelled, files, changed, strict=False):
+            if pair is not None and pair[1] == ABSENT:
+                seen.forget(endpoint, path, file)
+            elif pair is not None:
+                seen.changed(
+                    endpoint,
+                    path,
+                    file,
+                    (pair[0][:200], pair[1][:200]),
+                    whole=subject.gives_content,
+                    encoding=_unless_utf8(subject.encoding),
+                )
 
 
 def _unless_utf8(encoding: str | None) -> str | None:

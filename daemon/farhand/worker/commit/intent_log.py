@@ -23,7 +23,7 @@ from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File
 from farhand.worker.system.private import INTENT_LOGS, NoRoom
 
-_MAX_LOG_BYTES = 8 << 20
+_MAX_LOG_BYTES = 256 << 20  # A transaction lists each of its paths several times.
 _LOCK_SECONDS = 30
 
 
@@ -151,6 +151,16 @@ def _worth(content: bytearray) -> tuple[bool, int]:
 def inode_marker(identity: str) -> str:
     """The name of a link to the log of an unfinished in-place write, found by the file's inode."""
     return f"{INTENT_LOGS}/inode-{identity}"
+
+
+def markers_of(machine: Machine, log_name: str, identity: str) -> list[str]:
+    """This mutation's markers for a file. One for the same file can also be a later mutation's."""
+    own = []
+    for marker in machine.private.find(inode_marker(identity)):
+        with suppress(FileNotFoundError):
+            if machine.system.readlink(marker) == log_name:
+                own.append(marker)
+    return own
 
 
 def discard(machine: Machine, *paths: str) -> None:

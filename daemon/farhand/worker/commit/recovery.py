@@ -13,7 +13,8 @@ from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.versions import snapshot
 
-from .intent_log import IntentLog, discard, inode_marker, wait_for_lock
+from .intent_log import IntentLog, discard, markers_of, wait_for_lock
+from .steps import Run, remove_temporaries
 from .undo import recover
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def conclude_abandoned(machine: Machine, names: Iterable[str]) -> None:
                 conclude(machine, log, intact=True)
             else:
                 # A power cut may have taken the intent. Only the daemon's epoch can rule that out.
-                discard(machine, *(record["scratch"] for record in records if "scratch" in record))
+                _remove_scratch(machine, records)
 
 
 def repair(call: Call, marker: str, file: File) -> None:
@@ -64,12 +65,20 @@ def conclude(
         if dict(verdict) not in verdicts:
             log.add(**verdict)
     if verdict["outcome"] != "torn":
+        _remove_scratch(machine, records)
         for record in records:
-            if "scratch" in record:
-                discard(machine, record["scratch"])
-            elif record.get("intent") == "in_place":
-                discard(machine, *_markers(machine, log, record))
+            if record.get("intent") == "in_place":
+                discard(machine, *markers_of(machine, log.name, record["identity"]))
+            elif record.get("intent") == "transaction":
+                # A worker that logged its outcome had cleaned up, and later directories must stay.
+                landed = verdict["outcome"] == "landed" and not verdicts
+                Run.of(machine, log, record).clean_up(landed=landed)
     return verdict
+
+
+def _remove_scratch(machine: Machine, records: list[dict[str, Any]]) -> None:
+    discard(machine, *(record["scratch"] for record in records if "scratch" in record))
+    remove_temporaries(machine.system, [p for record in records for p in record.get("staging", ())])
 
 
 def _judge(
@@ -93,6 +102,8 @@ def _judge(
         outcome = "undone"
     elif intent["intent"] == "in_place":
         outcome = _judge_in_place(machine, log, intent, locked)
+    elif intent["intent"] == "transaction":
+        return _judge_transaction(Run.of(machine, log, intent), intent["result"])
     elif intent["intent"] == "rename":
         outcome = _judge_rename(machine, intent)
     else:
@@ -109,6 +120,15 @@ def _judge(
     if outcome == "landed" and intent["result"] is not None:
         return {"outcome": "landed", "result": intent["result"]}
     return {"outcome": "undone"}
+
+
+def _judge_transaction(run: Run, result: dict[str, Any] | None) -> operations.Verdict:
+    """One that has no result was partly taken back already, so it can no longer be finished."""
+    if result is not None and run.finish_if_built_on():
+        run.end("landed")
+        return {"outcome": "landed", "result": result}
+    reason = run.take_back()
+    return {"outcome": "undone"} if reason is None else {"outcome": "torn", "reason": reason}
 
 
 def _judge_rename(machine: Machine, intent: dict[str, Any]) -> operations.Outcome:
@@ -136,7 +156,7 @@ def _judge_in_place(
     machine: Machine, log: IntentLog, intent: dict[str, Any], locked: File | None
 ) -> operations.Outcome:
     system = machine.system
-    if not _markers(machine, log, intent):
+    if not markers_of(machine, log.name, intent["identity"]):
         return "undone"  # the first byte is written only once the marker is there
     with ExitStack() as stack:
         try:
@@ -148,13 +168,3 @@ def _judge_in_place(
         if locked is None:
             wait_for_lock([file], lambda: None)
         return recover(file, old, new, intent["mode"])
-
-
-def _markers(machine: Machine, log: IntentLog, intent: dict[str, Any]) -> list[str]:
-    """A marker for the same file can also be a later mutation's."""
-    own = []
-    for marker in machine.private.find(inode_marker(intent["identity"])):
-        with suppress(FileNotFoundError):
-            if machine.system.readlink(marker) == log.name:
-                own.append(marker)
-    return own
