@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import islice, tee
 from typing import Callable, Iterable, Iterator, Optional, Tuple
 
+from farhand.worker.contract.diff_syntax import quoted
 from farhand.worker.contract.limits import MAX_BYTES, MAX_LINES
 from farhand.worker.contract.shown_size import shown_size
 
@@ -39,7 +40,8 @@ def unified_diff(
     check: Callable[[], None],
 ) -> tuple[str, bool]:
     """The diff of two texts that differ, and whether it was cut short."""
-    name = _quote(label)
+    name = quoted(label)
+    name += "\t" * (name == label and " " in name)
     header = f"--- {name}\n+++ {name}\n"
     room = MAX_DIFF_BYTES - shown_size(header)
     changes, changes_again = tee(islice(replacements, _MAX_REPLACEMENTS))
@@ -120,19 +122,32 @@ def _render(rows: Iterable[Row], show: ShowLine, room: int) -> tuple[str, bool]:
 
 
 def _hunk(old_line: int, new_line: int, lines: list[str]) -> str:
-    old_count = sum(line[0] != "+" for line in lines)
-    new_count = sum(line[0] != "-" for line in lines)
+    return _hunk_header(old_line, new_line, [line[0] for line in lines]) + "".join(lines)
+
+
+def _hunk_header(old_line: int, new_line: int, signs: list[str]) -> str:
+    old_count, new_count = len(signs) - signs.count("+"), len(signs) - signs.count("-")
     # An empty side is numbered by the line before it.
     old_line, new_line = old_line - (not old_count), new_line - (not new_count)
-    return f"@@ -{old_line},{old_count} +{new_line},{new_count} @@\n" + "".join(lines)
+    return f"@@ -{old_line},{old_count} +{new_line},{new_count} @@\n"
 
 
-def _quote(path: str) -> str:
-    """A file name as `patch` and `git apply` read it, which cannot forge a line of the diff."""
-    if path.isprintable() and '"' not in path and "\\" not in path:
-        return path + "\t" if " " in path else path
-    escaped = (
-        chr(byte) if 0x20 <= byte < 0x7F and byte not in b'"\\' else f"\\{byte:03o}"
-        for byte in path.encode("utf-8", "surrogateescape")
-    )
-    return '"' + "".join(escaped) + '"'
+def exact_hunks(old: bytes, new: bytes, blocks: Iterable[Block]) -> Iterator[bytes]:
+    """The lines of a diff's hunks, with no byte changed and none left out."""
+    hunk: list[Row] = []
+    for row in _rows(old, new, blocks):
+        if row[5] and hunk:
+            yield from _exact_hunk(hunk)
+            hunk = []
+        hunk.append(row)
+    if hunk:
+        yield from _exact_hunk(hunk)
+
+
+def _exact_hunk(rows: list[Row]) -> Iterator[bytes]:
+    opening = rows[0][5]
+    assert opening is not None
+    yield _hunk_header(*opening, [row[0] for row in rows]).encode()
+    for sign, text, start, end, _, _ in rows:
+        ending = b"" if starts_line(text, end) else _NO_NEWLINE.encode()
+        yield sign.encode() + text[start:end] + ending
