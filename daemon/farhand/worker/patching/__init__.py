@@ -1,0 +1,1 @@
+"""Working out what a patch makes of the files that it names."""
