@@ -66,7 +66,8 @@ class Method(Operation[RequestT, ResultT]):
 
     def paths(self, request: RequestT) -> list[str]:
         """The paths that a call names, as they were typed."""
-        return [getattr(request, name) for name in self._path_fields]
+        within = (path for file in getattr(request, "files", ()) for path in (file.path, file.to))
+        return [*(getattr(request, name) for name in self._path_fields), *filter(None, within)]
 
 
 def looks(
@@ -120,6 +121,7 @@ SEAL_CHECK = looks("seal_check", requests.OnPath, results.SealCheckResult)
 
 WRITE = mutates("write", requests.Write, results.WriteResult, Effect.CONTENT)
 EDIT = mutates("edit", requests.Edit, results.EditResult, Effect.CONTENT, tries_spellings=True)
+PATCH = mutates("patch", requests.Patch, results.PatchResult, Effect.CONTENT)
 MKDIR = mutates("mkdir", requests.OnPath, results.PathResult, Effect.METADATA)
 REMOVE = mutates("remove", requests.Remove, results.PathResult, Effect.NAME)
 RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
@@ -129,8 +131,6 @@ COPY = Method("copy", requests.Copy, results.CopyResult, Access.WRITE, recorded=
 SYNC = Method("sync", requests.Sync, results.SyncResult, Access.WRITE, recorded=True, timeout=None)
 UNDO = Method("undo", requests.Undo, results.UndoResult, Access.WRITE, recorded=True)
 SEAL = Method("seal", requests.Seal, results.SealResult, Access.WRITE, recorded=True, timeout=None)
-# This locks all of its files at once, but they are named inside its diff.
-PATCH = Method("patch", requests.Patch, results.PatchResult, Access.WRITE, recorded=True)
 
 BASH = Method(
     "bash", requests.Bash, results.BashResult, Access.COMMAND, recorded=True, timeout=None

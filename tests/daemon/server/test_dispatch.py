@@ -26,7 +26,7 @@ SAMPLES = {
     "tool": "read",
     "port": 9,
 }
-OTHER_PATHS = {"mkdir": "dir/new", "ls": "dir", "find": "dir", "seal": "dir"}
+OTHER_PATHS = {"mkdir": "dir/new", "ls": "dir", "find": "dir", "seal": "dir", "patch": "dir"}
 # These answer a refusal with a result that explains it.
 EXPLAINERS = {"doctor", "policy_check", "seal_check"}
 
@@ -42,6 +42,8 @@ def sample(method):
     fields = msgspec.structs.fields(method.request)
     names = [field.name for field in fields if field.required or field.name in ("path", "content")]
     params = {name: SAMPLES[name] for name in names}
+    if method.name == "patch":
+        params["diff"] = "--- a/file\n+++ b/file\n@@ -1 +1 @@\n-old\n+new\n"
     return params | ({"path": OTHER_PATHS[method.name]} if method.name in OTHER_PATHS else {})
 
 

@@ -19,13 +19,15 @@ WRITE_OPTIONS = (
 _DIFF_COLOURS = {"+": output.GREEN, "-": output.RED, "@": output.CYAN}
 
 
+def painted_diff(diff: str) -> str:
+    rows = output.content(diff.replace("\r\n", "\n") if output.ON_TERMINAL else diff).split("\n")
+    return "\n".join(output.paint(row, _DIFF_COLOURS.get(row[:1], "")) for row in rows)
+
+
 class DiffPrinter(Printer):
     def result(self, result: Fields) -> None:
         diff = result.get("diff", "")
-        rows = output.content(diff.replace("\r\n", "\n") if output.ON_TERMINAL else diff).split(
-            "\n"
-        )
-        self.out("\n".join(output.paint(row, _DIFF_COLOURS.get(row[:1], "")) for row in rows))
+        self.out(painted_diff(diff))
         if result.get("dry_run"):
             if result["diff_truncated"]:
                 self.warn("the diff is cut short")
