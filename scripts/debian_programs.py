@@ -17,6 +17,7 @@ PACKAGES = {
     "acl": "setfacl",
     "attr": "setfattr",
     "busybox": "busybox",
+    "clangd": "clangd",
     "dropbear-bin": "dropbear",
     "fd-find": "fdfind",
     "fish": "fish",

@@ -12,6 +12,7 @@ from scripts.launchers import link, write_launcher
 from tests.support.programs import PINNED_BIN, TOOLS, locate
 
 PI_PACKAGE = "@earendil-works/pi-coding-agent@1.11.0"
+PYRIGHT_PACKAGE = "pyright@1.1.414"
 CONDA_CLIENT = "py-rattler>=0.30,<0.31"
 NODE = TOOLS / "current/bin/node"
 _PI_SCRIPT = TOOLS / "npm/node_modules/.bin/pi"
@@ -24,6 +25,7 @@ ENVIRONMENTS = {
         ["nvim>=0.11", "ripgrep>=14", "nodejs>=22.19"],
         {"nvim-current": "nvim", "rg-current": "rg", "node": "node"},
     ),
+    "language-servers": (["python-lsp-server-base", "pyflakes"], {"pylsp": "pylsp"}),
     "openssh": (["openssh>=10.1"], {"ssh-current": "ssh", "sshd-current": "sshd"}),
     "python3.8": (["python=3.8"], {"python3.8": "python3.8"}),
     "python3.11": (["python=3.11"], {"python3.11": "python3.11"}),
@@ -47,6 +49,9 @@ def install_missing() -> None:
         if not (locate("pi") and _PI_SCRIPT.exists()):
             print("Installing from npm:", PI_PACKAGE, flush=True)
             install_from_npm(PI_PACKAGE, TOOLS / "npm", "pi", Path(cache))
+        if not (TOOLS / "pyright/node_modules/.bin/pyright-langserver").exists():
+            print("Installing from npm:", PYRIGHT_PACKAGE, flush=True)
+            install_from_npm(PYRIGHT_PACKAGE, TOOLS / "pyright", "pyright-langserver", Path(cache))
 
 
 async def _create(prefix: Path, packages: list[str], cache: Path) -> None:

@@ -17,6 +17,7 @@ PINNED = {
     *("rg-current", "nvim-current", "ssh-current", "sshd-current", "node", "pi"),
     *("python3.8", "python3.11", "python3.14", "python-newest"),
     "micromamba",
+    *("pylsp", "pyright-langserver"),
 }
 DEBIAN_NAMES = {"fd": "fdfind"}
 SYSTEM_PATH = f"{UNPACKED_BIN}:/usr/bin:/bin:/usr/sbin:/sbin"
