@@ -84,7 +84,7 @@ def _idle_status(daemon: _socket.socket, outdated: str) -> Fields:
             "Correct that, or run `farhand daemon --stop`"
         ) from error
     # These need never end, and their clients start them again.
-    lasting = ("watch", "job_attach")
+    lasting = ("watch", "job_attach", "lsp")
     if running := [call for call in status["running"] if call["method"] not in lasting]:
         raise _busy(outdated, running)
     if status.get("forwards"):

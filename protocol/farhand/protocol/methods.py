@@ -114,6 +114,7 @@ FIND = looks("find", requests.Find, results.FindResult, tries_spellings=True)
 GREP = looks("grep", requests.Grep, results.GrepResult, tries_spellings=True)
 LS = looks("ls", requests.Listing, results.LsResult, tries_spellings=True)
 STAT = looks("stat", requests.OnPath, results.StatResult)
+UPWARD = looks("upward", requests.Upward, results.UpwardResult)
 WATCH = looks("watch", requests.OnPath, results.Result, timeout=None)
 DIFF = looks("diff", requests.Diff, results.DiffResult)
 SEAL_CHECK = looks("seal_check", requests.OnPath, results.SealCheckResult)
@@ -153,6 +154,7 @@ JOB_ATTACH = Method(
 JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 
+LSP = Method("lsp", requests.Lsp, results.LspResult, Access.COMMAND, recorded=True, timeout=None)
 FORWARD = Method("forward", requests.Forward, results.ForwardResult, Access.COMMAND, recorded=True)
 
 LOGIN = Method(

@@ -339,6 +339,18 @@ class JobLogs(OnHost, frozen=True):
     follow: bool = False
 
 
+class Lsp(OnHost, frozen=True):
+    command: str
+    env: dict[str, str] = {}
+    local_root: Annotated[Path, Meta(pattern="^/")] | None = None
+    input: bool = True
+
+
+class Upward(OnHost, frozen=True):
+    path: Path
+    names: Annotated[list[Name], Meta(max_length=100)] = []
+
+
 class Forward(OnHost, frozen=True):
     port: Port
     local_port: Port | None = None

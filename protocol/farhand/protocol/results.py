@@ -35,6 +35,11 @@ class BashResult(Output):
     seconds: float
 
 
+class LspResult(Result):
+    exit_code: int
+    signal: int | None
+
+
 class Image(TypedDict):
     mime_type: str
     data: bytes
@@ -176,6 +181,16 @@ class Entry(Metadata):
 
 class LsResult(ListingResult):
     entries: list[Entry]
+
+
+class Marker(TypedDict):
+    directory: str
+    name: str
+    type: Kind
+
+
+class UpwardResult(PathResult):
+    found: list[Marker]
 
 
 class StatResult(PathResult, Metadata):

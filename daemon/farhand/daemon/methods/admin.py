@@ -59,7 +59,7 @@ async def hosts(exchange: Exchange, request: requests.Request) -> Fields:
 async def shutdown(exchange: Exchange, request: requests.Shutdown) -> Fields:
     core = exchange.core
     others = {summary()["method"] for call, summary in core.running.items() if call is not exchange}
-    if request.if_idle and others - {methods.WATCH.name, methods.JOB_ATTACH.name}:
+    if request.if_idle and others - {methods.WATCH.name, methods.JOB_ATTACH.name, methods.LSP.name}:
         raise FarhandError("busy", "the daemon has calls running; see `farhand status`")
     if request.if_idle and core.forwards:
         raise FarhandError("busy", "the daemon is forwarding ports; see `farhand status`")

@@ -24,6 +24,7 @@ from farhand.daemon.methods import (
     watch,
 )
 from farhand.daemon.methods.forwarding import forward
+from farhand.daemon.methods.lsp.method import lsp_server
 from farhand.daemon.methods.syncing.method import sync
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
@@ -180,6 +181,7 @@ _HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fi
     methods.JOB_LOGS: jobs.job_logs,
     methods.JOB_WAIT: jobs.job_wait,
     **dict.fromkeys((methods.JOB_KILL, methods.JOB_REMOVE), jobs.on_job),
+    methods.LSP: lsp_server,
     methods.FORWARD: ports.forward,
     methods.EACH: partial(each.each, perform=perform),
     methods.LOG: policy.log,
