@@ -1,0 +1,1 @@
+"""`farhand lsp`: an editor's session with a language server, kept up across lost links."""

@@ -1,0 +1,1 @@
+"""A language server on a host, as an editor on this machine sees it."""

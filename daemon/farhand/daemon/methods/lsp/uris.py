@@ -1,0 +1,128 @@
+"""The two names of a host's file: `file:///PATH` there, and `farhand://HOST/PATH` in the editor."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote, unquote
+
+_SCHEME = "farhand://"
+_FILE_URI = re.compile(r"file:(?://[^/]*)?(/.*)", re.I | re.S)
+_LINK = re.compile(r"/|[a-z][a-z0-9+.-]*:(?!:)", re.I)  # `target` can also name what is built
+_BARE_URI = re.compile(r"(?:file:/|[a-z][a-z0-9+.-]*://).*", re.I)
+_WEB_URI = re.compile(r"https?://", re.I)
+
+# Fields are chosen by name and never by what they hold, since a document may hold a URI too.
+_URI_FIELD = re.compile(r"(?:uri|.*Uri|.*URI|uris|.*Uris|document)\Z")
+_LINK_FIELDS = ("target", "href")  # which a person clicks, and which may lead to the web
+_KEYED_BY_URI = ("changes", "relatedDocuments")
+_UNNAMED_VALUES = ("arguments", "result", "params")  # a bare string in these may be a URI
+_OPAQUE = "data"  # an editor only hands it back
+
+
+class Foreign(Exception):
+    """The server named something that is not a file on its host."""
+
+
+def _decoded(text: str) -> str:
+    return unquote(text, errors="surrogateescape")
+
+
+def _encoded(path: str) -> str:
+    return quote(path, errors="surrogateescape")
+
+
+def _normal(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def _moved(path: str, source: str, target: str) -> str | None:
+    """`path` beneath `target` instead of `source`, or None if it is not beneath `source`."""
+    source = source.rstrip("/")
+    if path != source and not path.startswith(source + "/"):
+        return None
+    return target.rstrip("/") + path[len(source) :] or "/"
+
+
+def file_path(uri: str) -> str | None:
+    """The path of a `file:` URI, with no `..` left in it."""
+    found = _FILE_URI.fullmatch(uri)
+    return _normal(_decoded(found[1])) if found else None
+
+
+class UriMap:
+    """`root` is the server's directory as it was named, and `real_root` has its links resolved.
+
+    With `local_root`, the editor works on a copy or a mount of `root` on this machine.
+    """
+
+    def __init__(
+        self, host: str, *, home: str, root: str, real_root: str, local_root: str | None
+    ) -> None:
+        # Neovim takes any URI but a file's for a buffer's name, letter for letter.
+        self.escapes = True
+        self._authority = re.sub(r"\Assh://(.*:\d+)\Z", r"\1", host)
+        self._home, self._root, self._real_root = home, _normal(root), real_root
+        self._local_root = local_root and _normal(local_root)
+        self._opened: dict[str, str] = {}  # the editor's own URI for each path that it has open
+
+    def to_server(self, uri: str) -> str:
+        path = self._host_path(uri)
+        return uri if path is None else f"file://{_encoded(path)}"
+
+    def _host_path(self, uri: str) -> str | None:
+        if uri.startswith(f"file://{_SCHEME}"):  # Neovim's URI for a root that is a URL
+            name = _decoded(uri.removeprefix("file://"))
+        elif (local := file_path(uri)) is not None:
+            return _moved(local, self._local_root, self._root) if self._local_root else None
+        else:
+            name = _decoded(uri) if self.escapes else uri
+        if (path := _moved(name, _SCHEME + self._authority, "/")) is None:
+            return None
+        return _moved(path, "/~", self._home) or path
+
+    def opened(self, uri: str) -> None:
+        """An editor knows a document only by the very URI that it gave it."""
+        on_server = self.to_server(uri)
+        self._opened[file_path(on_server) or on_server] = uri
+
+    def to_editor(self, uri: str) -> str:
+        """Raises Foreign for all but the host's files, and what the editor itself has opened."""
+        path = file_path(uri)
+        if known := self._opened.get(path or uri):
+            return known
+        if path is None or "\0" in path:
+            raise Foreign(uri)
+        if _moved(path, self._root, "/") is None:
+            path = _moved(path, self._real_root, self._root) or path
+        if known := self._opened.get(path):
+            return known
+        if self._local_root and (local := _moved(path, self._root, self._local_root)):
+            return f"file://{_encoded(local)}"
+        if not self.escapes:
+            return _SCHEME + self._authority + path
+        return _SCHEME + quote(self._authority, safe="@:+[]") + _encoded(path)
+
+
+def rewritten(value: Any, convert: Callable[[str], str], field: str = "") -> Any:
+    """A copy of the JSON `value`, found under the name `field`, with each URI converted."""
+    if isinstance(value, str):
+        return convert(value) if _is_uri(value, field) else value
+    if isinstance(value, list):
+        return [rewritten(item, convert, field) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if field in _KEYED_BY_URI:
+        return {convert(uri): rewritten(item, convert) for uri, item in value.items()}
+    return {
+        name: item if name == _OPAQUE else rewritten(item, convert, name)
+        for name, item in value.items()
+    }
+
+
+def _is_uri(text: str, field: str) -> bool:
+    if field in _LINK_FIELDS:
+        return not _WEB_URI.match(text) and _LINK.match(text) is not None
+    if field in _UNNAMED_VALUES:
+        return not _WEB_URI.match(text) and _BARE_URI.fullmatch(text) is not None
+    return _URI_FIELD.match(field) is not None
