@@ -107,10 +107,11 @@ INPUT = Method("input", requests.Input, results.Report)
 ANSWER = Method("answer", requests.Answer, results.Report)
 ASKPASS = Method("askpass", requests.Askpass, results.Report)
 STATUS = _reports("status", requests.Request)
-HOSTS = _reports("hosts", requests.Request)
+HOSTS = _reports("hosts", requests.Hosts)
 SHUTDOWN = Method("shutdown", requests.Shutdown, results.Report)
 
 READ = looks("read", requests.Read, results.ReadResult, tries_spellings=True)
+READ_MANY = looks("read_many", requests.ReadMany, results.ReadManyResult, tries_spellings=True)
 FIND = looks("find", requests.Find, results.FindResult, tries_spellings=True)
 GREP = looks("grep", requests.Grep, results.GrepResult, tries_spellings=True)
 LS = looks("ls", requests.Listing, results.LsResult, tries_spellings=True)
@@ -155,6 +156,9 @@ JOB_KILL = Method("job_kill", requests.OnJob, results.JobResult, Access.COMMAND,
 JOB_REMOVE = Method("job_remove", requests.OnJob, results.JobResult, Access.COMMAND, recorded=True)
 
 LSP = Method("lsp", requests.Lsp, results.LspResult, Access.COMMAND, recorded=True, timeout=None)
+WORKSPACE = Method(
+    "workspace", requests.Workspace, results.WorkspaceResult, Access.READ, recorded=True
+)
 FORWARD = Method("forward", requests.Forward, results.ForwardResult, Access.COMMAND, recorded=True)
 
 LOGIN = Method(

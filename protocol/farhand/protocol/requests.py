@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -13,6 +13,7 @@ MAX_CHECKER_CHARACTERS = 8192
 MAX_EDITS = 20_000
 MAX_PATCH_FILES = 10_000
 MAX_PATH_CHARACTERS = 8192
+MAX_READ_FILES = 20
 MAX_TYPED_CHARACTERS = 65_536
 
 Path = Annotated[str, Meta(min_length=1, max_length=MAX_PATH_CHARACTERS)]
@@ -59,6 +60,12 @@ class Hello(Request, frozen=True):
     confine: Confine | None = None
 
 
+class Hosts(Request, frozen=True):
+    details: bool = False
+    host: str | None = None
+    render: bool = False
+
+
 class Shutdown(Request, frozen=True):
     if_idle: bool = False
 
@@ -89,8 +96,13 @@ class OnHost(Request, frozen=True, kw_only=True):
     host: str | None = None
     cwd: Path | None = None
     timeout: Seconds | None = None
+    patience: Seconds | None = None
     sudo: bool = False
     render: bool = False
+
+
+class Workspace(OnHost, frozen=True):
+    env: dict[str, str] = {}
 
 
 class Bash(OnHost, frozen=True):
@@ -105,6 +117,13 @@ class Bash(OnHost, frozen=True):
     tty: bool = False
     size: Size = (24, 80)
 
+    def __post_init__(self) -> None:
+        plain = self.merge and self.capture and not (self.input or self.stream or self.tty)
+        if self.patience and not plain:
+            raise ValueError(
+                "`patience` needs `merge` and `capture`, and no `input`, `stream`, `tty`"
+            )
+
 
 class Read(OnHost, frozen=True):
     path: Path
@@ -113,6 +132,15 @@ class Read(OnHost, frozen=True):
     column: Count = 1
     encoding: Name | None = None
     stream: bool = False
+    line_numbers: bool = True
+
+
+class ReadMany(OnHost, frozen=True):
+    paths: Annotated[list[Path], Meta(min_length=1, max_length=MAX_READ_FILES)]
+    offset: Offset = 1
+    limit: Count | None = None
+    encoding: Name | None = None
+    line_numbers: bool = True
 
 
 class NewContent(OnHost, frozen=True, kw_only=True):
@@ -133,6 +161,7 @@ class Write(NewContent, frozen=True):
     path: Path
     content: bytes | None = None
     input: bool = False
+    verbatim: bool = False
 
     def __post_init__(self) -> None:
         NewContent.__post_init__(self)
@@ -207,6 +236,8 @@ class Grep(Listing, frozen=True):
     literal: bool = False
     all: bool = False
     context: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    output: Literal["lines", "files", "counts"] = "lines"
+    multiline: bool = False
 
 
 class OnPath(OnHost, frozen=True):
@@ -304,7 +335,7 @@ class JobWait(OnHost, frozen=True):
     stream: bool = False
     run: str | None = None
     pattern: Pattern | None = None
-    offset: Offset = 0
+    offset: Offset | None = None
     port: Port | None = None
 
     def __post_init__(self) -> None:
@@ -423,6 +454,8 @@ def _normalized(fields: object, depth: int) -> dict[str, object]:
             value = value.encode(errors="surrogateescape") if isinstance(value, str) else value
         elif isinstance(value, (str, bytes)):
             value = _text(name, value)
+        elif name == "paths" and isinstance(value, list):
+            value = [_text(name, p) if isinstance(p, (str, bytes)) else p for p in value]
         elif name == "env":
             value = _environment(value)
         elif name in _MAP_FIELDS:

@@ -29,8 +29,16 @@ class Output(Result):
     full_output_complete: bool
 
 
-class BashResult(Output):
-    exit_code: int
+class AsJob(TypedDict, total=False):
+    """How to follow a command that has outlasted its client's patience."""
+
+    job: str
+    next_offset: int  # where the job's log goes on from the output so far
+    needs_link: bool  # whether the job ends if the link is lost
+
+
+class BashResult(Output, AsJob):
+    exit_code: int | None  # None if it goes on as a job
     signal: int | None
     seconds: float
 
@@ -68,6 +76,20 @@ class PathResult(Result):
 class ReadResult(PathResult, Page):
     version: str
     size: int
+
+
+class Unread(TypedDict):
+    error: dict[str, str]
+
+
+class ReadManyResult(Result):
+    files: list[ReadResult | Unread]
+
+
+class WorkspaceResult(PathResult):
+    user: str
+    system: str
+    env: dict[str, str]
 
 
 class NewContentResult(PathResult):
@@ -158,8 +180,14 @@ class Match(TypedDict):
     after: NotRequired[list[str]]
 
 
+class MatchingFile(TypedDict):
+    path: str
+    count: NotRequired[int]
+
+
 class GrepResult(SearchResult):
     matches: list[Match]
+    files: list[MatchingFile]
     lines_truncated: bool
 
 
@@ -327,6 +355,7 @@ class Part(TypedDict, total=False):
     run: str
     paths: list[str]
     matches: list[Match]
+    files: list[MatchingFile]
     single_file: bool
     entries: list[Entry]
     path: str

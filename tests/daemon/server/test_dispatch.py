@@ -17,6 +17,7 @@ from tests.support.wire import fails
 # A value for each parameter that some method requires.
 SAMPLES = {
     "path": "dir/file",
+    "paths": ["dir/file"],
     "to": "dir/new",
     "content": "new\n",
     "edits": [{"old_text": "old", "new_text": "new"}],

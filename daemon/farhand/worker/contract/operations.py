@@ -157,7 +157,7 @@ class WaitForJob(Struct):
     job: str
     run: str | None = None
     pattern: str | None = None
-    offset: int = 0
+    offset: int | None = None
     render: bool = False
     port: int | None = None
 
@@ -173,6 +173,12 @@ class JobLogPart(TypedDict):
     next_offset: int
 
 
+class Workspace(Struct):
+    env: dict[str, str]  # the variables that commands get already
+    wanted: dict[str, str]  # those whose values are to be expanded
+
+
+WORKSPACE = Operation("workspace", Workspace, results.WorkspaceResult)
 READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
 JOB_START = Operation("job_start", StartJob, JobOutput)
