@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from .regex_parser import Chars, Choice, Node, Repeat
+from .regex_parser import Chars, Choice, Node, Repeat, parse
 
 _MAX_TEXTS = 16
 
@@ -19,6 +19,11 @@ class FixedText:
         exact, lowered = _required(pattern, False), _required(pattern, True)
         self.lowered = _shortest(lowered) > _shortest(exact)
         self.texts = [text.encode() for text in (lowered if self.lowered else exact)]
+
+    def as_pattern(self) -> Choice:
+        """One that matches each line with one of the texts."""
+        trees = (parse(t.decode(), literal=True, ignore_case=self.lowered) for t in self.texts)
+        return Choice([tree.branches[0] for tree in trees])
 
     def lines_that_may_match(self, block: bytes) -> list[bytes]:
         """In no particular order."""
@@ -60,4 +65,4 @@ def _letter(node: Node, lower: bool) -> str:
     members = node.few_members() if isinstance(node, Chars) else ""
     if lower and members.isascii():
         members = "".join(set(members.lower()))
-    return members if len(members) == 1 and members != "\ufffd" else ""
+    return members if len(members) == 1 and members not in "\ufffd\n" else ""

@@ -9,6 +9,9 @@ import re
 
 from farhand.protocol.errors import FarhandError
 
+from .regex_parser import Choice, Spanning
+from .regex_writer import matches_newline
+
 # These are looked for once each escaped backslash is out of the way.
 _REGEX_MISTAKES = {
     # A pattern that also has a bare | shows that its author knows the difference.
@@ -20,10 +23,14 @@ _REGEX_MISTAKES = {
         r"\+ and \{ are characters. For a repeat write + or {2}, with no backslash. "
         "To confirm that you mean the character, write [+] or [{]"
     ),
+}
+_ONE_LINE_MISTAKES = {
     r"\(\?[imU]*s[imU]*[:)]|\[\\s\\S\]|\[\\S\\s\]": (
-        "lines are matched one at a time, so no pattern spans several. "
-        "Search for one of the lines, with context"
+        "lines are matched one at a time. For a pattern that spans several, use multiline (-U)"
     ),
+}
+_MULTILINE_MISTAKES = {
+    r"(?<!\\)\.[*+]": ". stops at the end of a line. Start the pattern with (?s) to let it go on",
 }
 _GLOB_MISTAKES = {
     r"\A!": r"find cannot negate a glob. For the character, write \!",
@@ -33,8 +40,13 @@ _GLOB_MISTAKES = {
 }
 
 
-def refuse_misread_regex(pattern: str) -> None:
-    _refuse(pattern, pattern.replace("\\\\", "_"), _REGEX_MISTAKES)
+def refuse_misread_regex(pattern: str, tree: Choice) -> None:
+    mistakes = dict(_REGEX_MISTAKES)
+    if not isinstance(tree, Spanning):
+        mistakes.update(_ONE_LINE_MISTAKES)
+    elif not matches_newline(tree):
+        mistakes.update(_MULTILINE_MISTAKES)
+    _refuse(pattern, pattern.replace("\\\\", "_"), mistakes)
 
 
 def refuse_misread_glob(pattern: str) -> None:

@@ -65,7 +65,7 @@ class LineSearch(ExitStack):
     def matching_files(self, paths: list[str]) -> Iterator[str]:
         """For a query that does not skip binary files."""
         for batch in batches(paths, len(paths)):
-            if self.rg and not self._policy.sealed:
+            if self.rg and not (self._policy.sealed or self._query.spans_lines):
                 with suppress(ProgramFailed):
                     yield from self.rg.matching_as_text(batch)
                     continue
@@ -77,7 +77,7 @@ class LineSearch(ExitStack):
     def _search(self, paths: Iterable[str]) -> Generator[Line, None, None]:
         for sealed, run in groupby(paths, self._policy.is_sealed):
             for batch in batches(run):
-                if self.rg and not sealed:
+                if self.rg and not (sealed or self._query.spans_lines):
                     yield from self._by_rg(batch)
                 else:
                     yield from self._by_python(batch, sealed)

@@ -1,7 +1,6 @@
 """grep's one regex dialect, most of ripgrep's with look-around added, parsed into a tree.
 
-The tree has no flags and no captures: case is spelled out in its sets, and only whether a line
-matches is ever asked.
+The tree has no captures, and case is spelled out in its sets.
 """
 
 from __future__ import annotations
@@ -26,6 +25,7 @@ LINE_ENDS = pairs("\n\n\r\r")
 _SURROGATES = [(0xD800, 0xDFFF)]
 _CONTROLS = {"a": "\a", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _ANCHORS = {"A": "^", "z": "$", "Z": "$", "b": "b", "B": "B"}
+_FILE_ANCHORS = {**_ANCHORS, "A": "A", "z": "Z", "Z": "Z"}
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _COUNTS = re.compile(r"\{ *([0-9]{1,9}) *(?:(,) *([0-9]{1,9})? *)?\}")
 # Any other { is a character. ripgrep's `\b{start}` must not be taken for text.
@@ -39,7 +39,7 @@ _FLAGS = re.compile(r"\?([imsuU]*)(?:-([imsU]+))?([:)])")
 _LOOK_AROUND = re.compile(r"\?<?[=!]")
 _POSIX_CLASS = re.compile(r"\[:(\^?)([a-z]+):\]")
 _SET_OPERATOR = re.compile(r"&&|--|~~")
-_ONE_LINE = "lines are matched one at a time, so a newline can never match"
+_ONE_LINE = "lines are matched one at a time, so a newline can match only with multiline (-U)"
 
 
 class Chars:
@@ -59,11 +59,12 @@ class Chars:
 
 class Anchor:
     def __init__(self, kind: str) -> None:
-        self.kind = kind  # one of `^$bB`
+        self.kind = kind  # one of `^$bB`, or `A` and `Z` for the ends of the file
 
 
 class Repeat:
-    def __init__(self, node: Node, least: int, most: int | None) -> None:
+    def __init__(self, node: Node, least: int, most: int | None, lazy: bool = False) -> None:
+        self.lazy = lazy  # which matters only to how many lines a match spans
         self.node = node
         self.least = least
         self.most = most
@@ -72,6 +73,14 @@ class Repeat:
 class Choice:
     def __init__(self, branches: list[list[Node]]) -> None:
         self.branches = branches
+
+
+class Spanning(Choice):
+    """A pattern for a whole file at once. To it a CRLF is an LF, unless it `names_return`."""
+
+    def __init__(self, branches: list[list[Node]], *, names_return: bool) -> None:
+        super().__init__(branches)
+        self.names_return = names_return
 
 
 class LookAround:
@@ -98,19 +107,24 @@ def _widths(nodes: list[Node]) -> tuple[int, float]:
     return least, most
 
 
-def parse(pattern: str, *, literal: bool, ignore_case: bool) -> Choice:
+def parse(pattern: str, *, literal: bool, ignore_case: bool, multiline: bool = False) -> Choice:
     """Raises `invalid_request` for anything outside the dialect."""
     if len(pattern) > MAX_CHARACTERS:
         message = f"the pattern has {len(pattern)} characters, and the limit is {MAX_CHARACTERS}"
         raise FarhandError("invalid_request", message)
     # Bytes that are not UTF-8 are U+FFFD in a line, and so in a pattern.
-    parser = _Parser(re.sub("[\ud800-\udfff]", "\ufffd", pattern), ignore_case)
-    return parser.as_text() if literal else parser.as_regex()
+    parser = _Parser(re.sub("[\ud800-\udfff]", "\ufffd", pattern), ignore_case, multiline)
+    tree = parser.as_text() if literal else parser.as_regex()
+    return Spanning(tree.branches, names_return=parser.names_return) if multiline else tree
 
 
 class _Parser(Cursor):
-    def __init__(self, text: str, ignore_case: bool) -> None:
+    def __init__(self, text: str, ignore_case: bool, multiline: bool) -> None:
         super().__init__(text)
+        self.names_return = False
+        self._multiline = multiline
+        self._dot_all = False
+        self._all_lazy = False
         self._ignore_case = ignore_case
 
     def as_text(self) -> Choice:
@@ -141,7 +155,7 @@ class _Parser(Cursor):
                 branches.append([])
             elif node := self._group(depth + 1) if char == "(" else self._atom(char):
                 branches[-1].append(self._repeated(node, depth))
-        for branch in branches:
+        for branch in () if self._multiline else branches:
             self._require_possible(branch)
         return Choice(branches)
 
@@ -162,17 +176,20 @@ class _Parser(Cursor):
     def _group(self, depth: int) -> Choice | LookAround | None:
         """None for a group that only sets flags, which last until the enclosing group ends."""
         self._within_nesting(depth)
-        outer_case = self._ignore_case
+        outer = self._ignore_case, self._dot_all, self._all_lazy
         look_around = self._accept(_LOOK_AROUND)
         if not look_around and (flags := self._accept(_FLAGS)):
-            self._ignore_case = (outer_case or "i" in flags[1]) and "i" not in (flags[2] or "")
+            self._ignore_case, self._dot_all, self._all_lazy = (
+                (was_set or flag in flags[1]) and flag not in (flags[2] or "")
+                for flag, was_set in zip("isU", outer)
+            )
             if flags[3] == ")":
                 return None
         elif not (look_around or self._accept(_GROUP_NAME)) and self._peek() == "?":
             raise self._error("this kind of group or flag is not supported; use (...) or (?i)")
         inner = self._choice(depth)
         self._take("a ( is never closed; write \\( or search for literal text")
-        self._ignore_case = outer_case
+        self._ignore_case, self._dot_all, self._all_lazy = outer
         if not look_around:
             return inner
         if "<" in look_around[0] and any(low != high for low, high in map(_widths, inner.branches)):
@@ -181,8 +198,9 @@ class _Parser(Cursor):
 
     def _repeated(self, node: Node, depth: int) -> Node:
         while self._peek() in ("*", "+", "?") or _LIKE_COUNTS.match(self._text, self._at):
-            node = Repeat(node, *self._quantifier())
-            self._at += self._peek() == "?"  # laziness does not change which lines match
+            counts, marked = self._quantifier(), self._peek() == "?"
+            self._at += marked
+            node = Repeat(node, *counts, lazy=self._multiline and marked != self._all_lazy)
             self._within_nesting(depth)
             depth += 10
         return node
@@ -208,19 +226,20 @@ class _Parser(Cursor):
         if char in "^$":
             return Anchor(char)
         if char == ".":
-            return Chars([], negated=True)
+            return Chars([] if self._dot_all or not self._multiline else LINE_ENDS, negated=True)
         if char == "[":
             return self._class()
         if char != "\\":
             return self._literal(char)
         if self._peek() in _ANCHORS:
-            return Anchor(_ANCHORS[self._take()])
+            return Anchor((_FILE_ANCHORS if self._multiline else _ANCHORS)[self._take()])
         escaped = self._escape()
         return self._literal(escaped) if isinstance(escaped, str) else escaped
 
     def _literal(self, char: str) -> Chars:
-        if char == "\n":
+        if char == "\n" and not self._multiline:
             raise self._error(_ONE_LINE)
+        self.names_return |= char == "\r"
         return Chars(self._cased(pairs(char * 2)))
 
     def _cased(self, ranges: Ranges) -> Ranges:
@@ -234,12 +253,14 @@ class _Parser(Cursor):
             return chr(code)
         if named := self._accept(_PROPERTY):
             negated = (named[1] == "P") != bool(named[2])
-            return _predefined(self._cased(self._property(named[3] or named[4])), negated=negated)
+            return self._predefined(
+                self._cased(self._property(named[3] or named[4])), negated=negated
+            )
         char = self._take("it ends in a backslash")
         if char in "dDwW":
             return Chars([], char)
         if char in "sS":
-            return _predefined(SPACES, negated=char == "S")
+            return self._predefined(SPACES, negated=char == "S")
         if char in _CONTROLS:
             return _CONTROLS[char]
         if char.isdigit():
@@ -269,7 +290,7 @@ class _Parser(Cursor):
             members.append(self._members())
         self._at += 1
         ranges = merged(span for member in members for span in member.ranges)
-        ranges = without(ranges, pairs("\n\n") + _SURROGATES)
+        ranges = without(ranges, ([] if self._multiline else pairs("\n\n")) + _SURROGATES)
         named = "".join(sorted({member.named for member in members}))
         if not (ranges or named or negated):
             raise self._error(_ONE_LINE)
@@ -279,7 +300,7 @@ class _Parser(Cursor):
         if posix := self._accept(_POSIX_CLASS):
             if posix[2] not in POSIX_CLASSES:
                 raise self._error(f"there is no class named {posix[2]}")
-            return _predefined(self._cased(POSIX_CLASSES[posix[2]]), negated=bool(posix[1]))
+            return self._predefined(self._cased(POSIX_CLASSES[posix[2]]), negated=bool(posix[1]))
         low = high = self._member()
         if self._peek() == "-" and self._text[self._at + 1 : self._at + 2] not in ("]", "-"):
             self._at += 1
@@ -298,6 +319,6 @@ class _Parser(Cursor):
             raise self._error("classes do not nest; write \\[ for the character")
         return self._escape() if char == "\\" else char
 
-
-def _predefined(ranges: Ranges, *, negated: bool) -> Chars:
-    return Chars(without(complement(ranges) if negated else ranges, LINE_ENDS + _SURROGATES))
+    def _predefined(self, ranges: Ranges, *, negated: bool) -> Chars:
+        unmatched = _SURROGATES if self._multiline else LINE_ENDS + _SURROGATES
+        return Chars(without(complement(ranges) if negated else ranges, unmatched))

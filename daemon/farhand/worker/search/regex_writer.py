@@ -10,25 +10,30 @@ from collections.abc import Iterator
 
 from .characters import word_ranges
 from .ranges import class_body, complement, spelled
-from .regex_parser import Anchor, Chars, Choice, LookAround, Node, Repeat
+from .regex_parser import Anchor, Chars, Choice, LookAround, Node, Repeat, Spanning
 
 _REPLACEMENT = 0xFFFD
+_NEWLINE = 0x0A
+_ANCHORS = {"^": "^", "$": r"\r?$", "A": r"\A", "Z": r"\Z"}
 
 
 class _Syntax:
     """Python's, which `_Rust` and `_ExactWords` vary."""
 
+    def __init__(self, *, spans_lines: bool = False) -> None:
+        self._spans_lines = spans_lines
+
     def write(self, node: Node) -> str:
         if isinstance(node, Chars):
             return self._chars(node)
         if isinstance(node, Anchor):
-            return {"^": "^", "$": r"\r?$"}.get(node.kind) or self._boundary(node.kind == "b")
+            return _ANCHORS.get(node.kind) or self._boundary(node.kind == "b")
         if isinstance(node, Choice):
             return f"(?:{self.branches(node)})"
         if isinstance(node, LookAround):
             return self._look_around(node)
         most = "" if node.most is None else node.most
-        return f"(?:{self.write(node.node)}){{{node.least},{most}}}"
+        return f"(?:{self.write(node.node)}){{{node.least},{most}}}{'?' * node.lazy}"
 
     def branches(self, choice: Choice) -> str:
         return "|".join("".join(map(self.write, branch)) for branch in choice.branches)
@@ -40,9 +45,11 @@ class _Syntax:
 
     def _chars(self, node: Chars) -> str:
         body = class_body(node.ranges) + "".join(map(self._named, node.named))
+        if node.negated and self._spans_lines:
+            return f"[^{body}]" if body else "(?s:.)"
         if node.negated:
             return rf"[^{body}\r\n]"
-        if node.named.lower() != node.named:
+        if node.named.lower() != node.named and not self._spans_lines:
             return self._within_line(body)
         return spelled(node.ranges[0][0]) if len(node.few_members()) == 1 else f"[{body}]"
 
@@ -81,7 +88,10 @@ def for_rust(tree: Choice) -> str:
 
 def for_python(tree: Choice, *, exact_words: bool = False) -> str:
     """`exact_words` is slow to compile, and needed only where `python_misclassifies` the text."""
-    return (_ExactWords() if exact_words else _Syntax()).branches(_trimmed(tree))
+    syntax = _ExactWords if exact_words else _Syntax
+    if isinstance(tree, Spanning):
+        return "(?m)" + syntax(spans_lines=True).branches(tree)
+    return syntax().branches(_trimmed(tree))
 
 
 def _trimmed(tree: Choice) -> Choice:
@@ -116,6 +126,18 @@ def looks_around(node: Node) -> bool:
     if isinstance(node, Choice):
         return any(looks_around(child) for branch in node.branches for child in branch)
     return looks_around(node.node) if isinstance(node, Repeat) else isinstance(node, LookAround)
+
+
+def matches_newline(tree: Spanning) -> bool:
+    return any(
+        leaf.negated
+        != (
+            leaf.named.lower() != leaf.named
+            or any(low <= _NEWLINE <= high for low, high in leaf.ranges)
+        )
+        for leaf in _leaves(tree)
+        if isinstance(leaf, Chars)
+    )
 
 
 def concerns_words(tree: Choice) -> bool:

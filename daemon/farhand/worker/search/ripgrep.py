@@ -37,7 +37,14 @@ _located: WeakKeyDictionary[Machine, tuple[float, str | None]] = WeakKeyDictiona
 
 
 def ripgrep_for(call: Call, query: Query, root: str) -> Ripgrep | None:
-    """None if the host has no rg that can be relied on for this query."""
+    """None if the host has no rg that can be relied on for this query.
+
+    For a pattern that spans lines, rg only finds the files that hold its fixed text.
+    """
+    if query.spans_lines:
+        if not query.fixed_text.texts:
+            return None
+        query = Query(query.fixed_text.as_pattern(), 0, cut=True, skip_binary=query.skip_binary)
     if regex_writer.looks_around(query.pattern) or regex_writer.trips_old_ripgrep(query.pattern):
         return None
     expires, program = _located.get(call.machine, (0.0, None))
@@ -127,7 +134,8 @@ class Ripgrep:
                     raise ProgramFailed
                 meanwhile()
             _require_success(rg)
-            return {**_counted(bytes(output)), **dict.fromkeys(_unreadable(rg), True)}
+            matching = {path: count > 0 for path, count in _counts(bytes(output)).items()}
+            return {**matching, **dict.fromkeys(_unreadable(rg), True)}
 
     def matching_as_text(self, paths: list[str]) -> list[str]:
         return self._holding(self._pattern, paths)
@@ -144,6 +152,9 @@ class Ripgrep:
             paths = self._without_binaries(paths)
         if not paths:
             return
+        if query.output != "lines":
+            yield from self._tallies(paths, skipped)
+            return
         options = [*self._pattern, "--text", "--threads=1", f"--context={query.context}"]
         options += ROW_OPTIONS + (CUT_OPTIONS if query.cut else [])
         with self._start(options, paths) as rg:
@@ -152,6 +163,19 @@ class Ripgrep:
             finally:  # the caller may stop early
                 for path, reason in _unreadable(rg).items():
                     skipped.add(path, reason)
+
+    def _tallies(self, paths: list[str], skipped: Skipped) -> Iterator[Line]:
+        query = self._query
+        options = [*self._pattern, "--text", "--count", "--with-filename"]
+        with self._start(options + ["--max-count=1"] * (query.output == "files"), paths) as rg:
+            counts = _counts(rg.output())
+            _require_success(rg)
+            for path, reason in _unreadable(rg).items():
+                skipped.add(path, reason)
+        check_binary = query.skip_binary and self._call.system.native
+        for path in paths:
+            if path in counts and not (check_binary and self._is_binary(path)):
+                yield path, counts[path], True, "", 1
 
     def _printed_lines(self, rg: RunningProgram, paths: set[str]) -> Iterator[Line]:
         check_binary = self._query.skip_binary and self._call.system.native
@@ -184,12 +208,12 @@ def _listed(output: bytes) -> list[str]:
     return [path[2:] for path in paths]
 
 
-def _counted(output: bytes) -> dict[str, bool]:
+def _counts(output: bytes) -> dict[str, int]:
     """Each row is `./path`, a NUL, and the number of matching lines."""
     fields = _COUNT.split(os.fsdecode(output))
     if any(fields[::3]):
         raise ProgramFailed
-    return dict(zip(fields[1::3], map("0".__ne__, fields[2::3])))
+    return dict(zip(fields[1::3], map(int, fields[2::3])))
 
 
 def _unreadable(rg: RunningProgram) -> dict[str, str]:

@@ -21,6 +21,7 @@ from farhand.worker.system.platforms import PLATFORM
 
 from .file_text import as_utf8, local_chunks, until_binary, with_lines_ended
 from .scanner import NumberedLine, Query, Scanner
+from .span_scanner import SpanScanner, within_limit
 
 _PATHS_PER_REQUEST = 64
 _MOST_DESCRIPTORS = 1 << 16  # more than a worker opens; its limit can be 2**63 - 1
@@ -30,6 +31,7 @@ _PIECE_BYTES = 1 << 16  # bounds the number of lines in one answer
 class ScanProcess:
     def __init__(self, call: Call, query: Query) -> None:
         self._call = call
+        self._query = query
         with ExitStack() as parents_ends, ExitStack() as childs_ends:
             requests, self._requests = _pipe(childs_ends, parents_ends)
             self._answers, answers = _pipe(parents_ends, childs_ends)
@@ -43,10 +45,12 @@ class ScanProcess:
     def lines(self, text: Iterable[bytes]) -> Iterator[NumberedLine]:
         """The matching lines of one file and their context."""
         kind = "first piece"
-        for chunk in with_lines_ended(text):
+        for chunk in _as_scanned(self._query, text):
             for at in range(0, len(chunk), _PIECE_BYTES):
                 yield from self._ask(kind, chunk[at : at + _PIECE_BYTES])
                 kind = "next piece"
+        if kind == "next piece" and (self._query.spans_lines or self._query.output != "lines"):
+            yield from self._ask("end", b"")
 
     def matching_files(self, root: str, paths: list[str]) -> Iterator[str]:
         """The child reads these itself, and stops at each match since the search may end there."""
@@ -75,6 +79,14 @@ class ScanProcess:
             os.waitpid(self._pid, 0)
 
 
+def _scanner(query: Query) -> Scanner | SpanScanner:
+    return SpanScanner(query) if query.spans_lines else Scanner(query)
+
+
+def _as_scanned(query: Query, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    return within_limit(chunks) if query.spans_lines else with_lines_ended(chunks)
+
+
 def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[BinaryIO, BinaryIO]:
     reading, writing = os.pipe()
     return reader.enter_context(open(reading, "rb")), writer.enter_context(open(writing, "wb"))
@@ -89,9 +101,11 @@ def _serve(requests: BinaryIO, answers: BinaryIO, query: Query) -> NoReturn:
         while True:
             kind, body = marshal.load(requests)
             if kind == "first piece":
-                scanner = Scanner(query)
-            answer = _first_match(query, *body) if kind == "paths" else scanner.feed(body)
-            marshal.dump(answer, answers)
+                scanner = _scanner(query)
+            if kind == "paths":
+                marshal.dump(_first_match(query, *body), answers)
+            else:
+                marshal.dump(scanner.finish() if kind == "end" else scanner.feed(body), answers)
             answers.flush()
     finally:
         os._exit(1)
@@ -100,9 +114,9 @@ def _serve(requests: BinaryIO, answers: BinaryIO, query: Query) -> NoReturn:
 def _first_match(query: Query, root: str, paths: list[str]) -> str | None:
     for path in paths:
         chunks = as_utf8(local_chunks(root + path))
-        text = with_lines_ended(until_binary(chunks) if query.skip_binary else chunks)
+        text = _as_scanned(query, until_binary(chunks) if query.skip_binary else chunks)
         try:
-            if Scanner(query).has_match(text):
+            if _scanner(query).has_match(text):
                 return path
         except OSError:
             return path  # the parent then meets the same error, and reports it

@@ -13,7 +13,7 @@ from .characters import python_misclassifies
 from .excerpts import MAX_LINE_CHARACTERS, excerpt
 from .file_text import line_text
 from .fixed_text import FixedText
-from .regex_parser import Choice
+from .regex_parser import Choice, Spanning
 
 # Its number, whether it matches, its text, and the column at which that starts.
 NumberedLine = Tuple[int, bool, str, int]
@@ -21,11 +21,19 @@ Line = Tuple[str, int, bool, str, int]  # the same after the path of its file
 
 
 class Query:
-    """What to look for. With `cut`, only an excerpt of a long line is wanted."""
+    """What to look for. With `cut`, only an excerpt of a long line is wanted.
 
-    def __init__(self, pattern: Choice, context: int, *, cut: bool, skip_binary: bool) -> None:
+    For an `output` other than `lines`, a search gives one empty line for each file that matches.
+    Its number is the count of matches, which for `files` stops at 1.
+    """
+
+    def __init__(
+        self, pattern: Choice, context: int, *, cut: bool, skip_binary: bool, output: str = "lines"
+    ) -> None:
+        self.output = output
+        self.spans_lines = isinstance(pattern, Spanning)
         self.pattern = pattern
-        self.context = context
+        self.context = context if output == "lines" else 0
         self.cut = cut
         self.skip_binary = skip_binary
         self.fixed_text = FixedText(pattern)
@@ -47,12 +55,17 @@ class Query:
         return self._regexes[exact]
 
 
+def tally(query: Query, count: int) -> list[NumberedLine]:
+    return [(count if query.output == "counts" else 1, True, "", 1)] if count else []
+
+
 class Scanner:
     """Takes one file piece by piece, and gives each matching line and line of context once."""
 
     def __init__(self, query: Query) -> None:
         self._query = query
         self._unended = bytearray()
+        self._count = 0
         self._number = 0  # of the last line that was ended
         self._before: deque[tuple[int, bytes]] = deque(maxlen=query.context)
         self._after_until = 0  # the number of the last line in the latest match's context
@@ -78,11 +91,17 @@ class Scanner:
         self._number += block.count(b"\n") + 1
         query = self._query
         matching = query.matching_lines(block)
+        if query.output != "lines":
+            self._count += sum(map(matching.__contains__, block.split(b"\n"))) if matching else 0
+            return []
         if matching or first <= self._after_until:
             return self._with_context(enumerate(block.split(b"\n"), first), matching)
         last_lines = block.rsplit(b"\n", query.context)
         self._before.extend(enumerate(last_lines, self._number + 1 - len(last_lines)))
         return []
+
+    def finish(self) -> list[NumberedLine]:
+        return tally(self._query, self._count)
 
     def _with_context(
         self, lines: Iterable[tuple[int, bytes]], matching: set[bytes]

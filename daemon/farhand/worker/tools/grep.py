@@ -16,7 +16,7 @@ from farhand.worker.search.hints import refuse_misread_regex
 from farhand.worker.search.line_search import LineSearch
 from farhand.worker.search.page import Page, printed_size
 from farhand.worker.search.policy_filter import PolicyFilter
-from farhand.worker.search.regex_parser import parse
+from farhand.worker.search.regex_parser import Choice, parse
 from farhand.worker.search.scanner import Line, Query
 from farhand.worker.search.skipped import Skipped
 from farhand.worker.search.tree_search import TreeSearch, WantedFiles
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
 
 DEFAULT_LIMIT = 100
+_DEFAULT_FILES = 1000
 CUT_MARK = "... [truncated]"
 _COLUMN_NOTE_BYTES = 32  # allowed for printing `column`
 _MAY_HOLD_IT = "Not UTF-8, and may hold the text: write . for each character beyond ASCII"
@@ -33,16 +34,20 @@ _MAY_HOLD_IT = "Not UTF-8, and may hold the text: write . for each character bey
 @implements(lambda: methods.GREP)
 def grep(call: Call, request: requests.Grep) -> results.GrepResult:
     location = look_up(call, request.path)
-    pattern = parse(request.pattern, literal=request.literal, ignore_case=request.ignore_case)
+    pattern = _parsed(request.pattern, request)
     wanted = WantedFiles(request.glob or "", location.path, obeys_ignore_files=not request.all)
     is_directory = stat.S_ISDIR(call.system.stat(location.real).mode)
     skip_binary = is_directory and not request.all
-    query = Query(pattern, request.context, cut=not request.stream, skip_binary=skip_binary)
+    query = Query(
+        pattern,
+        request.context,
+        cut=not request.stream,
+        skip_binary=skip_binary,
+        output=request.output,
+    )
 
-    def as_part(rows: list[results.Match]) -> results.Part:
-        return {"matches": rows} if is_directory else {"matches": rows, "single_file": True}
-
-    matches = _Matches(Page(call, request, DEFAULT_LIMIT, as_part), request.context)
+    about: results.Part = {} if is_directory else {"single_file": True}
+    matches = (_Matches if request.output == "lines" else _Files)(call, request, about)
     if is_directory:
         base, policy = location.path.rstrip("/") or "/", PolicyFilter(call, location)
     else:
@@ -60,24 +65,35 @@ def grep(call: Call, request: requests.Grep) -> results.GrepResult:
         else:
             matches.gather((shown, *line[1:]) for line in search.lines([name]))
         if not (matches.page.count or request.literal):
-            refuse_misread_regex(request.pattern)
+            refuse_misread_regex(request.pattern, pattern)
         if is_directory and not matches.page.truncated_by:
             left_out = tree.left_out(query, matches.files)
     if not matches.page.count and not request.pattern.isascii():
         only = None if is_directory else name
         _note_other_encoding(call, request, policy, wanted, skipped, only)
-    by_rg = search.rg and (is_directory or not call.guard.is_sealed(location.real))
-    return {
+    by_rg = search.rg and not request.multiline
+    by_rg = by_rg and (is_directory or not call.guard.is_sealed(location.real))
+    result: results.SearchResult = {
         **matches.page.finish(),
         **skipped.fields(stopped_at),
-        "matches": matches.page.rows,
-        "lines_truncated": matches.cut,
         "path": location.path,
         "base": base,
         "hidden": len(policy.hidden),
         "engine": "rg" if by_rg else "python",
         "left_out": left_out,
     }
+    if isinstance(matches, _Files):
+        return {**result, "matches": [], "lines_truncated": False, "files": matches.page.rows}
+    return {**result, "matches": matches.page.rows, "lines_truncated": matches.cut, "files": []}
+
+
+def _parsed(pattern: str, request: requests.Grep) -> Choice:
+    return parse(
+        pattern,
+        literal=request.literal,
+        ignore_case=request.ignore_case,
+        multiline=request.multiline,
+    )
 
 
 def _note_other_encoding(
@@ -91,7 +107,7 @@ def _note_other_encoding(
     """For an empty answer. In Latin-1 or the like, a character beyond ASCII is read as U+FFFD."""
     blurred = re.sub(r"[^\x00-\x7f]", "\ufffd", request.pattern)
     try:
-        pattern = parse(blurred, literal=request.literal, ignore_case=request.ignore_case)
+        pattern = _parsed(blurred, request)
     except FarhandError:  # as for a range that now runs backwards
         return
     query = Query(pattern, 0, cut=True, skip_binary=True)
@@ -106,14 +122,38 @@ def _note_other_encoding(
             skipped.add(line[0], _MAY_HOLD_IT)
 
 
+class _Files:
+    """Gathers a row for each file that matches."""
+
+    def __init__(self, call: Call, request: requests.Grep, about: results.Part) -> None:
+        self.page: Page[results.MatchingFile] = Page(
+            call, request, _DEFAULT_FILES, lambda rows: {**about, "files": rows}
+        )
+        self.files: set[str] = set()
+        self._counts = request.output == "counts"
+
+    def gather(self, tallies: Iterable[Line]) -> str | None:
+        """Returns the file at which the page ended, if it did."""
+        for path, count, *_ in tallies:
+            row: results.MatchingFile = {"path": path}
+            if self._counts:
+                row["count"] = count
+            if not self.page.add(row, printed_size(f"{path}: {count}")):
+                return path
+            self.files.add(path)
+        return None
+
+
 class _Matches:
     """Gathers lines into matches. A line between two matches goes to the first if it can."""
 
-    def __init__(self, page: Page[results.Match], context: int) -> None:
-        self.page = page
+    def __init__(self, call: Call, request: requests.Grep, about: results.Part) -> None:
+        self.page: Page[results.Match] = Page(
+            call, request, DEFAULT_LIMIT, lambda rows: {**about, "matches": rows}
+        )
         self.cut = False
         self.files: set[str] = set()  # with a match
-        self._context = context
+        self._context = request.context
 
     def gather(self, lines: Iterable[Line]) -> str | None:
         """Returns the file in which the page ended, if it did."""
