@@ -72,6 +72,7 @@ class NativeProcess(Process):
             **options,
         )
         assert self._child.stdin is not None
+        self.pid = self._child.pid
         self._stdin = self._child.stdin
         os.set_blocking(self._stdin.fileno(), False)
         pipes = (self._child.stdout, self._child.stderr)
@@ -148,6 +149,21 @@ class NativeProcess(Process):
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
+
+    def hand_over(self, argv: Sequence[str]) -> None:
+        """Run `argv` with the command's stdout, stdin and stderr as its first three descriptors."""
+        if not self._stdin.closed:
+            os.set_blocking(self._stdin.fileno(), True)
+        subprocess.run(
+            argv,
+            stdin=self._child.stdout,
+            stdout=subprocess.DEVNULL if self._stdin.closed else self._stdin,
+            stderr=self._child.stderr,
+            cwd="/",
+            start_new_session=True,
+        )
+        while self._open:
+            self._open.popitem()[1][1].close()
 
     def close(self) -> None:
         self._stdin.close()
