@@ -14,15 +14,21 @@ from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.terminal import pack
 
 _INPUT_WINDOW_BYTES = 1 << 20
+_LEAST_PATIENCE_SECONDS = 1
 
 
 async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult:
     route = await open_route(exchange, request)
     pump = exchange.inbox and InputPump(exchange.inbox, terminal=request.tty)
+    changes: dict[str, Any] = {"env": route.env | request.env}
+    if request.patience:
+        await route.link()  # the client's clock has been running since it asked
+        left = exchange.started + request.patience - trio.current_time()
+        changes["patience"] = max(left, min(request.patience, _LEAST_PATIENCE_SECONDS))
     try:
         return await route.call(
             methods.BASH,
-            msgspec.structs.replace(request, env=route.host.options.env | request.env),
+            msgspec.structs.replace(request, **changes),
             Forwarder(exchange) if request.stream or request.progress else None,
             may_retry=lambda: False,
             alongside=pump.run if pump else None,

@@ -13,6 +13,7 @@ a host without Python:
     size       a link to the rows and columns of its terminal, if it has one
     socket     where the holder of that terminal listens
     login      it is a person's login shell
+    adopted    it stands in for a command that began outside it; see adoption.py
     killing    what is left of the group is to die with the supervisor
 """
 
@@ -23,11 +24,12 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
+from farhand.worker.commit.intent_log import wait_for_lock
 from farhand.worker.system.machine import Machine
 
 from .setup import CommandSetup
@@ -185,13 +187,21 @@ def find_job(machine: Machine, name: str) -> Job:
     return max(started, key=lambda job: (job.is_running(), started[job]))
 
 
-def start_job(
-    call: Call, new: Job, token: str, script: bytes, launch: Callable[[Job], None]
-) -> Job:
-    """An ended job gives up its name, and a second start with the same token does nothing.
+def start_job(call: Call, name: str, token: str, script: str, launch: Callable[[Job], None]) -> Job:
+    """An ended job gives up its name, and a second start with the same token does nothing."""
+    private = call.machine.private
 
-    The caller keeps other starts out meanwhile.
-    """
+    def start_in(jobs: str) -> Job:
+        with ExitStack() as stack:
+            every = map(call.system.open_directory, private.find("jobs"))
+            wait_for_lock([stack.enter_context(directory) for directory in every], call.check)
+            new = Job(call.machine, f"{jobs}/{name}")
+            return _start(call, new, token, os.fsencode(script), launch)
+
+    return private.with_room("jobs", start_in)
+
+
+def _start(call: Call, new: Job, token: str, script: bytes, launch: Callable[[Job], None]) -> Job:
     earlier = _jobs_named(call.machine, new.name)
     if claimed := [job for job in earlier if job.link("claim") == token]:
         new = claimed[0]
@@ -237,8 +247,12 @@ def _prepare(call: Call, job: Job, token: str, script: bytes) -> None:
 
 def supervisor_argv(job: Job, shell: str, runner: str, *, keeps_stdin: bool = False) -> list[str]:
     detach = f"exec 3<{'&0' if keeps_stdin else '/dev/null'}{_DETACH}"
-    supervisor = (_SUPERVISOR, _SUPERVISOR_NAME, job.directory, shell, runner)
-    return ["/bin/sh", "-c", detach, "sh", *supervisor]
+    return ["/bin/sh", "-c", detach, "sh", *supervisor_words(job, shell, runner)]
+
+
+def supervisor_words(job: Job, shell: str, runner: str) -> list[str]:
+    """What follows `sh -c`, for a process that will lead its own group."""
+    return [_SUPERVISOR, _SUPERVISOR_NAME, job.directory, shell, runner]
 
 
 def launch_script(call: Call, setup: CommandSetup, job: Job) -> None:
@@ -252,9 +266,9 @@ def launch_script(call: Call, setup: CommandSetup, job: Job) -> None:
     await_start(call, job)
 
 
-def await_start(call: Call, job: Job) -> None:
+def await_start(call: Call, job: Job, sign: str = "pid") -> None:
     deadline = time.monotonic() + START_SECONDS
-    while job.link("pid") is None:
+    while job.link(sign) is None:
         if time.monotonic() > deadline:
             raise FarhandError("io_error", f"the job {job.name} did not start in {job.directory}")
         call.pause(0.002)

@@ -81,6 +81,12 @@ class Capture:
             if len(self._pending) > 4 * MAX_BYTES:
                 self._save()
 
+    def saved(self) -> tuple[str | None, int]:
+        """Put the output so far in the file. Returns its path, and how many bytes it has."""
+        if self._pending:
+            self._save()
+        return self._file.path if self._file else None, self._saved
+
     def _save(self) -> None:
         data = bytes(self._pending[: self._room - self._saved])
         self._pending.clear()

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.output import Capture
+from farhand.worker.commands.reporter import reported_status, with_reporter
 from farhand.worker.commands.setup import CommandSetup
 from farhand.worker.contract.terminal import pack
 from farhand.worker.system.primitives import Process
+from farhand.worker.system.private import NoRoom
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -26,6 +29,7 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
     started = time.monotonic()
     process = _spawn(call, setup, request)
     output = Capture(call.machine, for_model=request.render)
+    closes = True
     try:
         call.on_wake = process.wake
         stdin = pack(keys=request.stdin) if request.tty else request.stdin
@@ -33,7 +37,14 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
             call.emit({"stdout": b""})  # the client may now put its own terminal in raw mode
         feeder = _Feeder(call, process, stdin, more=request.input)
         printer = _Printer(call, request, output)
-        status = _drive(call, process, feeder, printer, request)
+        status = _drive(call, process, feeder, printer, request, request.patience or math.inf)
+        if status is None:
+            if as_job := _as_job(call, process, request, feeder, output):
+                closes = call.system.native  # over sh, the job's relay closes it
+                return _result(output, None, started, as_job)
+            status = _drive(call, process, feeder, printer, request, math.inf)
+        assert status is not None
+        status = reported_status(status, printer.report)
         if note := setup.explain(status, printer.last_errors):
             printer.add(*((note, b"") if request.merge else (b"", note)))
     except BaseException as error:
@@ -45,17 +56,29 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
             error.details.update(so_far)
         raise
     finally:
-        process.close()
+        if closes:
+            process.close()
+    return _result(output, status, started, {})
+
+
+def _result(
+    output: Capture, status: int | None, started: float, as_job: results.AsJob
+) -> results.BashResult:
+    signal = -status if status is not None and status < 0 else None
     return {
-        **output.finish(failed=status != 0),
-        "exit_code": 128 - status if status < 0 else status,
-        "signal": -status if status < 0 else None,
+        **as_job,
+        **output.finish(failed=bool(status)),
+        "exit_code": 128 + signal if signal else status,
+        "signal": signal,
         "seconds": time.monotonic() - started,
     }
 
 
 def _spawn(call: Call, setup: CommandSetup, request: requests.Bash) -> Process:
     argv, umask = setup.argv(), call.context.umask
+    if request.patience and call.system.native:
+        argv, env = with_reporter(argv, setup.env)
+        return call.system.spawn(argv, cwd=setup.cwd, env=env, umask=umask)
     if not request.tty:
         return call.system.spawn(
             argv, cwd=setup.cwd, env=setup.env, merge=request.merge, umask=umask
@@ -70,6 +93,23 @@ def _spawn(call: Call, setup: CommandSetup, request: requests.Bash) -> Process:
     )
 
 
+def _as_job(
+    call: Call, process: Process, request: requests.Bash, feeder: _Feeder, output: Capture
+) -> results.AsJob | None:
+    """None if the host has no room for a job."""
+    from farhand.worker.commands.adoption import Adoption
+
+    earlier, size = output.saved()
+    adoption = Adoption(call, process, feeder.unfed(), earlier, output.stdout.size - size)
+    try:
+        job = adoption.start(request.command)
+    except (OSError, NoRoom):
+        if adoption.begun:
+            raise
+        return None
+    return {"job": job.name, "next_offset": size, "needs_link": not call.system.native}
+
+
 class _Feeder:
     """Moves input to the command as fast as it takes it, and no faster."""
 
@@ -81,6 +121,9 @@ class _Feeder:
         self._open = True
         if not more:
             call.input.append(b"")
+
+    def unfed(self) -> bytes:
+        return bytes(self._pending)
 
     def feed(self) -> None:
         while self._open:
@@ -110,9 +153,12 @@ class _Printer:
         self._output = output
         self._reported_at, self._reported_size = 0.0, 0
         self.last_errors = b""
+        self.report = b""  # what the command's reporter has said, which it does at the end
 
     def add(self, stdout: bytes, stderr: bytes) -> None:
         call, request, output = self._call, self._request, self._output
+        if request.patience:
+            self.report, stderr = self.report + stderr, b""
         errors = (stdout if request.merge else stderr)[-_EXAMINED_BYTES:]
         self.last_errors = (self.last_errors + errors)[-_EXAMINED_BYTES:]
         if request.capture:
@@ -128,10 +174,21 @@ class _Printer:
 
 
 def _drive(
-    call: Call, process: Process, feeder: _Feeder, printer: _Printer, request: requests.Bash
-) -> int:
+    call: Call,
+    process: Process,
+    feeder: _Feeder,
+    printer: _Printer,
+    request: requests.Bash,
+    patience: float,
+) -> int | None:
+    """The command's status, or None if it is still running after `patience` seconds."""
+    end = time.monotonic() + patience
     while (status := process.status()) is None:
         call.check()
         feeder.feed()
-        printer.add(*process.poll(call.remaining(_PROGRESS_SECONDS if request.progress else 60)))
+        left = math.inf if printer.report else end - time.monotonic()
+        if left <= 0:
+            break
+        pause = min(left, _PROGRESS_SECONDS if request.progress else 60)
+        printer.add(*process.poll(call.remaining(pause)))
     return status

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import errno
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -25,7 +24,8 @@ from farhand.worker.commands.log_reader import (
 from farhand.worker.commands.plain_text import plain_text
 from farhand.worker.commands.setup import CommandSetup
 from farhand.worker.commands.transcript import FirstMatch, Transcript, Wait, watch, without_output
-from farhand.worker.commit.intent_log import discard, wait_for_lock
+from farhand.worker.commit.intent_log import discard
+from farhand.worker.contract.limits import MAX_BYTES
 from farhand.worker.contract.shown_size import fitting_start
 
 if TYPE_CHECKING:
@@ -61,17 +61,8 @@ def _read_log(call: Call, log: LogReader, transcript: Transcript, seconds: float
 @implements(lambda: operations.JOB_START)
 def job_start(call: Call, request: operations.StartJob) -> operations.JobOutput:
     launch = _launcher(call, request)
-    private, script = call.machine.private, os.fsencode(request.command)
-
-    def start_in(jobs: str) -> Job:
-        with ExitStack() as stack:
-            every = map(call.system.open_directory, private.find("jobs"))
-            wait_for_lock([stack.enter_context(directory) for directory in every], call.check)
-            new = Job(call.machine, f"{jobs}/{request.job}")
-            return start_job(call, new, request.token, script, launch)
-
     with _matcher(call, request.pattern) as first_match:  # a bad pattern must start nothing
-        job = private.with_room("jobs", start_in)
+        job = start_job(call, request.job, request.token, request.command, launch)
         if not request.wait:
             return cast("operations.JobOutput", job.describe())
         wait = Wait(request.wait, None if first_match else _QUIET_SECONDS, needs_output=True)
@@ -174,7 +165,7 @@ def job_wait(call: Call, request: operations.WaitForJob) -> results.JobOutputRes
     with _matcher(call, request.pattern) as first_match:
         transcript = Transcript(first_match, None)
         if first_match is not None:
-            log = LogReader(call, job, run, request.offset)
+            log = LogReader(call, job, run, request.offset or 0)
             ended_by = watch(call, transcript, partial(_read_log, call, log, transcript), Wait())
             return transcript.result(log.state, ended_by, _LATEST_BYTES, _LATEST_LINES)
 
@@ -196,10 +187,15 @@ def job_wait(call: Call, request: operations.WaitForJob) -> results.JobOutputRes
         return {**without_output(state), "ended_by": "port", "ports": ports}
     if ended_by == "exit" and not (request.render or request.port):
         return {**without_output(state), "ended_by": ended_by}
-    log = LogReader(call, job, run, -4 * _LATEST_BYTES)
+    follows = request.render and request.offset is not None
+    log = LogReader(call, job, run, -4 * (MAX_BYTES if follows else _LATEST_BYTES))
+    if follows:
+        start = LogReader(call, job, run, request.offset or 0).offset
+        transcript.cut, log.offset = log.offset > start, max(log.offset, start)
     if not _read_log(call, log, transcript, 0):
         ended_by = "exit"
-    return transcript.result(log.state, ended_by, _LATEST_BYTES, _LATEST_LINES)
+    caps = () if follows else (_LATEST_BYTES, _LATEST_LINES)
+    return transcript.result(log.state, ended_by, *caps)
 
 
 @implements(lambda: methods.JOB_KILL)

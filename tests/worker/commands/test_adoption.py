@@ -1,0 +1,116 @@
+"""A command that outlasts its client's patience goes on as a job."""
+
+import pytest
+
+from tests.support.agents import pid_in
+from tests.support.processes import is_alive
+from tests.support.waiting import wait_until
+from tests.support.wire import fails
+
+UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
+
+
+def impatient(wire, command, patience=0.3, **params):
+    return wire.call("bash", command=command, merge=True, patience=patience, **params)
+
+
+def whole_log(wire, job):
+    text, page = "", {"next_offset": 0, "truncated": True}
+    while page["truncated"]:
+        page = wire.call("job_logs", job=job, offset=page["next_offset"])
+        text += page["text"]
+    return text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo out; echo err >&2; cat; exit 3",
+        "kill -KILL $$",
+        "exit 137",
+        "env | grep -c FARHAND_WORD",
+        "echo $0 $# $(umask) $ODD; env | grep '^a-b='",
+        "(sleep 5 &); echo done",
+    ],
+)
+def test_a_quick_command_gives_the_same_result_as_without_patience(remote, command):
+    params = {"stdin": "fed\n", "env": {"ODD": "a 'b'", "a-b": "c"}}
+    plain = remote.wire.call("bash", command=command, merge=True, **params)
+    patient = impatient(remote.wire, command, 30, **params)
+    assert patient | {"seconds": 0} == plain | {"seconds": 0}
+
+
+def test_the_command_is_in_no_other_process_s_arguments(sandbox):
+    assert impatient(sandbox.connect(), "pgrep -f a-rare-name-xq", 30)["exit_code"] == 1
+
+
+def test_it_runs_once_and_no_output_is_lost(remote):
+    command = f"echo ran >>runs; seq 3000; {UNTIL_GO}; seq 3001 6000 >&2; exit 7"
+    started = impatient(remote.wire, command, 1, render=True)
+    job, offset = started["job"], started["next_offset"]
+    assert started["exit_code"] is None and started["stdout"].endswith("\n3000\n")
+    assert f"action=wait job={job} offset={offset}" in started["display"]
+    listed = {each["job"]: each for each in remote.wire.call("job_list")["jobs"]}
+    assert (listed[job]["state"], listed[job]["command"]) == ("running", command)
+    (remote.dir / "go").touch()
+    ended = remote.wire.call("job_wait", job=job, offset=offset, render=True)
+    assert (ended["exit_code"], ended["text"].split()[-1900]) == (7, "4101")
+    assert whole_log(remote.wire, job).split() == [str(n) for n in range(1, 6001)]
+    assert (remote.dir / "runs").read_text() == "ran\n"
+    remote.wire.call("job_remove", job=job)
+
+
+def test_output_that_flows_during_the_change_stays_in_order(remote):
+    command = "n=0; until [ -e go ]; do n=$((n + 1)); echo $n; done; echo $n >last"
+    job = impatient(remote.wire, command, 0.1)["job"]
+    (remote.dir / "go").touch()
+    assert remote.wire.call("job_wait", job=job)["exit_code"] == 0
+    last = int((remote.dir / "last").read_text())
+    assert whole_log(remote.wire, job).split() == [str(n) for n in range(1, last + 1)]
+    remote.wire.call("job_remove", job=job)
+
+
+def test_input_that_was_not_yet_read_still_arrives(remote):
+    job = impatient(remote.wire, f"{UNTIL_GO}; wc -c", stdin="x" * 700_000)["job"]
+    (remote.dir / "go").touch()
+    assert remote.wire.call("job_wait", job=job, render=True)["text"].strip() == "700000"
+    remote.wire.call("job_remove", job=job)
+
+
+def test_killing_the_job_ends_a_command_that_ignores_sigterm(remote):
+    job = impatient(remote.wire, "trap '' TERM; echo $$ >pid; exec sleep 600")["job"]
+    pid = pid_in(remote.dir / "pid")
+    assert remote.wire.call("job_kill", job=job)["state"] == "exited"
+    wait_until(lambda: not is_alive(pid))
+    remote.wire.call("job_remove", job=job)
+
+
+def test_its_timeout_still_holds(remote):
+    job = impatient(remote.wire, "echo $$ >pid; exec sleep 600", 0.1, timeout=2)["job"]
+    ended = remote.wire.call("job_wait", job=job, render=True)
+    assert ended["exit_code"] == 137 and "reached its timeout" in ended["text"]
+    assert not is_alive(pid_in(remote.dir / "pid"))
+    remote.wire.call("job_remove", job=job)
+
+
+def test_it_outlives_the_daemon_and_leaves_nothing_behind(sandbox):
+    home = sandbox.add_host("box").home
+    command = f"echo before; {UNTIL_GO}; echo after; exit 5"
+    started = impatient(sandbox.connect(), command, host="box", timeout=600)
+    assert not started["needs_link"]
+    sandbox.kill_daemon()
+    (home / "go").touch()
+    ended = sandbox.connect().call("job_wait", host="box", job=started["job"], render=True)
+    assert (ended["exit_code"], ended["text"]) == (5, "before\nafter\n")
+    sandbox.stop_daemon()
+    wait_until(lambda: not sandbox.processes())
+
+
+def test_patience_bounds_a_wait_and_refuses_what_cannot_become_a_job(sandbox):
+    wire = sandbox.connect()
+    wire.call("hello", agent=True)
+    job = impatient(wire, "exec sleep 600", 0.1)["job"]
+    assert wire.call("job_wait", job=job, timeout=600, patience=0.1)["ended_by"] == "deadline"
+    assert wire.call("job_kill", job=job)["exit_code"] == 143
+    with fails("invalid_request"):
+        impatient(wire, "true", stream=True)
