@@ -3,7 +3,17 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Generic, NotRequired, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    NotRequired,
+    ParamSpec,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from farhand.client.connection import Fields, hello_params
 from farhand.protocol import results
@@ -91,6 +101,20 @@ def read(
 
 
 @_Tool
+def read_many(
+    paths: Sequence[Path],
+    *,
+    offset: int = 1,
+    limit: int | None = None,
+    encoding: str | None = None,
+    **common: Unpack[CommonParams],
+) -> _Request[results.ReadManyResult]:
+    """A page of each file, or its `error`. The pages share the caps of one."""
+    names = [paths] if isinstance(paths, str) else list(map(_path_as_text, paths))
+    return _Request(common, paths=names, offset=offset, limit=limit, encoding=encoding)
+
+
+@_Tool
 def write(
     path: Path,
     content: str | bytes,
@@ -149,12 +173,15 @@ def grep(
     literal: bool = False,
     all: bool = False,
     context: int = 0,
+    output: Literal["lines", "files", "counts"] = "lines",
+    multiline: bool = False,
     limit: int | None = None,
     **common: Unpack[CommonParams],
 ) -> _Request[results.GrepResult]:
-    """Lines that match a regular expression."""
+    """Lines that match a regular expression. Any other `output` gives `files` instead."""
     flags = {"ignore_case": ignore_case, "literal": literal, "all": all, "context": context}
-    return _Request(common, pattern=pattern, path=path, glob=glob, limit=limit, **flags)
+    kind = {"output": output, "multiline": multiline}
+    return _Request(common, pattern=pattern, path=path, glob=glob, limit=limit, **flags, **kind)
 
 
 @_Tool
@@ -281,7 +308,7 @@ def job_wait(
     job: str,
     *,
     pattern: str | None = None,
-    offset: int = 0,
+    offset: int | None = None,
     port: int | None = None,
     **common: Unpack[CommonParams],
 ) -> _Request[results.JobOutputResult]:
@@ -304,7 +331,7 @@ class BaseClient(Generic[Reply]):
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
-    forward = forward
+    forward, read_many = forward, read_many
     job_start, job_send, job_screen = job_start, job_send, job_screen
     job_wait, job_kill = job_wait, job_kill
 

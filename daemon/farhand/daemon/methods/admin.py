@@ -16,7 +16,8 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
     core, caller = exchange.core, exchange.caller
     defaults = caller.defaults()
     core.policy.file.current()
-    cwd = defaults.cwd or core.config().options(defaults.host).cwd
+    cwd = caller.workspaces.on(defaults.host).cwd
+    cwd = cwd or defaults.cwd or core.config().options(defaults.host).cwd
     return {
         "version": VERSION,
         "pid": os.getpid(),
@@ -55,11 +56,6 @@ async def status(exchange: Exchange, request: requests.Request) -> Fields:
         "fences": len(core.fences.active),
         "tasks": trio.lowlevel.current_statistics().tasks_living,
     }
-
-
-async def hosts(exchange: Exchange, request: requests.Request) -> Fields:
-    caller = exchange.caller
-    return {"hosts": caller.reachable_hosts(), "default": caller.defaults().host}
 
 
 async def shutdown(exchange: Exchange, request: requests.Shutdown) -> Fields:

@@ -1,64 +1,21 @@
-"""The read and write methods, which keep track of versions and carry content of any size."""
+"""The write method, which keeps track of versions and carries content of any size."""
 
-import time
 from contextlib import AsyncExitStack
 
-from farhand.daemon.hosts.link import checked
-from farhand.daemon.mutations.shown import Shown, shown_by
+from farhand.daemon.mutations.shown import Shown
 from farhand.daemon.requests.delta import send_stream
-from farhand.daemon.requests.exchange import Exchange, Fields
-from farhand.daemon.requests.mutation import Change, learn_file, mutate, spelling
+from farhand.daemon.requests.exchange import Exchange
+from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import open_route
 from farhand.daemon.requests.upload import open_upload
 from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
-from farhand.protocol.requests import MAX_PATH_CHARACTERS
 from farhand.worker.contract import operations
 
 # More than this goes in pieces, which costs round trips but lets small calls pass between them.
 _INLINE_BYTES = 2 << 20
 _MARKED_ENCODINGS = ("utf-16", "utf-32")  # A file in one of these says so itself.
-
-
-async def read(exchange: Exchange, request: requests.Read) -> results.ReadResult:
-    route = await open_route(exchange, request)
-    asked = operations.Read(
-        request.path,
-        request.offset,
-        request.limit,
-        request.stream,
-        request.column,
-        request.encoding,
-    )
-    seen, started, versions = exchange.caller.seen_versions, time.time(), set()
-
-    def require_one_version(version: str) -> None:
-        versions.add(version)
-        if len(versions) > 1:
-            raise FarhandError("stale", f"{request.path} changed while the link was down")
-
-    async def forward(fields: Fields) -> None:
-        part = checked(fields, operations.ReadPart)
-        require_one_version(part["version"])
-        asked.skip += len(part["data"])
-        await exchange.emit({"data": part["data"]})
-
-    try:
-        result = await route.call(operations.READ, asked, forward if request.stream else None)
-    except FarhandError as error:
-        if error.code == "not_found" and route.files:
-            path = spelling(route, await route.link(), request.path)
-            learn_file(route, path, route.files[0])
-            seen.forget(route.host.endpoint, path, route.files[0])
-        raise
-    require_one_version(result["version"])
-    if len(route.files) != 1:
-        raise FarhandError("io_error", "the host did not say which file it read")
-    path, file, version = result["path"][:MAX_PATH_CHARACTERS], route.files[0], result["version"]
-    learn_file(route, path, file)
-    seen.read(route.host.endpoint, path, file, version[:200], shown_by(request, result), started)
-    return result
 
 
 async def write(exchange: Exchange, request: requests.Write) -> results.WriteResult:

@@ -36,7 +36,7 @@ async def job_start(exchange: Exchange, request: requests.JobStart) -> results.J
     start = operations.StartJob(
         name,
         request.command,
-        route.host.options.env | request.env,
+        route.env | request.env,
         token=os.urandom(8).hex(),
         wait=_first_wait(exchange, request),
         pattern=request.pattern,

@@ -6,7 +6,9 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
+from farhand.daemon.methods.pages import HEADING_SIZE
 from farhand.daemon.requests.exchange import Fields
+from farhand.daemon.requests.numbered_text import numbered
 from farhand.protocol import requests
 from farhand.protocol.rows import grep_rows, listed_name, size_text
 from farhand.worker.contract.limits import MAX_LINES
@@ -20,6 +22,8 @@ from farhand.worker.contract.shown_size import (
 _DRY_RUN = "A dry run: nothing was changed"
 Rendered = tuple[str, list[str]]  # the body, and the notices
 _MAX_JOBS = 150
+_MAX_HOSTS = 500
+_MAX_FAILURES = 10
 _MAX_NOTICE_PART_SIZE = 500  # A notice has at most seven parts that hold a name.
 _MAX_MESSAGE_SIZE = 9_000  # Claude Code cuts an error at 10,000 characters.
 _MAX_MESSAGE_LINES = 500
@@ -30,11 +34,15 @@ _LEFT_OUT = {
 }
 
 
-def render(method: str, request: requests.OnHost, result: Fields) -> str:
+def render(method: str, request: requests.Request, result: Fields) -> str:
+    if isinstance(request, requests.Hosts):
+        return _hosts(result)
+    result = {**result, "request": request}
     if isinstance(request, (requests.Find, requests.Grep)):
         result = {**result, "prefix": _prefix(request.path, result)}
     body, notices = _RENDERERS.get(method, _plain)(result)
-    where = f"{result['host']}:{_name(result['path'])}" if "path" in result else result["host"]
+    host = result.get("to_host", result["host"])
+    where = f"{host}:{_name(result['path'])}" if "path" in result else host
     notice = f"[{'. '.join(_abridged(part, _MAX_NOTICE_PART_SIZE) for part in (where, *notices))}]"
     text = f"{body.removesuffix(chr(10))}\n\n{notice}" if body else notice
     return text.encode(errors="surrogateescape").decode(errors="replace")
@@ -83,6 +91,11 @@ def _output(result: Fields) -> Rendered:
 
 def _bash(result: Fields) -> Rendered:
     body, notices = _output(result)
+    if job := result.get("job"):
+        tie = ", which ends if the connection does" * result.get("needs_link", False)
+        state = f"Still running after {result['seconds']:.0f} s, so it goes on as a job{tie}"
+        way_on = f"Use job with action=wait job={job} offset={result['next_offset']} for the rest"
+        return body or "(no output yet)", [state, way_on, *notices]
     signal = f" (signal {result['signal']})" if result["signal"] else ""
     return body or "(no output)", [f"Exit code {result['exit_code']}{signal}", *notices]
 
@@ -112,7 +125,25 @@ def _read(result: Fields) -> Rendered:
         notices.append(f"Use offset={first} column={result['next_column']} for more of the line")
     if result["next_offset"]:
         notices.append(f"Use offset={result['next_offset']} to continue")
-    return result.get("text", ""), notices
+    text = result.get("text", "")
+    return numbered(text, first) if result["request"].line_numbers else text, notices
+
+
+def _read_many(result: Fields) -> Rendered:
+    request, sections = result["request"], []
+    for path, file in zip(request.paths, result["files"], strict=True):
+        if error := file.get("error"):
+            body, notices = "", [f"Not read: {error['message']} [{error['code']}]"]
+        else:
+            body, notices = _read({**file, "request": request})
+        heading = _abridged(". ".join([_name(path), *notices]), HEADING_SIZE - 10)
+        sections.append(f"[{heading}]\n{body}".removesuffix("\n"))
+    read = sum("error" not in file for file in result["files"])
+    return "\n\n".join(sections), [f"Read {read} of {_counted(len(sections), 'file')}"]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _write(result: Fields) -> Rendered:
@@ -196,6 +227,12 @@ def _with_column(match: Fields) -> Fields:
 
 
 def _grep(result: Fields) -> Rendered:
+    if result["request"].output != "lines":
+        counted = (
+            _found_path(result, file["path"]) + (f": {file['count']}" if "count" in file else "")
+            for file in result["files"]
+        )
+        return _listing(result, counted, "matching files")
     rows = (
         f"{_found_path(result, path)}{mark}{line}{mark} {text}"
         for path, line, mark, text in grep_rows(map(_with_column, result["matches"]))
@@ -221,6 +258,9 @@ def _job_output(result: Fields) -> Rendered:
         notices.append("Its output fell quiet")
     elif result.get("ended_by") == "deadline":
         notices.append("The wait ran out, and it is still running")
+    follows = getattr(result["request"], "offset", None) is not None
+    if follows and result["state"] == "running" and "next_offset" in result:
+        notices.append(f"Use offset={result['next_offset']} for later output")
     if result.get("truncated"):
         notices.append("Only the latest lines are shown, and logs has the others")
     if result.get("full_screen"):
@@ -268,9 +308,56 @@ def _forward(result: Fields) -> Rendered:
     return "", notices + ["Nothing listens on it yet"] * (result["listening"] is False)
 
 
+def _copy(result: Fields) -> Rendered:
+    failed, files = result["failed"], _counted(result["files"], "file")
+    notices = [f"Copied {files} from {result['host']}, {size_text(result['bytes'])}"]
+    if result["unchanged"]:
+        notices.append(f"{result['unchanged']} had the same content already")
+    if result["hidden"]:
+        notices.append("The policy left something out")
+    if failed:
+        notices.append(f"{len(failed)} failed")
+    rows = (f"{_name(row['path'])}: {row['reason']}" for row in failed[:_MAX_FAILURES])
+    return fitted_message("\n".join(rows)), notices
+
+
+def _workspace(result: Fields) -> Rendered:
+    rows = [_abridged(_name(f"{name}={value}"), 300) for name, value in result["env"].items()]
+    notices = ["This is your working directory", f"User {result['user']} on {result['system']}"]
+    return "\n".join(_fitting(rows)), notices
+
+
+def _host_row(name: str, known: Fields) -> str:
+    facts = [
+        known.get("user") and f"user {known['user']}",
+        known.get("cwd") and f"in {known['cwd']}",
+        known.get("system") or known.get("problem") or "not connected",
+    ]
+    return _abridged(_name(f"{name}: {', '.join(filter(None, facts))}"), 500) if known else name
+
+
+def _hosts(result: Fields) -> str:
+    names, details = result["hosts"], result.get("details", {})
+    default = result["default"] if result["default_allowed"] else None
+    if not names:
+        return "[No hosts. The user can name some in the ssh config, or with `farhand mcp --hosts`]"
+    ordered = list(dict.fromkeys([*details, *names]))[:_MAX_HOSTS]
+    rows = _fitting([_host_row(name, details.get(name, {})) for name in ordered])
+    notices = [f"Default: {default}" if default else "No default: always give host"]
+    if more := len(names) - len(rows):
+        notices.append(f"{more} more hosts are not shown, and can be used by name")
+    if any(not {"system", "problem"} & known.keys() for known in details.values()):
+        notices.append("Give host to connect to one and learn more")
+    text = "\n".join([*rows, "", f"[{'. '.join(notices)}]"])
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 _RENDERERS: dict[str, Callable[[Fields], Rendered]] = {
     "bash": _bash,
     "read": _read,
+    "read_many": _read_many,
+    "copy": _copy,
+    "workspace": _workspace,
     "write": _write,
     "edit": _edit,
     "find": _find,

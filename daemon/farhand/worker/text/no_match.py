@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Iterator
 
 from .binary import looks_wide
@@ -15,6 +16,8 @@ from .search import Haystack
 from .similar_place import most_similar_place
 
 _DISTINCTIVE_BYTES = 12  # a shorter new_text could be in the file by chance
+# As read shows a line's number, or grep, or `cat -n`.
+_LINE_NUMBER = re.compile(r"(?m)^(?: *-?\d+(?:→|\t)|(?:\S{1,300}?[:-])?\d+[:-] )".encode())
 
 
 def explain_no_match(file: EditedFile, folded: Folded, edit: Edit, edits: list[Edit]) -> str:
@@ -26,6 +29,14 @@ def explain_no_match(file: EditedFile, folded: Folded, edit: Edit, edits: list[E
             "The file seems to be UTF-16 (or UTF-32) with no byte order mark. "
             "Give its `encoding`, such as utf-16-le."
         )
+    if found := _LINE_NUMBER.search(edit.old):
+        arrow = found[0].endswith("→".encode()) and found[0] not in original
+        bare = _LINE_NUMBER.sub(b"", edit.old)
+        if arrow or (bare.strip() and next(file.exact(bare), None)):
+            return (
+                f"It has line numbers, such as {found[0].decode(errors='replace')!r}, which are "
+                "not in the file. Leave them out of old_text and new_text."
+            )
     parts = list(_causes(file, edit, edits))
     old = to_lf(edit.old)
     place = most_similar_place(folded, Folded(old, check), check)
