@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from farhand.daemon.core import Core
 from farhand.daemon.mutations.seen_versions import SeenVersions
 from farhand.daemon.nested_names import SUDO, Step, is_nested
+from farhand.daemon.requests.workspaces import Workspaces
 from farhand.daemon.settings import LOCAL, Config, Defaults, defaults_for, host_name
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Confine, Hello, Settings
@@ -51,6 +52,7 @@ class Caller:
             core.journal, self.connection, lasting=False
         )
         self.notify: Callable[[str, str], None] = lambda host, text: None
+        self.workspaces = Workspaces(None)
         self._flags = Settings()
         self._defaults: tuple[Config, Defaults] | None = None
 
@@ -61,6 +63,7 @@ class Caller:
         self.name = hello.client or (hello.env or {}).get("FARHAND_CLIENT") or self.name
         if self.name:
             self.seen_versions = SeenVersions(self._core.journal, self.name, lasting=True)
+            self.workspaces = Workspaces(self.name)
         self.kind = hello.kind or self.kind
         self.agent = hello.agent or self.agent
         self.prompts = hello.prompts or self.prompts

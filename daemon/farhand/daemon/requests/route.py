@@ -52,6 +52,11 @@ class Route:
         self._seals_judged = 0
         self._waiting: str | None = None  # what an entry last said while it kept this call waiting
 
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that a command gets besides those of the login."""
+        return {**self.host.options.env, **self.exchange.caller.workspaces.on(self.host.name).env}
+
     async def link(self) -> Link:
         try:
             return await self.host.link(self.login_context, sudo=self.sudo)
@@ -95,7 +100,7 @@ class Route:
         access = exchange.method.access_for(exchange.request)
         runs_command = access is Access.COMMAND or operation.name == BASH.name
         if mutation is not None and runs_command:
-            context.host_env = self.host.options.env
+            context.host_env = self.env
         if self.host.name == LOCAL and not self.sudo:
             context.umask = exchange.caller.umask
             context.env = exchange.caller.env if runs_command else None
@@ -252,6 +257,7 @@ async def open_route(
     cwd = (defaults.cwd if name == defaults.host else None) or host.options.cwd
     if cwd is None and name == LOCAL:
         cwd = caller.cwd
+    cwd = caller.workspaces.on(name).cwd or cwd
     if request.cwd is not None:
         anchored = cwd is None or request.cwd == "~" or request.cwd.startswith("~/")
         cwd = request.cwd if anchored else posixpath.join(str(cwd), request.cwd)

@@ -23,7 +23,9 @@ from farhand.daemon.methods import (
     patching,
     policy,
     ports,
+    reading,
     watch,
+    workspace,
 )
 from farhand.daemon.methods.forwarding import forward
 from farhand.daemon.methods.lsp.method import lsp_server
@@ -31,6 +33,7 @@ from farhand.daemon.methods.syncing.method import sync
 from farhand.daemon.nested_names import is_nested
 from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
+from farhand.daemon.requests.numbered_text import refuse_numbered_text
 from farhand.daemon.server import rendering
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import methods
@@ -48,13 +51,17 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
     if isinstance(request, OnHost):
         lasting = any(getattr(request, flag, False) for flag in ("stream", "input", "follow"))
         default = math.inf if lasting else exchange.method.timeout or math.inf
-        exchange.scope.deadline = exchange.started + (request.timeout or default)
+        # A command that outlasts its client's patience becomes a job instead.
+        patience = None if exchange.method is methods.BASH else request.patience
+        seconds = min(request.timeout or default, patience or math.inf)
+        exchange.scope.deadline = exchange.started + seconds
     outcome: Fields | FarhandError | None = None
     core.running[exchange] = exchange.summary
     try:
         with exchange.scope:
             if exchange.caller.agent:
                 _refuse_host_in_path(exchange)
+                refuse_numbered_text(request)
             handler = _HANDLERS.get(exchange.method, forward)
             outcome = _finished(exchange, await handler(exchange, request))
     except FarhandError as error:
@@ -95,10 +102,10 @@ def _refuse_host_in_path(exchange: Exchange) -> None:
 
 
 def _finished(exchange: Exchange, result: Fields) -> Fields:
-    if not isinstance(exchange.request, OnHost):
-        return result
-    result = {**result, **exchange.change.fields(), "host": exchange.host}
-    if exchange.request.render:
+    result = dict(result)
+    if isinstance(exchange.request, OnHost):
+        result.update(exchange.change.fields(), host=exchange.host)
+    if getattr(exchange.request, "render", False):
         result["display"] = rendering.render(exchange.method.name, exchange.request, result)
     return result
 
@@ -164,15 +171,17 @@ def summarize(exchange: Exchange, outcome: Fields | FarhandError) -> None:
 _HANDLERS: dict[methods.Method[Any, Any], Callable[[Exchange, Any], Awaitable[Fields]]] = {
     methods.ASKPASS: admin.askpass,
     methods.STATUS: admin.status,
-    methods.HOSTS: admin.hosts,
     methods.CONTAINERS: containers.containers,
+    methods.HOSTS: workspace.hosts,
+    methods.WORKSPACE: workspace.workspace,
     methods.SHUTDOWN: admin.shutdown,
     methods.LOGIN: admin.login,
     methods.DISCONNECT: admin.disconnect,
     methods.FENCES: admin.fences,
     methods.FENCE_CLEAR: admin.fence_clear,
     methods.DOCTOR: doctor.doctor,
-    methods.READ: files.read,
+    methods.READ: reading.read,
+    methods.READ_MANY: partial(reading.read_many, record=_record),
     methods.WRITE: files.write,
     methods.PATCH: patching.patch,
     methods.WATCH: watch.watch,
