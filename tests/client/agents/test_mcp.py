@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from base64 import b64decode
 from io import BytesIO
@@ -31,15 +32,20 @@ def refused(pattern):
     return pytest.raises(ToolFailed, match=pattern)
 
 
+def hosts_of(agent):
+    text = agent.call("hosts")
+    return re.findall(r"(?m)^(\w+):", text), re.search(r"Default: (\w+)", text)[1]
+
+
 def test_the_tool_list_is_small_and_annotated(shared_sandbox):
     with McpLines(shared_sandbox, "--sudo") as agent:
         tools = agent.request("tools/list")["tools"]
     assert len(json.dumps(tools)) < 10_000
     hints = {tool["name"]: tool["annotations"] for tool in tools}
     looking = {name for name in hints if hints[name]["readOnlyHint"]}
-    assert looking == {"read", "find", "grep", "ls", "hosts"}
-    changing = {name for name in hints if hints[name].get("destructiveHint")}
-    assert changing == hints.keys() - looking == {"bash", "write", "edit", "job", "forward"}
+    assert looking == {"read", "find", "grep", "ls", "diff", "hosts"}
+    assert not [name for name in hints if hints[name].get("destructiveHint") is False]
+    assert all(tool["_meta"]["anthropic/alwaysLoad"] for tool in tools)
 
 
 def test_each_tool_names_its_host(agent, home):
@@ -47,14 +53,13 @@ def test_each_tool_names_its_host(agent, home):
     assert agent.call("write", path="app/a.py", content="x = 1\ny\n") == f"[{file}. Created, 8B]"
     edited = agent.call("edit", path="app/a.py", edits=[{"old_text": "1", "new_text": "é"}])
     assert edited.endswith(f"-x = 1\n+x = é\n y\n\n[{file}. Replaced 1 text]")
-    assert agent.call("read", path="app/a.py") == f"x = é\ny\n\n[{file}]"
+    assert agent.call("read", path="app/a.py") == f"1→x = é\n2→y\n\n[{file}]"
     assert agent.call("find", pattern="*.py", path="app") == f"app/a.py\n\n[box:{home}/app]"
     found = agent.call("grep", pattern="X", path="app", ignore_case=True, context=1)
     assert found == f"app/a.py:1: x = é\napp/a.py-2- y\n\n[box:{home}/app]"
     assert agent.call("ls", path="app", limit=None) == f"a.py\n\n[box:{home}/app]"
     ran = agent.call("bash", command="ls; echo oops >&2; cat", cwd="app", stdin="fed")
     assert ran == "a.py\noops\nfed\n\n[box. Exit code 0]"
-    assert agent.call("hosts") == "box\n\n[Default: box]"
 
 
 def test_a_cut_result_says_how_to_get_the_rest(agent):
@@ -62,7 +67,7 @@ def test_a_cut_result_says_how_to_get_the_rest(agent):
     assert output.split() == [str(n) for n in range(3101, 5001)]
     path = notice.split("read ")[1].split()[0]
     assert agent.call("read", path=path).endswith("of 5000. Use offset=1901 to continue]")
-    assert agent.call("read", path=path, offset=5000).startswith("5000\n\n")
+    assert agent.call("read", path=path, offset=5000).startswith("5000→5000\n\n")
     assert "Use limit=200 for more" in agent.call("grep", pattern="1", path=path)
 
 
@@ -109,7 +114,7 @@ def test_a_value_of_the_wrong_type_is_converted_if_it_has_one_meaning(agent, hom
     agent.call("edit", path="typed", edits=json.dumps([edit]))
     agent.call("edit", path="typed", edits={"old_text": "last", "new_text": "[3]"})
     assert (home / "typed").read_text() == "2\n2\n[3]\n"
-    assert agent.call("read", path="typed", offset="3", limit=1.0).startswith("[3]\n")
+    assert agent.call("read", path="typed", offset="3", limit=1.0).startswith("3→[3]\n")
     with refused("content"):
         agent.call("write", path="typed", content=1.10)
 
@@ -135,7 +140,7 @@ def test_read_takes_the_paths_that_a_search_gives(agent, home, path):
     if not path.endswith(".txt"):
         hits.append(agent.call("find", pattern="f.txt", path=path).partition("\n")[0])
     for hit in hits:
-        assert agent.call("read", path=hit).startswith("a needle\n")
+        assert agent.call("read", path=hit).startswith("1→a needle\n")
 
 
 def test_names_that_are_not_utf8_do_not_end_the_server(agent, home):
@@ -200,7 +205,7 @@ def test_a_job_with_a_terminal(agent):
 
 def test_by_default_only_configured_hosts_are_reached(shared_sandbox, home):
     with McpLines(shared_sandbox) as agent:
-        assert agent.call("hosts") == "box\n\n[No default: always give host]"
+        assert "\n\n[No default: always give host" in agent.call("hosts")
         assert agent.call("bash", command="pwd", host="box").startswith(f"{home}\n")
         for where in {}, {"host": "local"}, {"host": "nobody@box"}:
             with refused(r"may use: box \[denied\]"):
@@ -211,17 +216,17 @@ def test_a_named_host_is_the_only_one_reached(sandbox):
     for name in "web1", "db1":
         sandbox.add_host(name)
     with McpLines(sandbox, "-H", "web1") as agent:
-        assert agent.call("hosts") == "web1\n\n[Default: web1]"
+        assert hosts_of(agent) == (["web1"], "web1")
         for host in "db1", "WEB1", "root@web1", "local":
             with refused(r"may use: web1 \[denied\]"):
                 agent.call("ls", host=host)
     with McpLines(sandbox, "-H", "web1", "--hosts", "db*") as agent:
-        assert agent.call("hosts").split()[:2] == ["web1", "db1"]
+        assert hosts_of(agent) == (["web1", "db1"], "web1")
     with McpLines(sandbox, "-H", "local") as agent:
-        assert agent.call("hosts") == "local\n\n[Default: local]"
+        assert hosts_of(agent) == (["local"], "local")
     sandbox.env["FARHAND_HOST"] = "db1"
     with McpLines(sandbox) as agent:
-        assert agent.call("hosts") == "db1\n\n[Default: db1]"
+        assert hosts_of(agent) == (["db1"], "db1")
 
 
 def test_flags_change_what_is_reached(shared_sandbox, home):
@@ -298,7 +303,7 @@ def test_with_the_sudo_flag_only_calls_that_ask_act_as_root(sandbox):
     assert agent.call("bash", command="id -u", sudo=True).split()[0] == "0"
     with refused(r"\[permission_denied\]"):
         agent.call("read", path=str(secret))
-    assert agent.call("read", path=str(secret), sudo=True).startswith("one\n")
+    assert agent.call("read", path=str(secret), sudo=True).startswith("1→one\n")
     agent.call("edit", path=str(secret), edits=[{"old_text": "one", "new_text": "two"}], sudo=True)
     agent.call("write", path="new", content="x", sudo=True)
     assert (secret.read_text(), (host.home / "new").stat().st_uid) == ("two\n", 0)
@@ -315,4 +320,4 @@ def test_an_agent_is_told_to_have_the_user_log_in_and_then_works(sandbox, box):
     terminal.expect("[box] Enter passphrase")
     terminal.send("open sesame\n")
     assert terminal.wait() == 0
-    assert agent.call("read", path="f").startswith("text\n")
+    assert agent.call("read", path="f").startswith("1→text\n")

@@ -7,6 +7,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
+from farhand.client.mcp.catalog import DEFINITIONS
 from tests.support.agents import picture, pid_in
 from tests.support.pi import Pi, call
 from tests.support.processes import is_alive
@@ -20,20 +21,19 @@ def replacing(old, new, path="notes", **arguments):
     return call("edit", path=path, edits=[{"oldText": old, "newText": new}], **arguments)
 
 
-def test_the_schemas_are_those_of_pi_with_a_host(sandbox, pi):
+def test_the_schemas_are_those_of_pi_with_the_shared_ones_added(sandbox, pi):
     with Pi(sandbox) as stock:
         native = stock.run([], "--tools", ",".join(SEVEN)).tools
     tools = pi.run([]).tools
-    del tools["forward"], tools["job"]
-    assert sorted(tools) == SEVEN
-    added = {"bash": ["cwd"], "read": ["column", "encoding"], "find": ["all"], "grep": ["all"]}
-    added |= {"edit": ["encoding"], "write": ["encoding"], "ls": []}
+    assert tools.keys() == DEFINITIONS.keys()
+    assert len(json.dumps(tools)) < 10_000
     for name, tool in tools.items():
-        for parameter in "host", *added[name]:
-            del tool["parameters"]["properties"][parameter]
-        for ours, theirs in ("1900 lines", "2000 lines"), ("32KB", "50KB"):
-            tool["description"] = tool["description"].replace(ours, theirs)
-    assert tools == native
+        shared, properties = DEFINITIONS[name]["parameters"], tool["parameters"]["properties"]
+        own = native[name]["parameters"]["properties"] if name in SEVEN else {}
+        expected = shared | own | {"host": {"type": "string"}}
+        if name == "grep":
+            del expected["ignore_case"]  # pi has it as ignoreCase
+        assert properties == expected
 
 
 def test_the_seven_tools_on_a_host_and_nothing_left_behind(sandbox, box, pi):
@@ -55,11 +55,11 @@ def test_the_seven_tools_on_a_host_and_nothing_left_behind(sandbox, box, pi):
     app = f"box:{box.home}/app"
     assert wrote.text == f"[{app}/notes. Created, 8B]"
     assert edited.whole["details"]["diff"] == " 1 one\n-2 two\n+2 $& é"
-    assert read.text == f"$& é\n\n[{app}/notes. Lines 2-2 of 2]"
+    assert read.text == f"2→$& é\n\n[{app}/notes. Lines 2-2 of 2]"
     assert found.text == listed.text == f"notes\n\n[{app}]"
     assert matched.text == f"notes:1: one\n\n[{app}]"
     assert ran.text == "/usr\nunset\n\n[box. Exit code 3]"
-    assert local.text == f"the local twin\n\n[local:{sandbox.home}/notes]"
+    assert local.text == f"1→the local twin\n\n[local:{sandbox.home}/notes]"
     assert [result for result in run.results if result.failed] == [ran]
     assert 'The default is "box", in ~/app.' in run.system_prompt
     assert run.stderr == ""
@@ -169,7 +169,7 @@ def test_a_daemon_restart_replays_nothing_and_forgets_nothing(sandbox, box, pi):
     ]
     _, lost, wrote, runs = pi.run(script, *ON_BOX).results
     assert lost.text.endswith("may or may not have happened [outcome_unknown]")
-    assert not wrote.failed and runs.text.startswith("ran\n\n[")
+    assert not wrote.failed and runs.text.startswith("1→ran\n\n[")
     [next_run] = pi.run([call("write", path="notes", content="blind")], *ON_BOX).results
     assert next_run.text.endswith("[stale]")
 
@@ -230,3 +230,31 @@ def test_the_model_reaches_only_the_hosts_that_were_named(sandbox, box, pi):
 
     assert denied(*ON_BOX) == [False, False, True, True, True]
     assert denied("--ssh-hosts", "web*", env={"FARHAND_HOST": "box"}) == [False] * 3 + [True] * 2
+
+
+def test_the_tools_that_pi_lacks_and_the_parameters_that_its_own_gain(sandbox, box, pi):
+    (box.home / "app").mkdir()
+    for name in "ab":
+        (box.home / "app" / name).write_text(f"{name}\nend\n")
+    script = [
+        call("workspace", cwd="app", env={"WHERE": "$PWD/bin"}),
+        lambda _: sandbox.stop_daemon(),
+        call("bash", command="echo $WHERE"),
+        call("read", paths=["a", "b"]),
+        call("grep", pattern="b\\nend", multiline=True, output="files"),
+        call("write", path="a", content="1→a\n"),
+        call("write", path="a", content="new\n", dry_run=True),
+        call("copy", path="a", to="copied", to_host="local"),
+        call("hosts"),
+        call("workspace", host="local", env={"PATH": "/first:$PATH"}),
+        call("bash", host="local", command="echo $PATH"),
+    ]
+    _, ran, read, found, numbered, dry, _, hosts, _, path = pi.run(script, *ON_BOX).results
+    assert ran.text.startswith(f"{box.home}/app/bin\n")
+    assert read.text == "[a]\n1→a\n2→end\n\n[b]\n1→b\n2→end\n\n[box. Read 2 of 2 files]"
+    assert found.text.startswith("b\n\n")
+    assert numbered.failed and "line number" in numbered.text
+    assert "+new" in dry.text
+    assert (sandbox.home / "copied").read_text() == "a\nend\n"
+    assert f"in {box.home}/app" in hosts.text
+    assert path.text.startswith(f"/first:{pi.directory}/bin:")

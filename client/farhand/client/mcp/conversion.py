@@ -36,6 +36,6 @@ def converted(value: Any, schema: dict[str, Any]) -> Any:
     if kind == "array":
         return [converted(item, schema["items"]) for item in parsed]
     if kind == "object":
-        known = schema["properties"]
+        known = schema.get("properties") or dict.fromkeys(parsed, schema["additionalProperties"])
         return {k: converted(v, known[k]) if k in known else v for k, v in parsed.items()}
     return parsed

@@ -21,22 +21,28 @@ from farhand.protocol.errors import FarhandError
 Context = ServerRequestContext[Any]
 _PROGRESS_SECONDS = 1
 _PROGRESS_CHARACTERS = 200
-_MAX_LISTED_HOSTS = 500
 
 
 def run(
-    *, host: str | None, cwd: str | None, hosts: list[str] | None, local: bool, sudo: bool
+    *,
+    host: str | None,
+    cwd: str | None,
+    hosts: list[str] | None,
+    local: bool,
+    sudo: bool,
+    patience: float | None,
 ) -> None:
-    """Serve until stdin closes."""
+    """Serve until stdin closes. `patience` is how many seconds the agent waits for a call."""
+    name = f"mcp-{os.urandom(6).hex()}"
     client = AsyncClient(
         host,
         cwd=cwd,
-        name=f"mcp-{os.urandom(6).hex()}",
+        name=name,
         kind="mcp",
         agent=True,
         confine={"hosts": hosts, "local": local, "sudo": sudo},
     )
-    asyncio.run(_serve(client, _Tools(client, sudo=sudo)))
+    asyncio.run(_serve(client, _Tools(client, name, sudo=sudo, patience=patience)))
 
 
 async def _serve(client: AsyncClient, tools: "_Tools") -> None:
@@ -54,8 +60,12 @@ async def _serve(client: AsyncClient, tools: "_Tools") -> None:
 
 
 class _Tools:
-    def __init__(self, client: AsyncClient, *, sudo: bool) -> None:
+    def __init__(
+        self, client: AsyncClient, name: str, *, sudo: bool, patience: float | None
+    ) -> None:
         self._client = client
+        self._name = name
+        self._patience = patience
         self._tools = catalog.tools(sudo=sudo)
         self._parameters = {tool.name: tool.input_schema["properties"] for tool in self._tools}
 
@@ -67,15 +77,13 @@ class _Tools:
     ) -> types.CallToolResult:
         try:
             method, arguments = self._request(params.name, params.arguments or {})
-            if method == "hosts":
-                return _text(_host_list(await self._client.call("hosts")))
             result = await self._forward(context, method, arguments)
         except FarhandError as error:
             return _text(f"{error.message} [{error.code}]", failed=True)
         if "image" in result:
             content = await asyncio.to_thread(_image_content, result)
             return types.CallToolResult(content=content)
-        return _text(result["display"], failed=method == "bash" and result["exit_code"] != 0)
+        return _text(result["display"], failed=_has_failed(method, result))
 
     def _request(self, tool: str, arguments: Fields) -> tuple[str, Fields]:
         """The daemon checks values. Names are checked here, so a model cannot pass `if_version`."""
@@ -85,6 +93,15 @@ class _Tools:
         if unknown := given.keys() - self._parameters[tool].keys():
             raise _invalid(f"{tool} takes no {min(unknown)[:80]!r}", self._parameters[tool])
         given = {name: converted(v, self._parameters[tool][name]) for name, v in given.items()}
+        given |= catalog.DEFINITIONS[tool].get("fixed", {})
+        if catalog.DEFINITIONS[tool].get("own_changes"):
+            given["client"] = self._name
+        if tool != "hosts":
+            given["patience"] = self._patience
+        if tool == "read" and given.get("paths"):
+            given["paths"] = [*filter(None, [given.pop("path", None)]), *given["paths"]]
+            return "read_many", given
+        given.pop("paths", None)
         if tool != "job":
             return tool, given
         if (action := str(given.pop("action", None))) not in catalog.JOB_METHODS:
@@ -96,7 +113,7 @@ class _Tools:
     async def _forward(self, context: Context, method: str, arguments: Fields) -> Fields:
         wants_progress = context.meta is not None and "progress_token" in context.meta
         if method == "bash":
-            arguments |= {"merge": True, "progress": wants_progress}
+            arguments["progress"] = wants_progress
         if not wants_progress:
             return await self._client.call(method, render=True, **arguments)
         latest: Fields = {}
@@ -123,14 +140,10 @@ def _image_content(result: Fields) -> list[types.ContentBlock]:
     return image_content(result["image"]["data"], result["display"])
 
 
-def _host_list(result: Fields) -> str:
-    if not result["hosts"]:
-        return "[No hosts. The user can name some in the ssh config, or with `farhand mcp --hosts`]"
-    default = result["default"]
-    notice = f"Default: {default}" if default in result["hosts"] else "No default: always give host"
-    if (more := len(result["hosts"]) - _MAX_LISTED_HOSTS) > 0:
-        notice += f". {more} more hosts are not shown, and can be used by name"
-    return "\n".join([*result["hosts"][:_MAX_LISTED_HOSTS], "", f"[{notice}]"])
+def _has_failed(method: str, result: Fields) -> bool:
+    if method == "read_many":
+        return all("error" in file for file in result["files"])
+    return bool(result["exit_code"] if method == "bash" else result.get("failed"))
 
 
 def _invalid(problem: str, choices: Fields) -> FarhandError:

@@ -1,7 +1,6 @@
-// The pi extension: the seven tools and jobs on any host, `/ssh`, the footer and sealed skills.
+// The pi extension: the tools on any host, `/ssh`, the footer and sealed skills.
 
-import { registerForward } from "./forward.js";
-import { registerJobTool } from "./job.js";
+import { registerMoreTools } from "./more_tools.js";
 import { sanitized } from "./rendering.js";
 import { Session } from "./session.js";
 import { Skills } from "./skills.js";
@@ -18,8 +17,7 @@ export default function farhand(pi, command = ["farhand"]) {
   };
 
   registerTools(pi, session);
-  registerForward(pi, session);
-  registerJobTool(pi, session);
+  registerMoreTools(pi, session, (ctx) => session.refresh().then(() => showFooter(ctx)));
 
   pi.registerCommand("ssh", {
     description: "Show the default host, its working directory and the connect timeout",
@@ -83,7 +81,7 @@ function guidance({ defaults, problem, hosts }) {
   if (problem) return `The file and shell tools fail until the user fixes this: ${problem.message}`;
   const { host, cwd } = defaults;
   const lines = [
-    "bash, read, write, edit, find, grep, ls and job take an optional SSH `host`.",
+    'The file and shell tools take an optional SSH `host`, or "local" for the machine that pi runs on.',
     `The default is "${host}"${cwd ? `, in ${cwd}` : ""}.`,
     "A result ends with a [notice] that names the host. It is not file content.",
   ];

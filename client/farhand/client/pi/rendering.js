@@ -20,8 +20,9 @@ export function renderers(native, session) {
   }
 
   function shownArgs(args, host) {
-    const path = args?.path || (SEARCHES.includes(name) ? "." : undefined);
-    return host && typeof path === "string" ? { ...args, path: `${host}:${path}` } : args;
+    const named = [args?.path, args?.paths].flat().filter(Boolean).join(", ");
+    const path = named || (SEARCHES.includes(name) ? "." : undefined);
+    return path ? { ...args, path: host ? `${host}:${path}` : path } : args;
   }
 
   return {

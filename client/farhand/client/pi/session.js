@@ -1,6 +1,8 @@
 // One pi session's settings and connection.
 
 import { randomBytes } from "node:crypto";
+import { delimiter, join } from "node:path";
+import { getAgentDir } from "@earendil-works/pi-coding-agent";
 import { Daemon } from "../javascript/daemon.js";
 
 /** The protocol's name for each setting, and its help. */
@@ -22,6 +24,8 @@ export class Session {
   problem;
   /** The only remote hosts that the model may use, if the user named any. */
   hosts = [];
+  /** What the daemon knows this session by. */
+  name;
   #pi;
   #command;
   #daemon;
@@ -43,13 +47,16 @@ export class Session {
     const variableHost = process.env.FARHAND_HOST === "local" ? null : process.env.FARHAND_HOST;
     const named = [chosen("host") ?? variableHost, ...(chosen("hosts") ?? "").split(",")];
     this.hosts = named.map((name) => name?.trim()).filter(Boolean);
+    this.name = `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`;
+    // pi gives its own commands this PATH. In the greeting, a workspace can still add to it.
+    const PATH = [join(getAgentDir(), "bin"), process.env.PATH].filter(Boolean).join(delimiter);
     const hello = {
       kind: "pi",
       agent: true,
       // This machine stays within reach: pi has it by itself, and keeps its skills there.
       ...(this.hosts.length && { confine: { hosts: this.hosts, local: true } }),
-      client: `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`,
-      env: process.env,
+      client: this.name,
+      env: { ...process.env, PATH },
       cwd: ctx.cwd,
       umask: process.umask(),
       settings: Object.fromEntries(Object.keys(SETTINGS).map((name) => [name, chosen(name)])),

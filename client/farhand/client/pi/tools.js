@@ -1,6 +1,5 @@
 // pi's seven tools, with their own schemas and prompts, carried out by the daemon.
 
-import { delimiter, join } from "node:path";
 import {
   createBashToolDefinition,
   createEditToolDefinition,
@@ -9,40 +8,29 @@ import {
   createLsToolDefinition,
   createReadToolDefinition,
   createWriteToolDefinition,
-  getAgentDir,
 } from "@earendil-works/pi-coding-agent";
-import { FarhandError } from "../javascript/daemon.js";
+import { DEFINITIONS, HOST, refuseUnknown, withErrorCodes } from "./catalog.js";
 import { numberedDiff, renderers } from "./rendering.js";
-
-export const HOST = {
-  type: "string",
-  description: 'An SSH host, or "local" for the machine that pi runs on. Omit for the default.',
-};
-const CWD = { type: "string", description: "Directory to run in, on the host" };
-const ENCODING = { type: "string", description: "Of a file that is not UTF-8, such as latin-1" };
-const COLUMN = { type: "number", description: "Where to start in a long line" };
-const ALL = { type: "boolean", description: "Include ignored files, and for grep binary ones" };
 
 const text = (words) => [{ type: "text", text: words }];
 
 /**
- * For each tool: pi's definition, the parameters that are added to it, the daemon's parameters, and
- * what pi wants beside the text.
+ * For each tool: pi's definition, the daemon's form of pi's parameters, and what pi wants beside the
+ * text. A tool also gains the parameters of its shared definition that pi's lacks.
  */
 const TOOLS = {
   read: {
     native: createReadToolDefinition,
-    added: { column: COLUMN, encoding: ENCODING },
+    note: " The N→ before each line is its number, not content.",
     params: ({ path, offset, limit }) => ({ path, offset, limit }),
     // A script that reads a whole file must get that file, with no notice after it.
     extras: (result) => ({
-      structuredContent: result.truncated || result.binary ? result.display : result.text,
+      structuredContent: (result.truncated ? undefined : result.text) ?? result.display,
     }),
   },
   bash: {
     native: createBashToolDefinition,
-    added: { cwd: CWD },
-    params: ({ command, timeout }) => ({ command, timeout, merge: true, progress: true }),
+    params: ({ command, timeout }) => ({ command, timeout, progress: true }),
     extras: (result) => ({
       isError: result.exit_code !== 0,
       structuredContent: {
@@ -56,7 +44,6 @@ const TOOLS = {
   },
   edit: {
     native: createEditToolDefinition,
-    added: { encoding: ENCODING },
     params: ({ path, edits }) => ({
       path,
       edits: edits.map(({ oldText, newText }) => ({ old_text: oldText, new_text: newText })),
@@ -69,18 +56,15 @@ const TOOLS = {
   },
   write: {
     native: createWriteToolDefinition,
-    added: { encoding: ENCODING },
     params: ({ path, content }) => ({ path, content }),
   },
   find: {
     native: createFindToolDefinition,
-    added: { all: ALL },
     params: ({ pattern, path, limit }) => ({ pattern, path: path || null, limit }),
     details: (result) => limits(result, "resultLimitReached"),
   },
   grep: {
     native: createGrepToolDefinition,
-    added: { all: ALL },
     params: ({ pattern, path, glob, ignoreCase, literal, context, limit }) => ({
       pattern,
       path: path || null,
@@ -107,48 +91,52 @@ function limits(result, countField) {
   return result.truncated ? { truncation: { truncated: true, truncatedBy: "bytes" } } : {};
 }
 
+export const NATIVE_NAMES = Object.keys(TOOLS);
+
+function addedParameters(name, native) {
+  const own = Object.keys(native.parameters.properties);
+  const spelled = own.map((key) => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`));
+  const shared = Object.entries(DEFINITIONS[name].parameters);
+  return Object.fromEntries(shared.filter(([key]) => !spelled.includes(key)));
+}
+
 export function registerTools(pi, session) {
   for (const [name, tool] of Object.entries(TOOLS)) {
     const native = tool.native(process.cwd());
-    const properties = { ...native.parameters.properties, host: HOST, ...tool.added };
+    const added = addedParameters(name, native);
+    const properties = { ...native.parameters.properties, host: HOST, ...added };
+    const description = native.description.replace("2000 lines", "1900 lines").replace("50KB", "32KB");
     pi.registerTool({
       ...native,
       ...renderers(native, session),
-      description: native.description.replace("2000 lines", "1900 lines").replace("50KB", "32KB"),
-      parameters: { ...native.parameters, properties },
+      description: description + (tool.note ?? ""),
+      parameters: { ...native.parameters, properties, ...(name === "read" && { required: [] }) },
       execute: (_id, args, signal, onUpdate, ctx) =>
-        withErrorCodes(() => execute(name, args, { pi, session, signal, onUpdate, ctx })),
+        withErrorCodes(() => {
+          refuseUnknown(name, args, properties);
+          return execute(name, args, { pi, session, signal, onUpdate, ctx, added });
+        }),
     });
   }
 }
 
-/** A model sees only an error's message, so the code goes at its end. `shown` may clean it. */
-export async function withErrorCodes(run, shown = String) {
-  try {
-    return await run();
-  } catch (error) {
-    if (!(error instanceof FarhandError)) throw error;
-    throw new Error(`${shown(error.message)} [${error.code}]`);
-  }
-}
-
 async function execute(name, args, call) {
-  const { session, signal, onUpdate } = call;
+  const { session, signal, onUpdate, added } = call;
   const tool = TOOLS[name];
-  // pi passes unknown arguments on, and ignoring `cwd` could change the wrong file.
-  if (args.cwd && name !== "bash") {
-    throw new FarhandError("invalid_request", `${name} takes no cwd; give the whole path`);
-  }
   const defaultHost = await session.defaultHost();
   const params = { ...tool.params(args), host: args.host ?? defaultHost, render: true };
-  for (const key of Object.keys(tool.added ?? {})) params[key] = args[key];
+  for (const key of Object.keys(added)) params[key] = args[key];
+  Object.assign(params, DEFINITIONS[name].fixed);
+  const several = params.paths?.length > 0;
+  params.paths = several ? [params.path, ...params.paths].filter(Boolean) : undefined;
+  if (several) params.path = undefined;
   let onData;
   if (name === "bash") {
     if (params.host === "local") Object.assign(params, localShell(params.command, call));
     onData = ({ tail }) => onUpdate?.({ content: text(tail), details: undefined });
     onUpdate?.({ content: [], details: undefined }); // this starts the row's timer
   }
-  const result = await session.call(name, params, { signal, onData });
+  const result = await session.call(several ? "read_many" : name, params, { signal, onData });
   const outcome = result.image
     ? await imageResult(result, call)
     : { content: text(result.display), details: tool.details?.(result), ...tool.extras?.(result) };
@@ -161,7 +149,6 @@ function localShell(command, { pi, ctx }) {
   return {
     command: prefix ? `${prefix}\n${command}` : command,
     env: {
-      PATH: [join(getAgentDir(), "bin"), process.env.PATH].filter(Boolean).join(delimiter),
       PI_SESSION_ID: ctx.sessionManager.getSessionId(),
       PI_SESSION_FILE: ctx.sessionManager.getSessionFile() ?? "",
       PI_PROVIDER: ctx.model?.provider ?? "",

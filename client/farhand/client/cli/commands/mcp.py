@@ -10,7 +10,10 @@ OPTIONS = (
     Option("--hosts HOSTS", "reach only these names or patterns, separated by commas", Kind.HOST),
     Option("--local", "let the agent reach this machine too"),
     Option("--sudo", "let the agent act as root"),
+    Option("--patience SECONDS", "answer each call by then; a command goes on as a job. 0: never"),
 )
+# The least patient agents give up on a call after 60 s, and some do so without cancelling it.
+_PATIENCE_SECONDS = 50
 
 
 def allowed_hosts(arguments: Arguments) -> list[str] | None:
@@ -30,9 +33,15 @@ def _run(arguments: Arguments) -> int:
         raise UsageError("MCP is served on stdin and stdout, and one of them is closed")
     host, cwd, hosts = arguments.text("host"), arguments.text("cwd"), allowed_hosts(arguments)
     local = arguments.flag("local") or host == "local"
+    patience = arguments.integer("patience")
+    if patience is not None and patience < 0:
+        raise UsageError("--patience cannot be negative")
+    patience = _PATIENCE_SECONDS if patience is None else patience or None
     from farhand.client.mcp.server import run  # the SDK takes half a second to import
 
-    run(host=host, cwd=cwd, hosts=hosts, local=local, sudo=arguments.flag("sudo"))
+    run(
+        host=host, cwd=cwd, hosts=hosts, local=local, sudo=arguments.flag("sudo"), patience=patience
+    )
     return 0
 
 
