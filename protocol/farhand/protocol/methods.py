@@ -61,8 +61,9 @@ class Method(Operation[RequestT, ResultT]):
         return [field.name for field in fields if field.type == requests.Path]
 
     def access_for(self, request: RequestT) -> Access:
-        """A checker is a command, whichever method runs it."""
-        return Access.COMMAND if getattr(request, "validate", None) else self.access
+        """A checker is a command, whichever method runs it. Variables are only for commands."""
+        runs = getattr(request, "validate", None) or getattr(request, "env", None)
+        return Access.COMMAND if runs else self.access
 
     def paths(self, request: RequestT) -> list[str]:
         """The paths that a call names, as they were typed."""

@@ -20,7 +20,7 @@ _DESCRIBING_SECONDS = 20
 
 async def workspace(exchange: Exchange, request: requests.Workspace) -> results.WorkspaceResult:
     """Nothing is granted here. Each later call is judged with the directory and variables."""
-    route = await open_route(exchange, request, Access.COMMAND if request.env else None)
+    route = await open_route(exchange, request)
     wanted = {name: value for name, value in request.env.items() if value}
     result = await route.call(operations.WORKSPACE, operations.Workspace(route.env, wanted))
     workspaces = exchange.caller.workspaces
