@@ -94,9 +94,15 @@ def _refuse_host_in_path(exchange: Exchange) -> None:
         known.update(other.name for other in exchange.core.pool.hosts())
         known.update([host] if is_nested(host) else [])
         if rest.startswith(("/", "~")) or host.rpartition("@")[2] in known or host in known:
+            request = exchange.request
+            field = (
+                "to_host"
+                if hasattr(request, "to_host") and path == getattr(request, "to", "")
+                else "host"
+            )
             raise FarhandError(
                 "invalid_request",
-                f"a path cannot name a host: give host={host!r} and the path {rest or '.'!r}, "
+                f"a path cannot name a host: give {field}={host!r} and the path {rest or '.'!r}, "
                 f"or {'./' + path!r} for a file of that name",
             )
 
