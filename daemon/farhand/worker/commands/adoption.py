@@ -72,7 +72,13 @@ class Adoption:
 
     def start(self, command: str) -> Job:
         launch: Callable[[Job], None] = self._detach if self._call.system.native else self._relay
-        return start_job(self._call, os.urandom(4).hex(), os.urandom(8).hex(), command, launch)
+        call, name = self._call, os.urandom(4).hex()  # which no other start will want
+
+        def start_in(jobs: str) -> Job:
+            new = Job(call.machine, f"{jobs}/{name}")
+            return start_job(call, new, os.urandom(8).hex(), os.fsencode(command), launch)
+
+        return call.machine.private.with_room("jobs", start_in)
 
     def _detach(self, job: Job) -> None:
         """Give the command's pipes to processes that outlive this worker."""

@@ -24,12 +24,11 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
-from farhand.worker.commit.intent_log import wait_for_lock
 from farhand.worker.system.machine import Machine
 
 from .setup import CommandSetup
@@ -187,21 +186,13 @@ def find_job(machine: Machine, name: str) -> Job:
     return max(started, key=lambda job: (job.is_running(), started[job]))
 
 
-def start_job(call: Call, name: str, token: str, script: str, launch: Callable[[Job], None]) -> Job:
-    """An ended job gives up its name, and a second start with the same token does nothing."""
-    private = call.machine.private
+def start_job(
+    call: Call, new: Job, token: str, script: bytes, launch: Callable[[Job], None]
+) -> Job:
+    """An ended job gives up its name, and a second start with the same token does nothing.
 
-    def start_in(jobs: str) -> Job:
-        with ExitStack() as stack:
-            every = map(call.system.open_directory, private.find("jobs"))
-            wait_for_lock([stack.enter_context(directory) for directory in every], call.check)
-            new = Job(call.machine, f"{jobs}/{name}")
-            return _start(call, new, token, os.fsencode(script), launch)
-
-    return private.with_room("jobs", start_in)
-
-
-def _start(call: Call, new: Job, token: str, script: bytes, launch: Callable[[Job], None]) -> Job:
+    The caller keeps other starts out meanwhile.
+    """
     earlier = _jobs_named(call.machine, new.name)
     if claimed := [job for job in earlier if job.link("claim") == token]:
         new = claimed[0]

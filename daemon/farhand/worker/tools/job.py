@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import errno
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -24,7 +25,7 @@ from farhand.worker.commands.log_reader import (
 from farhand.worker.commands.plain_text import plain_text
 from farhand.worker.commands.setup import CommandSetup
 from farhand.worker.commands.transcript import FirstMatch, Transcript, Wait, watch, without_output
-from farhand.worker.commit.intent_log import discard
+from farhand.worker.commit.intent_log import discard, wait_for_lock
 from farhand.worker.contract.limits import MAX_BYTES
 from farhand.worker.contract.shown_size import fitting_start
 
@@ -61,8 +62,17 @@ def _read_log(call: Call, log: LogReader, transcript: Transcript, seconds: float
 @implements(lambda: operations.JOB_START)
 def job_start(call: Call, request: operations.StartJob) -> operations.JobOutput:
     launch = _launcher(call, request)
+    private, script = call.machine.private, os.fsencode(request.command)
+
+    def start_in(jobs: str) -> Job:
+        with ExitStack() as stack:
+            every = map(call.system.open_directory, private.find("jobs"))
+            wait_for_lock([stack.enter_context(directory) for directory in every], call.check)
+            new = Job(call.machine, f"{jobs}/{request.job}")
+            return start_job(call, new, request.token, script, launch)
+
     with _matcher(call, request.pattern) as first_match:  # a bad pattern must start nothing
-        job = start_job(call, request.job, request.token, request.command, launch)
+        job = private.with_room("jobs", start_in)
         if not request.wait:
             return cast("operations.JobOutput", job.describe())
         wait = Wait(request.wait, None if first_match else _QUIET_SECONDS, needs_output=True)
