@@ -1,3 +1,4 @@
+import json
 from io import BytesIO
 
 from PIL import Image
@@ -14,3 +15,10 @@ def picture(size, form, mode="RGB", **options):
 def pid_in(path):
     wait_until(lambda: path.exists() and path.read_text().endswith("\n"))
     return int(path.read_text())
+
+
+def assert_fits_every_agent(text, *, failed=False):
+    assert text.count("\n") < 2000
+    assert len(json.dumps(text, ensure_ascii=False).encode()) < 40_000
+    assert sum(1 / 4 if character.isascii() else 1 for character in text) < 10_000  # tokens
+    assert len(text) < (10_000 if failed else 40_000)

@@ -321,3 +321,35 @@ def test_an_agent_is_told_to_have_the_user_log_in_and_then_works(sandbox, box):
     terminal.send("open sesame\n")
     assert terminal.wait() == 0
     assert agent.call("read", path="f").startswith("1→text\n")
+
+
+def test_a_slow_command_becomes_a_job_that_the_notice_leads_to(shared_sandbox, home):
+    with McpLines(shared_sandbox, "-H", "box", "--patience", "1") as agent:
+        command = "echo early; until [ -e go ]; do sleep 0.05; done; seq 100; exit 4"
+        text = agent.call("bash", command=command)
+        assert text.startswith("early\n\n[box. Still running after 1 s")
+        arguments = dict(re.findall(r"(\w+)=(\w+)", text))
+        assert "still running. Use offset=6 for" in agent.call("job", **arguments)
+        (home / "go").touch()
+        output, notice = agent.call("job", **arguments).split("\n\n")
+        assert output.split() == [str(n) for n in range(1, 101)]
+        assert "exited with code 4" in notice
+        agent.call("job", action="remove", job=arguments["job"])
+
+
+def test_copying_stays_within_the_hosts_that_were_given(sandbox):
+    web, db = sandbox.add_host("web1"), sandbox.add_host("db1")
+    (web.home / "app").mkdir()
+    (web.home / "app/f").write_text("text\n")
+    with McpLines(sandbox, "-H", "web1", "--hosts", "db1") as agent:
+        agent.call("workspace", cwd="app", env={"PORT": 80})
+        agent.call("workspace", host="db1", cwd=str(into := sandbox.new_directory()))
+        copied = agent.call("copy", path="f", to="g", to_host="db1")
+        assert copied == f"[db1:{into}/g. Copied 1 file from web1, 5B]"
+        assert agent.call("read", host="db1", paths="g").startswith("[g]\n1→text\n")
+        for ends in {"to_host": "local"}, {"host": "local", "to_host": "db1"}:
+            with refused("denied"):
+                agent.call("copy", path="f", to="g", **ends)
+        with refused("to_host='db1'"):
+            agent.call("copy", path="f", to="db1:g")
+    assert not (db.home / "g").exists()

@@ -32,3 +32,17 @@ def test_a_host_in_place_of_the_glob_is_refused(shared_sandbox, words):
 def test_a_glob_can_still_hold_a_colon(shared_sandbox, words):
     (shared_sandbox.home / "a:1").touch()
     assert shared_sandbox.run("find", *words).stdout == b"a:1\n"
+
+
+def test_grep_lists_files_counts_and_spans_lines(remote):
+    plant(remote.dir, {"d/a": "x\ny\nx\n", "d/b": "x\n", "d/c": "z\n"})
+
+    def printed(*words):
+        return remote.run("grep", *words).stdout
+
+    assert printed("-l", "x", "d") == b"d/a\nd/b\n"
+    assert printed("-l0", "x", "d") == b"d/a\0d/b\0"
+    assert printed("-c", "x", "d") == b"d/a:2\nd/b:1\n"
+    assert (printed("-c", "x", "d/a"), printed("-c", "x", "d/c")) == (b"2\n", b"0\n")
+    assert printed("-U", r"x\ny", "d") == b"d/a:1:x\nd/a:2:y\n"
+    assert remote.run("grep", "-l", "nothing", "d").returncode == 1

@@ -1,12 +1,12 @@
 """The notices that tell a model what it did not get."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
 
 from farhand.daemon.server.rendering import fitted_message
+from tests.support.agents import assert_fits_every_agent
 from tests.support.wire import fails
 
 pytestmark = pytest.mark.parametrize("remote", ["local"], indirect=True)
@@ -29,13 +29,6 @@ def test_nothing_is_said_in_words(remote):
     assert display(remote, "bash", command="true") == "(no output)\n\n[local. Exit code 0]"
     (remote.dir / "empty").touch()
     assert display(remote, "read", path="empty").endswith(". Empty file]")
-
-
-def assert_fits_every_agent(text, *, failed=False):
-    assert text.count("\n") < 2000
-    assert len(json.dumps(text, ensure_ascii=False).encode()) < 40_000
-    assert sum(1 / 4 if character.isascii() else 1 for character in text) < 10_000  # tokens
-    assert len(text) < (10_000 if failed else 40_000)
 
 
 LINES = ["y", "a line of some forty characters, or so", "é" * 900, "表" * 40, '"\\' * 30]
@@ -144,7 +137,7 @@ def test_a_file_that_is_not_text_is_described(remote):
     assert "Binary file" in display(remote, "read", path="/bin/sh")
     (remote.dir / "latin").write_bytes(b"caf\xe9\n")
     assert "Not UTF-8" in display(remote, "read", path="latin")
-    assert display(remote, "read", path="latin", encoding="latin-1").startswith("café\n")
+    assert display(remote, "read", path="latin", encoding="latin-1").startswith("1→café\n")
 
 
 def test_streams_and_signals_are_told_apart(remote):
