@@ -16,6 +16,8 @@ _SEARCH_DEFAULTS = {
     "literal": False,
     "all": False,
     "context": 0,
+    "output": "lines",
+    "multiline": False,
 }
 
 

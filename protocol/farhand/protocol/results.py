@@ -44,7 +44,7 @@ class BashResult(Output, AsJob):
 
 
 class LspResult(Result):
-    exit_code: int
+    exit_code: int | None
     signal: int | None
 
 
