@@ -37,9 +37,9 @@ def test_later_calls_start_there_and_get_the_variables(remote):
 def test_it_belongs_to_one_name_and_host_and_outlives_the_daemon(sandbox):
     box = sandbox.add_host("box")
 
-    def client(name):
+    def client(name, **settings):
         wire = sandbox.connect()
-        wire.call("hello", client=name)
+        wire.call("hello", client=name, settings=settings)
         return wire
 
     def where(wire, host):
@@ -48,6 +48,7 @@ def test_it_belongs_to_one_name_and_host_and_outlives_the_daemon(sandbox):
     client("one").call("workspace", host="box", cwd="/usr", env={"KEY": SECRET})
     sandbox.kill_daemon()
     assert where(client("one"), "box") == ["/usr", SECRET]
+    assert where(client("one", host="box", cwd="/etc"), "box") == ["/etc"]
     assert where(client("two"), "box") == [str(box.home)]
     assert where(client("one"), "local") == [str(sandbox.home)]
     assert records(sandbox)[0]["target"] == "/usr $KEY"

@@ -63,7 +63,6 @@ class Caller:
         self.name = hello.client or (hello.env or {}).get("FARHAND_CLIENT") or self.name
         if self.name:
             self.seen_versions = SeenVersions(self._core.journal, self.name, lasting=True)
-            self.workspaces = Workspaces(self.name)
         self.kind = hello.kind or self.kind
         self.agent = hello.agent or self.agent
         self.prompts = hello.prompts or self.prompts
@@ -71,6 +70,8 @@ class Caller:
         self.umask = self.umask if hello.umask is None else hello.umask
         self.confine = self.confine or hello.confine
         self._flags = hello.settings or self._flags
+        if self.name:
+            self.workspaces = Workspaces(self.name, self._flags.cwd)
         self._defaults = None
 
     @property

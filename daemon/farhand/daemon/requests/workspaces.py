@@ -25,11 +25,13 @@ class Workspace(NamedTuple):
 
 
 class Workspaces:
-    def __init__(self, client: str | None) -> None:
+    """A client that comes back with another `cwd_flag` is meant to start there, so it has none."""
+
+    def __init__(self, client: str | None, cwd_flag: str | None = None) -> None:
         self._unnamed: dict[str, Workspace] = {}
         self._file = None
         if client is not None:
-            key = hashlib.sha256(client.encode(errors="surrogatepass")).hexdigest()[:32]
+            key = hashlib.sha256(json.dumps([client, cwd_flag]).encode()).hexdigest()[:32]
             self._file = Path(locations.state_directory(), "workspaces", key)
 
     def on(self, host: str) -> Workspace:
