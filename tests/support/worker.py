@@ -18,6 +18,7 @@ _SEARCH_DEFAULTS = {
     "context": 0,
     "output": "lines",
     "multiline": False,
+    "ignored": False,
 }
 
 

@@ -238,6 +238,7 @@ class Grep(Listing, frozen=True):
     context: Annotated[int, Meta(ge=0, le=10_000)] = 0
     output: Literal["lines", "files", "counts"] = "lines"
     multiline: bool = False
+    ignored: bool = False
 
 
 class OnPath(OnHost, frozen=True):

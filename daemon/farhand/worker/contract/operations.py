@@ -179,6 +179,7 @@ class Workspace(Struct):
 
 
 WORKSPACE = Operation("workspace", Workspace, results.WorkspaceResult)
+BASH_LINGER = Operation("bash_linger", OnJob, NoResult)
 READ = Operation("read", Read, results.ReadResult)
 WRITE = Operation("write", Write, results.WriteResult)
 JOB_START = Operation("job_start", StartJob, JobOutput)
