@@ -82,8 +82,9 @@ async def perform(exchange: Exchange) -> Fields | FarhandError:
 
 def _refuse_host_in_path(exchange: Exchange) -> None:
     """Notices name a file as HOST:PATH, so a model may send that back as a path."""
-    caller = exchange.caller
-    for path in exchange.method.paths(exchange.request):
+    caller, request = exchange.caller, exchange.request
+    others = [*getattr(request, "paths", ()), getattr(request, "cwd", None) or "."]
+    for path in [*exchange.method.paths(request), *others]:
         if path.startswith(SCHEME):
             advice = f"give {SCHEME}[user@]name:port as `host`, and what follows it as the path"
             raise FarhandError("invalid_request", f"a path cannot name a host: {advice}")
@@ -94,7 +95,6 @@ def _refuse_host_in_path(exchange: Exchange) -> None:
         known.update(other.name for other in exchange.core.pool.hosts())
         known.update([host] if is_nested(host) else [])
         if rest.startswith(("/", "~")) or host.rpartition("@")[2] in known or host in known:
-            request = exchange.request
             field = (
                 "to_host"
                 if hasattr(request, "to_host") and path == getattr(request, "to", "")
@@ -122,6 +122,8 @@ def _presentable(exchange: Exchange, error: FarhandError) -> FarhandError:
         k: error.details[k] for k in _DETAILS if isinstance(error.details.get(k), (str, int))
     }
     message = rendering.fitted_message(error.message)
+    if exchange.method is methods.COPY and error.code == "timeout":
+        message += "; the same call again goes on from there"
     if exchange.host:
         host = error.details.get("host") if hasattr(exchange.request, "to_host") else None
         details["host"] = host or exchange.host

@@ -32,7 +32,9 @@ def source_scan(call: Call, request: operations.Scan) -> operations.Scanned:
     location = locate(call, request.path)
     top = call.system.stat(location.real)
     if kind_of(top.mode) == "directory" and not request.recursive:
-        raise FarhandError("wrong_type", f"{location.path} is a directory; copy it with -r")
+        raise FarhandError(
+            "wrong_type", f"{location.path} is a directory; copy it with -r (`recursive`)"
+        )
 
     def send(some: list[operations.Entry]) -> None:
         call.emit({"real": location.real, "identity": identity_of(top), "entries": some})
