@@ -175,12 +175,13 @@ def grep(
     context: int = 0,
     output: Literal["lines", "files", "counts"] = "lines",
     multiline: bool = False,
+    ignored: bool = False,
     limit: int | None = None,
     **common: Unpack[CommonParams],
 ) -> _Request[results.GrepResult]:
     """Lines that match a regular expression. Any other `output` gives `files` instead."""
     flags = {"ignore_case": ignore_case, "literal": literal, "all": all, "context": context}
-    kind = {"output": output, "multiline": multiline}
+    kind = {"output": output, "multiline": multiline, "ignored": ignored}
     return _Request(common, pattern=pattern, path=path, glob=glob, limit=limit, **flags, **kind)
 
 

@@ -99,7 +99,11 @@ def test_an_agent_never_overwrites_what_it_has_not_seen(agent, home):
         ("read", {"path": "f", "offset": "x"}, "offset"),
         ("read", {"path": "f", "offset": 2**70}, "read"),
         ("ls", {"sudo": True}, "no 'sudo'"),
-        ("job", {"action": ["start"]}, "job needs an action"),
+        ("job", {"action": ["start"]}, "job has no action"),
+        ("job", {}, "job needs an action"),
+        ("grep", {"pattern": "x", "output": "names"}, "use lines, files, counts"),
+        ("read", {"paths": ["box:f"]}, "cannot name a host"),
+        ("workspace", {"cwd": "box:/usr"}, "cannot name a host"),
         ("job", {"action": "kill"}, "`job`"),
     ],
 )
@@ -342,7 +346,7 @@ def test_copying_stays_within_the_hosts_that_were_given(sandbox):
     (web.home / "app").mkdir()
     (web.home / "app/f").write_text("text\n")
     with McpLines(sandbox, "-H", "web1", "--hosts", "db1") as agent:
-        agent.call("workspace", cwd="app", env={"PORT": 80})
+        agent.call("workspace", cwd="app", env={"PORT": 80, "GONE": None})
         agent.call("workspace", host="db1", cwd=str(into := sandbox.new_directory()))
         copied = agent.call("copy", path="f", to="g", to_host="db1")
         assert copied == f"[db1:{into}/g. Copied 1 file from web1, 5B]"

@@ -75,7 +75,7 @@ def test_it_is_no_way_round_the_policy(sandbox):
     assert wire.call("workspace", cwd="..")["path"] == str(root)
 
 
-def test_hosts_logs_in_only_to_the_default_or_the_one_asked_about(sandbox):
+def test_hosts_logs_in_only_to_the_default_and_those_that_are_named(sandbox):
     box = sandbox.add_host("box")
     for name in "other", "denied":
         sandbox.add_host(name, sshd=box.sshd if name == "other" else None)
@@ -93,6 +93,9 @@ def test_hosts_logs_in_only_to_the_default_or_the_one_asked_about(sandbox):
     )
     with fails("denied"):
         wire.call("hosts", details=True, host="local")
+    wire.call("disconnect", host="other")
+    (wire := sandbox.connect()).call("hello", confine={"hosts": ["other"]})
+    assert "system" in wire.call("hosts", details=True)["details"]["other"]
 
 
 @pytest.mark.parametrize("env", [{"A=B": "c"}, {"A": 1}])

@@ -114,3 +114,14 @@ def test_patience_bounds_a_wait_and_refuses_what_cannot_become_a_job(sandbox):
     assert wire.call("job_kill", job=job)["exit_code"] == 143
     with fails("invalid_request"):
         impatient(wire, "true", stream=True)
+
+
+def test_over_sh_the_job_keeps_its_link_from_being_idle(sandbox):
+    home = sandbox.add_host("box", busybox=True).home
+    (sandbox.config_dir / "config.toml").write_text("idle_timeout = 0.3\n")
+    wire = sandbox.connect()
+    started = impatient(wire, "sleep 3; touch survived", 0.1, host="box", render=True)
+    assert "ends if the connection does" in started["display"]
+    wait_until((home / "survived").exists)
+    wait_until(lambda: not wire.call("status")["connections"])
+    assert wire.call("job_wait", host="box", job=started["job"])["exit_code"] == 0

@@ -33,6 +33,7 @@ def test_files_and_counts(host, tmp_path):
     assert (listed["matches"], listed["left_out"][0]["example"]) == ([], "binary")
     usual = {"one": 1, "sub/three": 3, "wide": 2}
     assert counts(host, tmp_path, "hit") == usual
+    assert counts(host, tmp_path, "hit", ignored=True) == usual | {"ignored": 1}
     assert counts(host, tmp_path, "hit", all=True) == usual | {"binary": 1, "ignored": 1}
     assert counts(host, tmp_path, "hit", path="sub/three") == {"three": 3}
     cut = host.grep(tmp_path, "hit", output="files", limit=2)

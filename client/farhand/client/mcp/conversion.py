@@ -35,7 +35,10 @@ def converted(value: Any, schema: dict[str, Any]) -> Any:
         return value
     if kind == "array":
         return [converted(item, schema["items"]) for item in parsed]
+    if kind == "object" and "properties" not in schema:  # variables, which null drops as "" does
+        each = schema["additionalProperties"]
+        return {k: "" if v is None else converted(v, each) for k, v in parsed.items()}
     if kind == "object":
-        known = schema.get("properties") or dict.fromkeys(parsed, schema["additionalProperties"])
+        known = schema["properties"]
         return {k: converted(v, known[k]) if k in known else v for k, v in parsed.items()}
     return parsed

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from mcp import types
@@ -93,6 +94,9 @@ class _Tools:
         if unknown := given.keys() - self._parameters[tool].keys():
             raise _invalid(f"{tool} takes no {min(unknown)[:80]!r}", self._parameters[tool])
         given = {name: converted(v, self._parameters[tool][name]) for name, v in given.items()}
+        for name, value in given.items():
+            if value not in (choices := self._parameters[tool][name].get("enum", [value])):
+                raise _invalid(f"{tool} has no {name} {str(value)[:80]!r}", choices)
         given |= catalog.DEFINITIONS[tool].get("fixed", {})
         if catalog.DEFINITIONS[tool].get("own_changes"):
             given["client"] = self._name
@@ -146,7 +150,7 @@ def _has_failed(method: str, result: Fields) -> bool:
     return bool(result["exit_code"] if method == "bash" else result.get("failed"))
 
 
-def _invalid(problem: str, choices: Fields) -> FarhandError:
+def _invalid(problem: str, choices: Iterable[str]) -> FarhandError:
     return FarhandError("invalid_request", f"{problem}; use {', '.join(choices) or 'none'}")
 
 

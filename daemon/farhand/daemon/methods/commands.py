@@ -11,6 +11,7 @@ from farhand.daemon.requests.exchange import Exchange, Inbox
 from farhand.daemon.requests.route import open_route
 from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
+from farhand.worker.contract import operations
 from farhand.worker.contract.terminal import pack
 
 _INPUT_WINDOW_BYTES = 1 << 20
@@ -26,7 +27,7 @@ async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult
         left = exchange.started + request.patience - trio.current_time()
         changes["patience"] = max(left, min(request.patience, _LEAST_PATIENCE_SECONDS))
     try:
-        return await route.call(
+        result = await route.call(
             methods.BASH,
             msgspec.structs.replace(request, **changes),
             Forwarder(exchange) if request.stream or request.progress else None,
@@ -36,6 +37,11 @@ async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult
     except LinkLost as error:
         message = f"{error}, so the command may have run wholly, partly or not at all"
         raise FarhandError("outcome_unknown", message) from error
+    if result.get("needs_link"):
+        (await route.link()).start(
+            operations.BASH_LINGER, requests.OnJob(job=result.get("job", ""))
+        )
+    return result
 
 
 class InputPump:

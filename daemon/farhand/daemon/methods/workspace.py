@@ -46,8 +46,11 @@ async def hosts(exchange: Exchange, request: requests.Hosts) -> Fields:
     result = {"hosts": names, "default": default, "default_allowed": caller.may_reach(default)}
     if not request.details:
         return result
+    # The user has picked these out, unlike those that a pattern or the ssh config lets in.
+    named = (caller.confine and caller.confine.hosts) or []
+    logins = {asked, *(named if len(named) <= _DESCRIBED_AT_ONCE else ())}
     connected = {host.name for host in exchange.core.pool.hosts() if host.current_link()}
-    described = sorted(names, key=lambda name: (name != asked, name not in connected))
+    described = sorted(names, key=lambda name: (name != asked, name not in logins | connected))
     details: dict[str, dict[str, Any]] = {name: {} for name in described[:_DESCRIBED_HOSTS]}
     limiter = trio.CapacityLimiter(_DESCRIBED_AT_ONCE)
 
@@ -55,7 +58,7 @@ async def hosts(exchange: Exchange, request: requests.Hosts) -> Fields:
         try:
             with trio.fail_at(exchange.started + _DESCRIBING_SECONDS):
                 async with limiter:
-                    await _describe(exchange, name, details[name], logs_in=name == asked)
+                    await _describe(exchange, name, details[name], logs_in=name in logins)
         except (FarhandError, trio.TooSlowError) as error:
             details[name]["problem"] = str(error)[:300] or "it did not answer in time"
 

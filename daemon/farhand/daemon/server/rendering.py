@@ -204,6 +204,8 @@ def _listing(result: Fields, rows: Iterator[str], noun: str) -> Rendered:
         notices.append("Long lines are cut. Use read, with offset and column, to see more")
     for group in result.get("left_out", ()):
         what, way_on = _LEFT_OUT[group["reason"]]
+        if what == "ignored" and isinstance(result["request"], requests.Grep):
+            way_on = "Use ignored=true to include them"
         example = _found_path(result, group["example"])
         notices.append(f"Left out {group['count']} {what}, such as {example}. {way_on}")
     if result["hidden"]:

@@ -20,6 +20,7 @@ from farhand.worker.system.threads import POOL
 
 from .jobs import Job, await_start, start_job, supervisor_argv, supervisor_words
 
+RELAYED: set[str] = set()  # the names of the jobs whose output this worker is carrying
 _TIMED_OUT = "farhand: the command reached its timeout, and was killed"
 _KILLED = 137
 # It starts with the command's stdout as its stdin, the command's stdin as its stdout, and the
@@ -107,25 +108,24 @@ class Adoption:
         words = supervisor_words(job, "/bin/sh", _RELAYED_STAND_IN.format(earlier=self._earlier))
         supervisor = system.spawn(["/bin/sh", "-c", *words], cwd="/", env=system.environ)
         self.begun = True
+        RELAYED.add(job.name)
         POOL.run(lambda: self._see_out(job, supervisor))
         await_start(self._call, job, "adopted")
 
     def _see_out(self, job: Job, supervisor: Process) -> None:
         process = self._process
-        try:
-            with suppress(OSError, HostLost):  # the job is then shown as lost
-                status = self._carry(supervisor)
-                self._call.system.symlink(str(status), f"{job.directory}/status")
-                supervisor.end_input()
-        finally:
-            if process.status() is None:
-                process.kill()
-            process.close()
+        with suppress(OSError, HostLost):  # the job then fails, or is shown as lost
+            status = self._carry(supervisor)
+            self._call.system.symlink(str(status), f"{job.directory}/status")
+        if process.status() is None:
+            process.kill()
+        process.close()
         with suppress(OSError, HostLost):
             supervisor.end_input()
             while supervisor.status() is None:
                 supervisor.poll(1)
         supervisor.close()
+        RELAYED.discard(job.name)
 
     def _carry(self, supervisor: Process) -> int:
         """Until the command ends, or the job is killed. Returns the exit code."""

@@ -17,6 +17,7 @@ from farhand.worker.system.private import NoRoom
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
+    from farhand.worker.contract import operations
 
 _PROGRESS_SECONDS = 0.1
 _EXAMINED_BYTES = 4096  # of a command's last errors, for a sign that the login is at fault
@@ -59,6 +60,16 @@ def bash(call: Call, request: requests.Bash) -> results.BashResult:
         if closes:
             process.close()
     return _result(output, status, started, {})
+
+
+@implements(lambda: operations.BASH_LINGER)
+def bash_linger(call: Call, request: requests.OnJob) -> operations.NoResult:
+    """Lasts for as long as this worker carries the job's output, so that its link is not idle."""
+    from farhand.worker.commands.adoption import RELAYED
+
+    while request.job in RELAYED:
+        call.pause(1)
+    return {}
 
 
 def _result(

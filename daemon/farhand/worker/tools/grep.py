@@ -35,7 +35,8 @@ _MAY_HOLD_IT = "Not UTF-8, and may hold the text: write . for each character bey
 def grep(call: Call, request: requests.Grep) -> results.GrepResult:
     location = look_up(call, request.path)
     pattern = _parsed(request.pattern, request)
-    wanted = WantedFiles(request.glob or "", location.path, obeys_ignore_files=not request.all)
+    obeys = not (request.all or request.ignored)
+    wanted = WantedFiles(request.glob or "", location.path, obeys_ignore_files=obeys)
     is_directory = stat.S_ISDIR(call.system.stat(location.real).mode)
     skip_binary = is_directory and not request.all
     query = Query(
