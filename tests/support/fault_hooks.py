@@ -9,7 +9,7 @@ import os
 import socket
 import threading
 
-from farhand.worker.commit import mutation, target
+from farhand.worker.commit import mutation, steps, target
 from farhand.worker.system import native
 
 _current = threading.local()
@@ -65,7 +65,7 @@ def _refuse(*args, **kwargs):
     raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
 
 
-for _name in ("create", "rename", "unlink", "symlink"):
+for _name in ("create", "rename", "unlink", "symlink", "link", "mkdir", "rmdir"):
     _before(native.NativeSystem, _name)
 for _name in ("sync", "truncate", "extend", "shorten", "imitate"):
     _before(native.NativeFile, _name)
@@ -75,5 +75,7 @@ mutation.Mutation.__enter__, mutation.Mutation.__exit__ = _enter, _exit
 if "unlocked" in VARIANTS:  # noqa: F821
     native.NativeFile.try_lock = lambda self: True
     target.Target.verify = lambda self: None
+if "no-rollback" in VARIANTS:  # noqa: F821
+    steps.Run.take_back = lambda self, failed=None: None
 if "no-chmod" in VARIANTS:  # noqa: F821
     os.fchmod = os.fchown = os.chmod = os.chown = os.link = os.utime = _refuse

@@ -14,7 +14,11 @@ from tests.support.waiting import wait_until
 
 
 class Faults:
-    """Runs the sandbox's daemon. Variants: "unlocked" has no locks; "no-chmod" refuses metadata."""
+    """Runs the sandbox's daemon.
+
+    Of the variants, "unlocked" has no locks, "no-chmod" refuses metadata and hard links, and
+    "no-rollback" leaves a patch that was cut short as it is.
+    """
 
     def __init__(self, sandbox, *variants):
         self._sandbox, self._variants = sandbox, variants

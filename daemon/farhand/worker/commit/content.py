@@ -21,7 +21,7 @@ from .target import Target
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
-_KERNEL_DIRECTORIES = ("/proc/", "/sys/")
+KERNEL_DIRECTORIES = ("/proc/", "/sys/")
 _MAX_SETTING_BYTES = 4096
 
 
@@ -55,7 +55,7 @@ def replace_content(
     with begin_mutation(call, real) as mutation:
         if dry_run:
             return rehearse(call, real, checked)
-        if real.startswith(_KERNEL_DIRECTORIES):
+        if real.startswith(KERNEL_DIRECTORIES):
             return _set_kernel_file(mutation, real, checked)
         return commit(mutation, real, checked)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from threading import Lock
 from typing import TYPE_CHECKING, Any, cast
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import ABSENT
+from farhand.worker.system import unfinished
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.versions import snapshot
@@ -19,6 +21,10 @@ from .undo import recover
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
+
+_concluding = (
+    Lock()
+)  # A call that comes meanwhile must wait, and not take the log for a live one's.
 
 
 def conclude_abandoned(machine: Machine, names: Iterable[str]) -> None:
@@ -33,6 +39,16 @@ def conclude_abandoned(machine: Machine, names: Iterable[str]) -> None:
             else:
                 # A power cut may have taken the intent. Only the daemon's epoch can rule that out.
                 _remove_scratch(machine, records)
+
+
+def conclude_unfinished(machine: Machine) -> None:
+    """So that no call is served from files of which a dead worker had changed only some."""
+    with _concluding:
+        names = unfinished.names(machine)
+        conclude_abandoned(machine, names)
+        for name in names:
+            if not IntentLog(machine, name).existing():
+                unfinished.remove(machine, name)
 
 
 def repair(call: Call, marker: str, file: File) -> None:
@@ -124,7 +140,7 @@ def _judge(
 
 def _judge_transaction(run: Run, result: dict[str, Any] | None) -> operations.Verdict:
     """One that has no result was partly taken back already, so it can no longer be finished."""
-    if result is not None and run.finish_if_built_on():
+    if result is not None and run.finish_if_final():
         run.end("landed")
         return {"outcome": "landed", "result": result}
     reason = run.take_back()

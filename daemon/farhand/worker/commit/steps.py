@@ -18,6 +18,7 @@ from typing import Any, ClassVar
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract.files import ABSENT, is_within
+from farhand.worker.system import unfinished
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import File, Stat, System, kind_of
 from farhand.worker.system.private import INTENT_LOGS
@@ -100,9 +101,13 @@ class Step:
     def take_back(self, run: Run) -> None:
         raise NotImplementedError
 
-    def is_built_on(self, run: Run) -> bool:
-        """Whether somebody has changed the path since this step was made."""
-        return self.is_made(run) and mark_at(run.system, self.path) != self.after
+    def is_final(self, run: Run) -> bool:
+        """Of a step that is made: whether somebody has built on it, or removed the old file."""
+        old_is_gone = bool(self.old) and _look(run.system, self.old) is None
+        return old_is_gone or mark_at(run.system, self.path) != self.after
+
+    def confirm(self, run: Run) -> None:
+        """Of a step that seems made: see that it wholly is, or raise."""
 
     def temporaries(self) -> list[str]:
         return [path for path in (self.new, self.old) if path]
@@ -117,6 +122,10 @@ class Place(Step):
 
     def is_made(self, run: Run) -> bool:
         return _look(run.system, self.new) is None
+
+    def confirm(self, run: Run) -> None:
+        if _look(run.system, self.path) is None:
+            raise Obstructed  # Somebody may have removed the staged file.
 
     def make(self, run: Run) -> None:
         self._require(run, ABSENT)
@@ -135,22 +144,34 @@ class Replace(Step):
     """Rename a staged file or link over one that has a second name, `old`."""
 
     def is_made(self, run: Run) -> bool:
-        return _look(run.system, self.new) is None and _look(run.system, self.old) is not None
+        if _look(run.system, self.new) is not None:
+            return False
+        has_old = _look(run.system, self.old) is not None
+        return has_old or mark_at(run.system, self.path) != self.before
+
+    def confirm(self, run: Run) -> None:
+        if _look(run.system, self.old) is None:
+            self._require(run, self.after)
+        elif mark_at(run.system, self.path) == self.before != self.after:
+            raise Obstructed  # Somebody may have removed the staged file.
 
     def make(self, run: Run) -> None:
         self._require(run, self.before)
         run.system.rename(self.new, self.path)
 
     def take_back(self, run: Run) -> None:
-        self._require(run, self.after)
-        run.system.rename(self.old, self.path)
+        mark = mark_at(run.system, self.path)
+        if mark == self.after:
+            run.system.rename(self.old, self.path)
+        elif mark != self.before:
+            raise Obstructed
 
 
 class SetAside(Step):
     """Remove a file or link, by giving it the name `old`."""
 
     def is_made(self, run: Run) -> bool:
-        return _look(run.system, self.old) is not None
+        return _look(run.system, self.old) is not None or _look(run.system, self.path) is None
 
     def make(self, run: Run) -> None:
         self._require(run, self.before)
@@ -204,7 +225,7 @@ class SetMode(Step):
         found = _look_directly(run.system, self.path)
         return found is not None and stat.S_IMODE(found.mode) == int(self.after, 8)
 
-    def is_built_on(self, run: Run) -> bool:
+    def is_final(self, run: Run) -> bool:
         return False
 
     def make(self, run: Run) -> None:
@@ -232,12 +253,16 @@ class Overwrite(Step):
     def is_made(self, run: Run) -> bool:
         return bool(markers_of(run.machine, run.log.name, self.after))
 
-    def is_built_on(self, run: Run) -> bool:
-        return False  # nobody can tell whether they built on all of the new content
+    def is_final(self, run: Run) -> bool:
+        return False  # Nobody can tell whether an outsider built on all of the new content.
 
-    def is_whole(self, run: Run) -> bool:
-        with run.system.open(self.path) as file, run.system.open(self.new) as new:
-            return same_content(file, new)
+    def confirm(self, run: Run) -> None:
+        self.take_back(run)
+        self.unmark(run)
+        self.make(run)
+
+    def unmark(self, run: Run) -> None:
+        discard(run.machine, *markers_of(run.machine, run.log.name, self.after))
 
     def make(self, run: Run) -> None:
         system = run.system
@@ -304,26 +329,27 @@ class Run:
         steps = [step.to_record() for step in self.steps]
         return {"intent": "transaction", "steps": steps, "emptied": self._emptied, "result": result}
 
-    def finish_if_built_on(self) -> bool:
-        """Make the remaining steps, if taking back the others would undo somebody's later work."""
+    def finish_if_final(self) -> bool:
+        """Make the remaining steps, if one that was made can no longer be taken back."""
         with suppress(*STEP_FAILURES):
-            if any(step.is_built_on(self) for step in {s.path: s for s in self.steps}.values()):
-                made = [step.is_made(self) for step in self.steps]
-                for step, is_made in zip(self.steps, made):
-                    if not is_made:
-                        step.make(self)
-                    elif isinstance(step, Overwrite) and not step.is_whole(self):
-                        step.take_back(self)
-                        discard(self.machine, *markers_of(self.machine, self.log.name, step.after))
-                        step.make(self)
+            made = {step for step in self.steps if step.is_made(self)}
+            last_of_each_path = {step.path: step for step in self.steps}.values()
+            if any(step in made and step.is_final(self) for step in last_of_each_path):
+                for step in self.steps:
+                    (step.confirm if step in made else step.make)(self)
                 return True
         return False
 
-    def take_back(self) -> str | None:
-        """Undo the steps that were made. If some cannot be, says why, and logs just those."""
+    def take_back(self, failed: Step | None = None) -> str | None:
+        """Undo the steps that were made. If some cannot be, says why, and logs just those.
+
+        The worker that made them knows which one `failed`, and so that none from there on was made.
+        """
+        end = len(self.steps) if failed is None else self.steps.index(failed)
+        end += isinstance(failed, Overwrite)  # Only that can fail halfway.
         stuck: list[Step] = []
         reasons: list[str] = []
-        for step in reversed(self.steps):
+        for step in reversed(self.steps[:end]):
             # What is beneath a path that is stuck may not be what the step means.
             if any(is_within(step.path, other.path) for other in stuck[:100]):
                 stuck.append(step)
@@ -333,9 +359,7 @@ class Run:
                     step.take_back(self)
             except STEP_FAILURES as error:
                 stuck.append(step)
-                why = error.strerror if isinstance(error, OSError) else "it has been changed since"
-                kept = f"; its earlier content is in {step.old}" if step.old else ""
-                reasons.append(f"{step.path} could not be put back ({why}){kept}")
+                reasons.append(self._why_stuck(step, error))
         if not stuck:
             self.end("undone")
             return None
@@ -344,6 +368,13 @@ class Run:
         kept_steps = set(stuck)
         Run(self.machine, self.log, [s for s in self.steps if s not in kept_steps], []).clean_up()
         return f"a change to several files was cut short and undone, but {'. '.join(reasons[:20])}"
+
+    def _why_stuck(self, step: Step, error: Exception) -> str:
+        if step.old and self.system.stat_each([step.old]) == [None]:
+            return f"{step.path} could not be put back, as its earlier content has been removed"
+        why = error.strerror if isinstance(error, OSError) else "it has been changed since"
+        kept = f"; its earlier content is in {step.old}" if step.old else ""
+        return f"{step.path} could not be put back ({why}){kept}"
 
     def end(self, outcome: str) -> None:
         """From here on the outcome is fixed, and the temporary files may go."""
@@ -360,8 +391,9 @@ class Run:
     def clean_up(self, *, landed: bool = False) -> None:
         for step in self.steps:
             if isinstance(step, Overwrite):
-                discard(self.machine, *markers_of(self.machine, self.log.name, step.after))
+                step.unmark(self)
         remove_temporaries(self.system, [p for step in self.steps for p in step.temporaries()])
+        unfinished.remove(self.machine, self.log.name)
         for directory in self._emptied if landed else ():
             with suppress(OSError):
                 if self.system.resolve(directory) == directory:

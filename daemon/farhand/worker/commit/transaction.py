@@ -20,9 +20,11 @@ from farhand.worker.calls.problems import Problems
 from farhand.worker.contract.limits import MAX_TRANSACTION_PATHS
 from farhand.worker.history import states
 from farhand.worker.history.recording import New, recording
+from farhand.worker.system import unfinished
 from farhand.worker.system.primitives import kind_of
 from farhand.worker.system.versions import HASHED_BYTES
 
+from .content import KERNEL_DIRECTORIES
 from .directories import with_directories
 from .intent_log import discard
 from .mutation import Mutation, begin_mutation
@@ -102,7 +104,7 @@ def _require_allowed(call: Call, survey: Survey, changes: Sequence[Change]) -> N
     for path, _, new, moved_from in changes:
         present = survey.at[path]
         with problems.about(path):
-            if "other" in (present.kind, new.kind):
+            if "other" in (present.kind, new.kind) or path.startswith(KERNEL_DIRECTORIES):
                 raise FarhandError("wrong_type", f"{path} is no regular file, link or directory")
             if present.kind == new.kind == "file":
                 if new.content is not None and moved_from is None:
@@ -231,6 +233,7 @@ def _log_intent(
 
 def _make_or_take_back(mutation: Mutation, run: Run, in_place: set[str]) -> None:
     """A cancellation is no longer heeded: going on is as quick as going back."""
+    unfinished.add(run.machine, mutation.name)
     placed = {step.path for step in run.steps if isinstance(step, Place)}
     for step in run.steps:
         # Over sh, the lock of a new directory could be the one held on the file that had its name.
@@ -239,7 +242,7 @@ def _make_or_take_back(mutation: Mutation, run: Run, in_place: set[str]) -> None
             with mutation.creating(step.path) if creates else nullcontext():
                 step.make(run)
         except STEP_FAILURES as error:
-            _take_back(run)
+            _take_back(run, step)
             if isinstance(error, (Obstructed, Outpaced)):
                 raise Changed from None
             if not isinstance(error, OSError):
@@ -255,9 +258,9 @@ def _make_or_take_back(mutation: Mutation, run: Run, in_place: set[str]) -> None
         raise Unsettled(f"the changes could not be synced: {error.strerror}") from error
 
 
-def _take_back(run: Run) -> None:
+def _take_back(run: Run, failed: Step) -> None:
     try:
-        reason = run.take_back()
+        reason = run.take_back(failed)
     except OSError as error:
         reason = f"a change to several files failed, and so did undoing it: {error.strerror}"
     if reason is not None:
