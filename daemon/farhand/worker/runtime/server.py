@@ -23,6 +23,7 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.failures import Unsettled, WrongLocks, translate
 from farhand.worker.contract import framing
 from farhand.worker.policy.guard import RuleSet
+from farhand.worker.system import unfinished
 from farhand.worker.system.machine import Machine
 from farhand.worker.system.primitives import HostLost, System
 from farhand.worker.system.private import INTENT_LOGS
@@ -152,6 +153,10 @@ class _Server:
 
     def _run(self, call_id: int, call: Call, start: messages.Start) -> None:
         try:
+            if unfinished.names(self._machine):
+                from farhand.worker.commit.recovery import conclude_unfinished
+
+                conclude_unfinished(self._machine)
             result = _tool(start.operation)(call, start.request)
             self._end(call_id, call, {"kind": "succeeded", "result": result, **_findings(call)})
         except HostLost:
