@@ -133,7 +133,7 @@ class _Text:
             why = "it is for the first line" if end == "start" else "it has no context after it"
             line = self.number_at(found)
             return f"{why}, so it must be at the file's {end}, but its lines are at {line}"
-        if to_lf(hunk.old) in to_lf(content):
+        if to_lf(b"\n" + hunk.old) in to_lf(b"\n" + content):
             ending = "CRLF" if b"\r\n" in content else "LF"
             return f"its line endings differ from the file's, which are {ending}"
         if hunk.new and next(self._occurrences(hunk.new), None) is not None:
