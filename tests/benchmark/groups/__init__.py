@@ -1,6 +1,7 @@
 """A group takes a fresh `Bench` and yields rows. Its docstring is the heading of its table."""
 
 from tests.benchmark.groups import (
+    agent_tools,
     differences,
     fleet,
     forwards,
@@ -22,6 +23,7 @@ GROUPS = {
         latency.trips,
         rivals.small,
         rivals.mcp,
+        agent_tools.agent_tools,
         latency.cli,
         latency.first,
         latency.policy,
