@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from farhand.daemon.server.rendering import fitted_message
+from farhand.daemon.server.displays.text import fitted_message
 from tests.support.agents import assert_fits_every_agent
 from tests.support.wire import fails
 

@@ -43,7 +43,7 @@ def run(
         agent=True,
         confine={"hosts": hosts, "local": local, "sudo": sudo},
     )
-    asyncio.run(_serve(client, _Tools(client, name, sudo=sudo, patience=patience)))
+    asyncio.run(_serve(client, _Tools(client, sudo=sudo, patience=patience)))
 
 
 async def _serve(client: AsyncClient, tools: "_Tools") -> None:
@@ -61,11 +61,8 @@ async def _serve(client: AsyncClient, tools: "_Tools") -> None:
 
 
 class _Tools:
-    def __init__(
-        self, client: AsyncClient, name: str, *, sudo: bool, patience: float | None
-    ) -> None:
+    def __init__(self, client: AsyncClient, *, sudo: bool, patience: float | None) -> None:
         self._client = client
-        self._name = name
         self._patience = patience
         self._tools = catalog.tools(sudo=sudo)
         self._parameters = {tool.name: tool.input_schema["properties"] for tool in self._tools}
@@ -98,8 +95,6 @@ class _Tools:
             if value not in (choices := self._parameters[tool][name].get("enum", [value])):
                 raise _invalid(f"{tool} has no {name} {str(value)[:80]!r}", choices)
         given |= catalog.DEFINITIONS[tool].get("fixed", {})
-        if catalog.DEFINITIONS[tool].get("own_changes"):
-            given["client"] = self._name
         if tool != "hosts":
             given["patience"] = self._patience
         if tool == "read" and given.get("paths"):

@@ -39,11 +39,9 @@ function header(name, args, session, theme) {
 }
 
 async function execute(name, { action, ...args }, session, signal) {
-  const { fixed, own_changes: ownChanges } = DEFINITIONS[name];
-  const params = { ...args, ...fixed, render: true };
+  const params = { ...args, ...DEFINITIONS[name].fixed, render: true };
   const defaultHost = await session.defaultHost();
   if (name !== "hosts") params.host ??= defaultHost;
-  if (ownChanges) params.client = session.name;
   if (action === "list") params.connected = !args.host;
   const result = await session.call(action ? `job_${action}` : name, params, { signal });
   return {

@@ -35,6 +35,7 @@ from farhand.daemon.policy.record import target_of
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.numbered_text import refuse_numbered_text
 from farhand.daemon.server import rendering
+from farhand.daemon.server.displays.text import fitted_message
 from farhand.daemon.settings import LOCAL
 from farhand.protocol import methods
 from farhand.protocol.errors import CODES, FarhandError
@@ -121,7 +122,7 @@ def _presentable(exchange: Exchange, error: FarhandError) -> FarhandError:
     details = {
         k: error.details[k] for k in _DETAILS if isinstance(error.details.get(k), (str, int))
     }
-    message = rendering.fitted_message(error.message)
+    message = fitted_message(error.message)
     if exchange.method is methods.COPY and error.code == "timeout":
         message += "; the same call again goes on from there"
     if exchange.host:

@@ -1,0 +1,1 @@
+"""What a model is shown of each family of results: a body, and the parts of its notice."""
