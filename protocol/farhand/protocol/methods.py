@@ -120,6 +120,7 @@ STAT = looks("stat", requests.OnPath, results.StatResult)
 UPWARD = looks("upward", requests.Upward, results.UpwardResult)
 WATCH = looks("watch", requests.OnPath, results.Result, timeout=None)
 DIFF = looks("diff", requests.Diff, results.DiffResult)
+PROJECT = looks("project", requests.Project, results.ProjectResult)
 SEAL_CHECK = looks("seal_check", requests.OnPath, results.SealCheckResult)
 
 WRITE = mutates("write", requests.Write, results.WriteResult, Effect.CONTENT)

@@ -306,6 +306,22 @@ class Undo(Diff, frozen=True):
     forget: bool = False
 
 
+InstructionFile = Literal[
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    "GEMINI.md",
+]
+
+
+class Project(OnHost, frozen=True):
+    path: Path = "."
+    instructions: Annotated[tuple[InstructionFile, ...], Meta(max_length=6)] = ("AGENTS.md",)
+    git: bool = True
+
+
 class Each(Request, frozen=True):
     hosts: str
     method: str

@@ -284,6 +284,21 @@ class UndoResult(DiffResult):
     forgotten: NotRequired[int]
 
 
+class Instructions(TypedDict):
+    path: str
+    text: str
+    whole: bool
+
+
+class ProjectResult(PathResult):
+    user: str
+    system: str
+    repository: str | None
+    git: str | None
+    instructions: list[Instructions]
+    left_out: list[Skipped]
+
+
 class JobResult(Result):
     job: str
     command: str
