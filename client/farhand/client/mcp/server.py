@@ -32,9 +32,10 @@ def run(
     local: bool,
     sudo: bool,
     patience: float | None,
+    name: str | None,
 ) -> None:
     """Serve until stdin closes. `patience` is how many seconds the agent waits for a call."""
-    name = f"mcp-{os.urandom(6).hex()}"
+    name = name or f"mcp-{os.urandom(6).hex()}"
     client = AsyncClient(
         host,
         cwd=cwd,

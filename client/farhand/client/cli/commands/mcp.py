@@ -39,9 +39,8 @@ def _run(arguments: Arguments) -> int:
     patience = _PATIENCE_SECONDS if patience is None else patience or None
     from farhand.client.mcp.server import run  # the SDK takes half a second to import
 
-    run(
-        host=host, cwd=cwd, hosts=hosts, local=local, sudo=arguments.flag("sudo"), patience=patience
-    )
+    sudo, name = arguments.flag("sudo"), arguments.text("name")
+    run(host=host, cwd=cwd, hosts=hosts, local=local, sudo=sudo, patience=patience, name=name)
     return 0
 
 
@@ -50,6 +49,6 @@ COMMAND = Command(
     summary="Serve the tools to an agent, by MCP on stdin and stdout",
     details="With neither -H nor --hosts, the agent reaches every host named in the ssh config.\n"
     "`farhand setup mcp` tells an agent to start this command.",
-    options=OPTIONS,
+    options=(*OPTIONS, Option("--name NAME", "the client's name, which no other may be using")),
     examples=("farhand mcp -H web1 -C /srv/app", "farhand mcp --hosts 'staging*' --sudo"),
 )
