@@ -6,9 +6,13 @@ import { Session } from "./session.js";
 import { Skills } from "./skills.js";
 import { registerTools } from "./tools.js";
 
-/** `command` runs farhand. `farhand setup pi` gives the full path of its own installation. */
-export default function farhand(pi, command = ["farhand"]) {
-  const session = new Session(pi, command);
+/**
+ * `command` runs farhand. `farhand setup pi` gives the full path of its own installation.
+ * `farhand run` loads the extension by itself, and gives the client's name as `run`.
+ */
+export default function farhand(pi, command = ["farhand"], run = undefined) {
+  if (process.env.FARHAND_PI_RUN && !run) return;
+  const session = new Session(pi, command, run);
   const skills = new Skills(pi, session);
   const showFooter = (ctx) => ctx.ui.setStatus("farhand", footer(session, skills));
   const checkAll = async (ctx) => {
@@ -77,7 +81,7 @@ function report({ defaults, problem }, { refused }) {
   ].join("\n");
 }
 
-function guidance({ defaults, problem, hosts }) {
+function guidance({ defaults, problem, hosts, run }) {
   if (problem) return `The file and shell tools fail until the user fixes this: ${problem.message}`;
   const { host, cwd } = defaults;
   const lines = [
@@ -85,6 +89,7 @@ function guidance({ defaults, problem, hosts }) {
     `The default is "${host}"${cwd ? `, in ${cwd}` : ""}.`,
     "A result ends with a [notice] that names the host. It is not file content.",
   ];
+  if (run) return lines.slice(1).join("\n"); // It has no other host to name.
   if (hosts.length) lines.push(`You may use only: ${[...new Set([...hosts, "local"])].join(", ")}.`);
   if (host !== "local") {
     lines.push('The cwd, skills and documentation that this prompt names are on host "local".');

@@ -26,11 +26,15 @@ export class Session {
   hosts = [];
   /** What the daemon knows this session by. */
   name;
+  /** Under `farhand run`, the client's name. The model is then kept off this machine. */
+  run;
   #pi;
   #command;
   #daemon;
+  #local;
 
-  constructor(pi, command) {
+  constructor(pi, command, run) {
+    this.run = run;
     this.#pi = pi;
     this.#command = command;
     for (const [setting, description] of Object.entries(SETTINGS)) {
@@ -47,7 +51,7 @@ export class Session {
     const variableHost = process.env.FARHAND_HOST === "local" ? null : process.env.FARHAND_HOST;
     const named = [chosen("host") ?? variableHost, ...(chosen("hosts") ?? "").split(",")];
     this.hosts = named.map((name) => name?.trim()).filter(Boolean);
-    this.name = `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`;
+    this.name = this.run ?? `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`;
     // pi gives its own commands this PATH. In the greeting, a workspace can still add to it.
     const PATH = [join(getAgentDir(), "bin"), process.env.PATH].filter(Boolean).join(delimiter);
     const hello = {
@@ -61,11 +65,18 @@ export class Session {
       umask: process.umask(),
       settings: Object.fromEntries(Object.keys(SETTINGS).map((name) => [name, chosen(name)])),
     };
-    this.#daemon = new Daemon(this.#command, hello, (text) => ctx.ui.notify(text, "warning"));
+    const connect = (as) => new Daemon(this.#command, as, (text) => ctx.ui.notify(text, "warning"));
+    this.#local = connect(hello);
+    this.#daemon = this.run ? connect({ ...hello, confine: { hosts: this.hosts } }) : this.#local;
   }
 
   async close() {
-    await this.#daemon?.close();
+    for (const daemon of new Set([this.#daemon, this.#local])) await daemon?.close();
+  }
+
+  /** A call of the extension's own, on this machine. */
+  callLocal(method, params, options) {
+    return this.#call(this.#local, method, { ...params, host: "local" }, options);
   }
 
   /** Ask the daemon for the defaults. Never throws. */
@@ -83,9 +94,13 @@ export class Session {
     return this.defaults.host;
   }
 
-  async call(method, params, options) {
+  call(method, params, options) {
+    return this.#call(this.#daemon, method, params, options);
+  }
+
+  async #call(daemon, method, params, options) {
     try {
-      return await this.#daemon.call(method, params, options);
+      return await daemon.call(method, params, options);
     } catch (error) {
       // The daemon calls every setting a flag, so name the flag or variable that the user set.
       error.message = error.message.replace(/^the (\w+) flag/, (_, name) =>

@@ -28,6 +28,7 @@ export class Skills {
   /** Leaves only what may be shown in the options that the system prompt is built from. */
   async filter(options) {
     this.refused.clear();
+    if (this.#session.run) options.skills = []; // The model could not read them; /skill: works.
     const verdicts = await Promise.all(options.skills.map(({ filePath }) => this.#check(filePath)));
     options.skills = options.skills.flatMap((skill, index) => {
       const { refusal, sealed } = verdicts[index];
@@ -66,7 +67,7 @@ export class Skills {
   async #check(path) {
     this.refused.delete(path);
     try {
-      const { state, reason } = await this.#session.call("seal_check", { host: "local", path });
+      const { state, reason } = await this.#session.callLocal("seal_check", { path });
       if (state === "refused") throw new Error(reason);
       return state === "verified" ? { sealed: parseFrontmatter(await this.#read(path)) } : {};
     } catch (error) {
@@ -78,7 +79,7 @@ export class Skills {
   async #read(path) {
     const parts = [];
     const onData = ({ data }) => parts.push(data);
-    await this.#session.call("read", { host: "local", path, stream: true }, { onData });
+    await this.#session.callLocal("read", { path, stream: true }, { onData });
     return Buffer.concat(parts).toString();
   }
 }

@@ -16,11 +16,16 @@ _PI_MARK = "// Written by `farhand setup pi`.\n"
 def set_up_pi(undo: bool) -> str:
     directory = os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
     file = Path(directory, "extensions/farhand.js").absolute()
-    code = (
+    return _set_loader(file, _PI_MARK, pi_loader(), undo=undo, hint="pi --ssh-host HOST")
+
+
+def pi_loader(run: str | None = None) -> str:
+    """`run` is the client's name, for the loader of one `farhand run`."""
+    arguments = ", ".join(json.dumps(each) for each in (installation.command(), run) if each)
+    return (
         f"import farhand from {json.dumps(str(_PI_EXTENSION))};\n\n"
-        f"export default (pi) => farhand(pi, {json.dumps(installation.command())});\n"
+        f"export default (pi) => farhand(pi, {arguments});\n"
     )
-    return _set_loader(file, _PI_MARK, code, undo=undo, hint="pi --ssh-host HOST")
 
 
 def set_up_nvim(undo: bool) -> str:
