@@ -46,6 +46,9 @@ def test_the_printed_entry_works_and_nothing_is_written(shared_sandbox, setup):
         ("cursor", "", ".cursor/mcp.json"),
         ("codex", "", ".codex/config.toml"),
         ("codex", "CODEX_HOME", "moved/config.toml"),
+        ("gemini", "", ".gemini/settings.json"),
+        ("gemini", "GEMINI_CLI_HOME", "moved/.gemini/settings.json"),
+        ("opencode", "XDG_CONFIG_HOME", "moved/opencode/opencode.json"),
     ],
 )
 def test_a_new_config_is_private(setup, agent, variable, file):
@@ -71,11 +74,21 @@ def test_json_keeps_everything_else(setup):
         "command": FARHAND,
         "args": ["mcp", "--hosts", "web*"],
         "env": {"A": "b"},
+        "alwaysLoad": True,
     }
     assert b"needs no change" in setup("mcp", "claude", "--hosts", "web*").stdout
     setup("mcp", "claude", "--undo")
     assert json.loads(real.read_text()) == others
     assert real.read_text().startswith('{\n\t"n"') and real.stat().st_mode & 0o777 == 0o640
+
+
+def test_gemini_keeps_the_users_variables(setup):
+    (config := setup.home / ".gemini/settings.json").parent.mkdir()
+    own = {"A": "b", "SSH_AUTH_SOCK": "/mine"}
+    config.write_text(json.dumps({"mcpServers": {"farhand": {"env": own}}}))
+    setup("mcp", "gemini")
+    env = json.loads(config.read_text())["mcpServers"]["farhand"]["env"]
+    assert env.items() >= (own | {"XDG_RUNTIME_DIR": "${XDG_RUNTIME_DIR:-}"}).items()
 
 
 @pytest.mark.parametrize("layout", CODEX_CONFIGS)

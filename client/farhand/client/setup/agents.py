@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,9 @@ from farhand.client.setup import installation
 from farhand.protocol.errors import FarhandError
 
 _NAME = "farhand"
-# Codex gives a server only the variables that it names. Without these, the agent would get a
-# daemon of its own, apart from your locks and your policy, and no ssh-agent.
-_CODEX_VARIABLES = (
+# Codex and Gemini hide variables from a server unless its entry names them. Without these, the
+# agent would get a daemon of its own, apart from your locks and your policy, and no ssh-agent.
+_VARIABLES = (
     "SSH_AUTH_SOCK",
     *(f"XDG_{name}" for name in ("RUNTIME_DIR", "CONFIG_HOME", "STATE_HOME")),
     *(f"FARHAND_{name}" for name in ("SOCKET", "SSH_CONFIG", "HOST", "CWD", "CONNECT_TIMEOUT")),
@@ -38,6 +37,8 @@ def _set_entry(document: Any, section: str, entry: Fields | None) -> None:
         if "env_vars" in entry:
             kept = list(own.get("env_vars", ()))
             entry = entry | {"env_vars": kept + [v for v in entry["env_vars"] if v not in kept]}
+        if "env" in entry:
+            entry = entry | {"env": entry["env"] | own.get("env", {})}
         own.update({key: value for key, value in entry.items() if own.get(key) != value})
 
 
@@ -47,31 +48,30 @@ def _unique(pairs: list[tuple[str, object]]) -> Fields:
     return fields
 
 
-def change_json(text: str, entry: Fields | None) -> str:
+def _change_json(text: str, section: str, entry: Fields | None) -> str:
     before, after = (json.loads(text.strip() or "{}", object_pairs_hook=_unique) for _ in range(2))
-    _set_entry(after, "mcpServers", entry and {"type": "stdio", **entry})
+    _set_entry(after, section, entry)
     if after == before:
         return text
     indent = match[1] if (match := re.match(r"\s*\{\r?\n([ \t]+)", text)) else "  "
     return json.dumps(after, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _change_toml(text: str, entry: Fields | None) -> str:
+def _change_toml(text: str, section: str, entry: Fields | None) -> str:
     import tomllib
 
     import tomlkit
 
-    entry = entry and {**entry, "env_vars": list(_CODEX_VARIABLES)}
     document, expected = tomlkit.parse(text), tomllib.loads(text)
-    _set_entry(expected, "mcp_servers", entry)
-    if entry and re.search(r"^mcp_servers\.", text, re.MULTILINE):
+    _set_entry(expected, section, entry)
+    if entry and re.search(rf"^{section}\.", text, re.MULTILINE):
         # Among dotted keys, a table's header would capture the keys that follow it.
         (inline := tomlkit.inline_table()).update(entry)
         entry = inline
-    _set_entry(document, "mcp_servers", entry)
+    _set_entry(document, section, entry)
     changed = tomlkit.dumps(document)
     # Keeping comments and layout is delicate, so a second parser checks the meaning.
-    if {"mcp_servers": {}} | tomllib.loads(changed) != {"mcp_servers": {}} | expected:
+    if {section: {}} | tomllib.loads(changed) != {section: {}} | expected:
         raise ValueError("its layout cannot be kept")
     return changed
 
@@ -81,39 +81,80 @@ class _Agent:
     directory: str
     variable: str  # the environment variable that overrides `directory`
     file: str
-    change: Callable[[str, Fields | None], str]
+    options: Fields  # what its entry has besides the command
+    section: str = "mcpServers"
+    splits_command: bool = True  # into `command` and `args`
 
     def config_path(self) -> str:
         directory = os.path.expanduser(os.environ.get(self.variable) or self.directory)
         return os.path.abspath(os.path.join(directory, self.file))
 
+    def entry(self, command: list[str]) -> Fields:
+        if self.splits_command:
+            return {"command": command[0], "args": command[1:], **self.options}
+        return {"command": command, **self.options}
 
+    def config(self, command: list[str]) -> Fields:
+        """A whole config that holds the entry alone."""
+        return {self.section: {_NAME: self.entry(command)}}
+
+    def change(self, text: str, command: list[str] | None) -> str:
+        change = _change_toml if self.file.endswith(".toml") else _change_json
+        return change(text, self.section, self.entry(command) if command else None)
+
+
+# Each entry makes the agent wait for the server, and describe its tools from the first request on.
 AGENTS = {
-    "claude": _Agent("~", "CLAUDE_CONFIG_DIR", ".claude.json", change_json),
-    "codex": _Agent("~/.codex", "CODEX_HOME", "config.toml", _change_toml),
-    "cursor": _Agent("~/.cursor", "", "mcp.json", change_json),
+    "claude": _Agent(
+        "~", "CLAUDE_CONFIG_DIR", ".claude.json", {"type": "stdio", "alwaysLoad": True}
+    ),
+    "codex": _Agent(
+        "~/.codex",
+        "CODEX_HOME",
+        "config.toml",
+        {"required": True, "omit_tools_from": ["deferred"], "env_vars": list(_VARIABLES)},
+        section="mcp_servers",
+    ),
+    "cursor": _Agent("~/.cursor", "", "mcp.json", {"type": "stdio"}),
+    "gemini": _Agent(
+        "~",
+        "GEMINI_CLI_HOME",
+        ".gemini/settings.json",
+        {"env": {name: f"${{{name}:-}}" for name in _VARIABLES}},
+    ),
+    "opencode": _Agent(
+        "~/.config",
+        "XDG_CONFIG_HOME",
+        "opencode/opencode.json",
+        {"type": "local", "enabled": True},
+        section="mcp",
+        splits_command=False,
+    ),
 }
 
 
-def set_up(name: str, entry: Fields | None) -> str:
-    """An `entry` of None removes farhand from the agent's config."""
+def common_config(command: list[str]) -> str:
+    """The entry in the form that most other agents take."""
+    return AGENTS["cursor"].change("", command)
+
+
+def set_up(name: str, command: list[str] | None) -> str:
+    """A `command` of None removes farhand from the agent's config."""
     agent = AGENTS[name]
     path = agent.config_path()
     os.umask(0o077)  # agents keep tokens in these files
     with installation.local_client() as client:
         content, version = _read(client, path)
         try:
-            changed = agent.change(content.decode(), entry).encode(errors="backslashreplace")
+            changed = agent.change(content.decode(), command).encode(errors="backslashreplace")
         except (ValueError, TypeError, RecursionError) as error:
-            raise FarhandError(
-                "config",
-                f"{path} was left as it is: {error}. Mend it, or add the entry that "
-                "`farhand setup mcp` prints by hand",
-            ) from error
+            by_hand = f"add this by hand:\n{agent.change('', command)}" if command else "edit it"
+            message = f"{path} was left as it is: {error}. Mend it, or {by_hand.rstrip()}"
+            raise FarhandError("config", message) from error
         if changed == content:
             return f"{path} needs no change"
         client.write(path, changed, if_version=version)  # the agent may be running
-    if entry is None:
+    if command is None:
         return f"Removed farhand from {path}"
     return f"Added farhand to {path}\nRestart {name} to use it."
 

@@ -5,7 +5,6 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.command import Command, Operand, Option, Usage, UsageError
 from farhand.client.cli.commands import mcp
-from farhand.client.connection import Fields
 from farhand.client.setup import agents, installation, plugins, systemd
 
 
@@ -20,23 +19,23 @@ def _set_up(name: str, set_up: Callable[[bool], str], arguments: Arguments) -> i
 
 
 def _set_up_mcp(arguments: Arguments, agent: str | None = None) -> int:
-    entry = None if arguments.flag("undo") else _mcp_entry(arguments)
+    command = None if arguments.flag("undo") else _mcp_command(arguments)
     if agent:
-        output.line(agents.set_up(agent, entry))
-    elif entry:
-        output.write(agents.change_json("", entry))
+        output.line(agents.set_up(agent, command))
+    elif command:
+        output.write(agents.common_config(command))
     else:
         raise UsageError(f"name an agent: {', '.join(agents.AGENTS)}")
     return 0
 
 
-def _mcp_entry(arguments: Arguments) -> Fields:
+def _mcp_command(arguments: Arguments) -> list[str]:
     mcp.allowed_hosts(arguments)  # a mistake is easier to see here than in an agent's log
-    program, *words = [*installation.command(), "mcp"]
+    words = [*installation.command(), "mcp"]
     for option in mcp.OPTIONS:
         for value in arguments.texts(option.name):
             words += [f"--{option.name}", value] if option.takes_value else [f"--{option.name}"]
-    return {"command": program, "args": words}
+    return words
 
 
 COMMAND = Command(
