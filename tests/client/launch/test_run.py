@@ -1,0 +1,128 @@
+"""`farhand run` with a shell script for an agent. tests/applications has the real ones."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farhand.client.cli.commands import run as run_command
+from farhand.client.launch import approvals, note, preparation
+from tests.support.mcp import McpLines
+from tests.support.policy import SECRET, plant, rule, set_policy
+
+# It runs its last argument, with the name of the note's file in $note.
+CLAUDE = """
+[ "$1" = --help ] && exec echo --tools --mcp-config --system-prompt-snapshot
+for last; do case $last in --append-system-prompt-file=*) note=${last#*=}; esac; done
+eval "$last"
+"""
+
+
+def install(sandbox, name, script):
+    (program := sandbox.root / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+
+
+@pytest.fixture(scope="module")
+def box(shared_sandbox):
+    install(shared_sandbox, "claude", CLAUDE)
+    return shared_sandbox.add_host("box")
+
+
+@pytest.fixture
+def app(shared_sandbox, box):
+    return plant(shared_sandbox.new_directory("my app"), {"file": "old\n"})
+
+
+def test_the_tables_agree(shared_sandbox):
+    assert tuple(preparation.AGENTS) == run_command.AGENTS
+    with McpLines(shared_sandbox) as server:
+        offered = {tool["name"] for tool in server.request("tools/list")["tools"]}
+    assert offered - {"hosts"} <= {tool for tools in approvals.TOOLS.values() for tool in tools}
+
+
+def test_the_agent_has_the_streams_and_gives_the_exit_status(shared_sandbox, app):
+    done = shared_sandbox.run("run", "claude", f"box:{app}", "--", "cat; exit 7", input="typed")
+    assert (done.returncode, done.stdout) == (7, b"typed")
+    assert b"never started farhand's tools" in done.stderr
+    assert not list(shared_sandbox.state_dir.glob("agents/run-*"))
+
+
+def test_relative_settings_still_hold_where_the_agent_starts(shared_sandbox, app):
+    env = {"FARHAND_SOCKET": "run/farhand/control.sock", "FARHAND_SSH_CONFIG": "ssh_config"}
+    words = "run", "claude", f"box:{app}", "farhand bash -H box -- echo reached"
+    done = shared_sandbox.run(*words, env=env, cwd=shared_sandbox.root, check=True)
+    assert done.stdout == b"reached\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        (["claude", "app"], "name one host"),
+        (["claude", "box*:app"], "name one host"),
+        (["claude", "box:missing"], "missing"),
+        (["claude", "box:/etc/passwd"], "not a directory"),
+        (["claude", "box:", "--", "--tools=Bash"], "would undo its set-up"),
+        (["emacs", "box:"], "must be one of"),
+    ],
+)
+def test_a_mistake_starts_nothing(shared_sandbox, box, words, problem):
+    done = shared_sandbox.run("run", *words, "echo started")
+    assert done.returncode and not done.stdout and problem in done.stderr.decode()
+
+
+def test_a_missing_agent_is_named(shared_sandbox, box):
+    done = shared_sandbox.run("run", "codex", "box:", env={"PATH": shared_sandbox.root / "none"})
+    assert done.returncode == 2 and b"no codex on PATH" in done.stderr
+
+
+ALLOWING = '[{"permission": "*", "pattern": "*", "action": "allow"}]'
+
+
+@pytest.mark.parametrize(
+    ("agent", "script", "reason"),
+    [
+        ("claude", "echo --mcp-config", "has no --tools"),
+        ("codex", "echo unknown feature >&2; exit 1", "unknown feature"),
+        ("codex", """echo '{"models": [{"slug": "m"}]}'""", "apply_patch cannot be turned off"),
+        ("opencode", "echo build", "does not show its permissions"),
+        ("opencode", f"echo 'build (primary)\n{ALLOWING}'", "would keep the local bash"),
+        ("gemini", "echo 0.9.0", "this is '0.9.0'"),
+        ("gemini", "echo 1.0.0", "this is '1.0.0'"),
+        ("pi", "echo --extension", "has no --no-builtin-tools"),
+    ],
+)
+def test_a_version_that_cannot_be_set_up_is_refused(shared_sandbox, app, agent, script, reason):
+    (directory := shared_sandbox.new_directory()).joinpath(agent).write_text(f"#!/bin/sh\n{script}")
+    (directory / agent).chmod(0o755)
+    done = shared_sandbox.run("run", agent, f"box:{app}", env={"PATH": directory})
+    assert (done.returncode, done.stdout) == (2, b"") and reason in done.stderr.decode()
+
+
+def test_the_note_obeys_the_rules_for_agents(sandbox):
+    install(sandbox, "claude", CLAUDE)
+    app = plant(sandbox.add_host("box").home, {"AGENTS.md": "Be kind.", "CLAUDE.md": SECRET})
+    set_policy(sandbox, rule("deny", app / "CLAUDE.md", clients=["mcp"]))
+    done = sandbox.run("run", "claude", "box:", 'cat "$note"', check=True)
+    assert b"Be kind." in done.stdout and SECRET.encode() not in done.stdout
+    assert b"CLAUDE.md is denied" in done.stderr
+
+
+def test_it_asks_what_the_login_needs(sandbox):
+    install(sandbox, "claude", CLAUDE)
+    sandbox.add_host("box")
+    sandbox.known_hosts.write_text("")
+    terminal = sandbox.terminal("run", "claude", "box:", 'cat "$note"')
+    terminal.expect("fingerprint")
+    terminal.send("yes\n")
+    terminal.expect("Host: box")
+    assert terminal.wait() == 0
+
+
+@given(st.text("`@a \n"))
+def test_no_text_of_the_host_ends_its_code_block(text):
+    facts = {"host": "h", "user": "u", "system": "s", "path": "/", "repository": None}
+    text = text.replace("a", "`" * 7)
+    written = note.opening_note(facts | {"git": text, "instructions": [], "left_out": []})
+    assert "@" not in re.sub(r"(`+).*?\1", "", written, flags=re.DOTALL)
