@@ -12,6 +12,7 @@ from farhand.protocol.errors import FarhandError
 
 _PIECE_BYTES = 1 << 18
 _PROMPT_SETTLE_SECONDS = 0.1
+_EXIT_SECONDS = 70  # a worker may take a minute to let its mutations settle
 
 
 class RunningCommand(Protocol):
@@ -36,6 +37,7 @@ class NestedPipe(Pipe):
         self.traffic = command.traffic
         self._command = command
         self.news = Wakeup()  # of its errors, its first output and its end
+        self._lingering = trio.CancelScope()
         tasks.start_soon(self._run)
 
     def send(self, data: bytes) -> None:
@@ -46,6 +48,8 @@ class NestedPipe(Pipe):
         self.news.ring()
         # The parent may lack the right to kill it. It exits once its mutations have settled.
         self._command.feed(b"")
+        # An engine's client can hang when its container restarts, and would keep the parent busy.
+        self._lingering.deadline = trio.current_time() + _EXIT_SECONDS
         if not self.entered:  # it may be waiting in a queue, where it reads no input
             self._command.abandon()
 
@@ -60,16 +64,20 @@ class NestedPipe(Pipe):
                 self.errors = b""
                 return seen.decode(errors="replace").lstrip("\n")
 
+    async def _relay_output(self) -> None:
+        while (part := await self._command.next_part()) is not None:
+            if isinstance(data := part.get("stdout"), bytes):
+                self.entered = True
+                self.receiver(data)
+            elif isinstance(data := part.get("stderr"), bytes):
+                self.note_errors(data)
+            self.news.ring()
+        self._command.result()
+
     async def _run(self) -> None:
         try:
-            while (part := await self._command.next_part()) is not None:
-                if isinstance(data := part.get("stdout"), bytes):
-                    self.entered = True
-                    self.receiver(data)
-                elif isinstance(data := part.get("stderr"), bytes):
-                    self.note_errors(data)
-                self.news.ring()
-            self._command.result()
+            with self._lingering:
+                await self._relay_output()
         except FarhandError as error:  # the parent could not run the command, or was lost
             self.note_errors(f"\n{error.message}".encode(errors="replace"))
         finally:
