@@ -146,6 +146,11 @@ class NativeProcess(Process):
     def wake(self) -> None:
         self._waker.wake()
 
+    def ask_to_end(self, seconds: float) -> None:
+        with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+            os.killpg(self._child.pid, signal.SIGTERM)
+            self._child.wait(seconds)
+
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)

@@ -189,6 +189,9 @@ class Process(ABC):
     def kill(self) -> None:
         """SIGKILL the whole process group."""
 
+    def ask_to_end(self, seconds: float) -> None:  # noqa: B027 (optional)
+        """SIGTERM the whole process group, and wait that long at most for it to exit."""
+
     @abstractmethod
     def close(self) -> None:
         """Stop listening. Background children live on, and what they print is discarded."""
