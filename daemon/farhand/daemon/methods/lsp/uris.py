@@ -61,7 +61,7 @@ class UriMap:
     ) -> None:
         # Neovim takes any URI but a file's for a buffer's name, letter for letter.
         self.escapes = True
-        self._authority = re.sub(r"\Assh://(.*:\d+)\Z", r"\1", host)
+        self._authority = re.sub(r"\Assh://(.*:\d+[^:]*)\Z", r"\1", host)
         self._home, self._root, self._real_root = home, _normal(root), real_root
         self._local_root = local_root and _normal(local_root)
         self._opened: dict[str, str] = {}  # the editor's own URI for each path that it has open

@@ -13,7 +13,7 @@ function M.parse(name)
   if not host then
     return nil
   end
-  host = host:gsub("^[^:]+:%d+$", "ssh://%0")
+  host = host:gsub("^[^:]+:%d+$", "ssh://%0"):gsub("^[^:]+:%d+%+[^:]+$", "ssh://%0")
   if path == "" or path == "/~" or vim.startswith(path, "/~/") then
     path = "~" .. path:sub(3)
   end
@@ -22,7 +22,7 @@ end
 
 --- `path` is absolute, or starts with ~.
 function M.format(host, path)
-  return M.SCHEME .. host:gsub("^ssh://(.*:%d+)$", "%1") .. (vim.startswith(path, "/") and "" or "/") .. path
+  return M.SCHEME .. host:gsub("^ssh://(.*:%d+[^:]*)$", "%1") .. (vim.startswith(path, "/") and "" or "/") .. path
 end
 
 function M.join(directory, name)
