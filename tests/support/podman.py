@@ -28,12 +28,12 @@ def stand_in(sandbox, name, script):
 
 
 class Podman:
-    """`local` and a host named `box` find this podman, and a docker and a kubectl that only refuse.
+    """`local` and `hosts` find this podman, and a docker and a kubectl that only refuse.
 
     Make it before anything else writes to config.toml.
     """
 
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, hosts=("box",)):
         self._sandbox = sandbox
         self._state = state = sandbox.new_directory("podman")
         self._cgroup = sandbox.root.name
@@ -49,7 +49,8 @@ class Podman:
         for name in "docker", "kubectl":
             stand_in(sandbox, name, f"echo '{name} has no server' >&2; exit 1")
         path = f"{sandbox.root}/bin:{SYSTEM_PATH}"
-        (sandbox.config_dir / "config.toml").write_text(f'[hosts.box.env]\nPATH = "{path}"\n')
+        tables = [f'[hosts.{host}.env]\nPATH = "{path}"\n' for host in hosts]
+        (sandbox.config_dir / "config.toml").write_text("".join(tables))
         sandbox.own(self)
 
     def __enter__(self):

@@ -112,3 +112,36 @@ def test_what_is_entered_inherits_the_editor_of_the_login(sandbox):
     define(sandbox, "app", ["sh", "-c", 'SEEN="$EDITOR,$GIT_EDITOR" exec "$@"', "sh"], via="box")
     said = sandbox.connect().call("bash", host="app", command="echo $SEEN $EDITOR")["stdout"]
     assert said == "vim, false\n"
+
+
+def test_an_entry_in_a_queue_says_so_and_outlasts_the_time_for_a_login(sandbox):
+    script = 'echo job 7 queued >&2; until [ -e "$0" ]; do sleep 0.1; done; exec "$@"'
+    define(sandbox, "gpu", ["sh", "-c", script, str(turn := sandbox.root / "turn")])
+    wire = sandbox.connect()
+    wire.call("ls")
+    command = sandbox.popen("bash", "-H", "gpu", "echo in", env={"FARHAND_CONNECT_TIMEOUT": "1"})
+    assert command.stderr.readline() == b"farhand: gpu: waiting to enter: job 7 queued\n"
+    assert "job 7 queued" in sandbox.run("status").stdout.decode()
+    with fails("timeout") as failure:
+        wire.call("ls", host="gpu", timeout=1)
+    assert failure.message.endswith("waiting to enter: job 7 queued")
+    turn.touch()
+    assert command.communicate() == (b"in\n", b"")
+    assert wire.call("status")["waiting"] == []
+
+
+def test_an_entry_that_is_given_up_may_withdraw_from_its_queue(sandbox):
+    script = 'trap "touch $0; exit" TERM; sleep 987 & wait'
+    define(sandbox, "gpu", ["sh", "-c", script, str(withdrawn := sandbox.root / "withdrawn")])
+    wire = sandbox.connect()
+    call = wire.send("ls", host="gpu")
+    wait_until(lambda: "sleep 987" in sandbox.processes().values())
+    wire.call("cancel", id=call)
+    wait_until(withdrawn.exists)
+
+
+def test_an_entry_that_holds_back_output_is_not_waited_for_as_a_queue_is(sandbox):
+    define(sandbox, "gpu", ["sh", "-c", "echo queued >&2; sleep 0.2; echo; exec sleep 987"])
+    sandbox.connect().call("ls")
+    done = sandbox.run("ls", "gpu:", env={"FARHAND_CONNECT_TIMEOUT": "1"})
+    assert b"--unbuffered" in done.stderr

@@ -29,7 +29,7 @@ from farhand.worker.contract.messages import Context
 
 _log = structlog.get_logger()
 _ENGINE_SECONDS = 50  # entering is a command, so it waits for the parent's start-up files
-_QUIET_SECONDS = 1  # after which an entry counts as waiting
+_QUIET_SECONDS = 2  # after which an entry counts as waiting
 # The local worker has no umask of its own to hand down, since each call brings its caller's.
 _LOCAL_UMASK = 0o022
 # As runc, crun, srun, env, chroot, nsenter and bwrap say it.
@@ -168,15 +168,20 @@ class CommandEntrance(Entrance):
 
     async def _report_waiting(self, pipe: NestedPipe, login: Login) -> None:
         """Pass on what the command says while it has not yet let us in."""
-        await trio.sleep(_QUIET_SECONDS)
+        shown_from = trio.current_time() + _QUIET_SECONDS
         while not (pipe.entered or pipe.ended):
             said = pipe.error_text().rpartition("\n")[2]
-            login.waits(
-                said or f"`{self._command.words[0]}` has not answered yet",
-                in_queue=self._command.may_queue and bool(said),
-            )
-            await pipe.news.wait()
-        login.waits(None, in_queue=False)
+            if said and self._command.may_queue:
+                login.joined_queue()
+            if is_shown := trio.current_time() >= shown_from:
+                login.waits(said or f"`{self._command.words[0]}` has not answered yet")
+            with trio.move_on_at(math.inf if is_shown else shown_from):
+                await pipe.news.wait()
+        login.was_let_in(
+            _ENGINE_SECONDS,
+            f"`{shlex.join(self._command.words)}` let us in, but no worker answered; it must pass "
+            "on input and output at once, as srun does with --unbuffered",
+        )
 
 
 async def _compare_mounts(link: Link, carrier: Link) -> str:

@@ -73,6 +73,7 @@ class Login:
         self.skipped_key = False  # one that wanted a passphrase when nobody could give it
         self.phases: list[tuple[str, float]] = []  # how long each step took
         self.waiting: str | None = None  # why an entry has not been let in yet
+        self._if_silent = ""
         self._seconds = seconds
         self._scope = trio.CancelScope()
         self._phase_start = trio.current_time()
@@ -108,6 +109,7 @@ class Login:
             self._finish(FarhandError("internal", f"a fault in farhand: {logs.where(error)}"))
         finally:
             reason = f"no connection within {self._seconds:g} s (see FARHAND_CONNECT_TIMEOUT)"
+            reason = "; ".join(filter(None, [reason, self.waiting, self._if_silent]))
             self._finish(FarhandError("unreachable", reason))
 
     def logged_in(self) -> None:
@@ -115,11 +117,20 @@ class Login:
         self._seconds = max(self._seconds, _START_UP_SECONDS)
         self._scope.deadline = trio.current_time() + self._seconds
 
-    def waits(self, why: str | None, *, in_queue: bool) -> None:
-        """Tell those who wait why. A queue may take any time, so it stops the clock."""
-        self.waiting = why and f"waiting to enter: {why[:300]}"
-        if in_queue:
-            self._scope.deadline = math.inf
+    def joined_queue(self) -> None:
+        """A queue may take any time, so it stops the clock."""
+        self._scope.deadline = math.inf
+
+    def was_let_in(self, seconds: float, if_silent: str) -> None:
+        """What is left of an entry has a time limit, even if its queue had none."""
+        self.waiting, self._if_silent = None, if_silent
+        if self._seconds == math.inf:
+            self._seconds = seconds
+        self._scope.deadline = trio.current_time() + self._seconds
+
+    def waits(self, why: str) -> None:
+        """Tell the callers why an entry keeps them waiting."""
+        self.waiting = f"waiting to enter: {why[:300]}"
         self._news.ring()
 
     def _finish(self, outcome: Link | FarhandError) -> None:

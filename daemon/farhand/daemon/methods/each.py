@@ -43,7 +43,7 @@ async def _named_by(exchange: Exchange, word: str) -> Hosts:
     user, at, pattern = word.rpartition("@")
     outer, step = last_step(word)
     names = [name for name in exchange.caller.configured_hosts() if matches(name, pattern)]
-    if step is None:
+    if step is None or names:  # an alias can look like a nested host
         if not names:
             hint = "; for containers, write PARENT+KIND.PATTERN" * ("+" in word)
             raise FarhandError("not_found", f"no host in the ssh config matches {word!r}{hint}")
