@@ -137,7 +137,8 @@ class _Run:
             if (keys := _lock_keys(link, spelled, files)) != claim.keys:
                 claim.want(keys)
             self._exchange.turn.pass_on()
-            await claim.wait()
+            if keys:  # a transaction may have to learn all of its paths
+                await claim.wait()
             await self._core.fences.require_none(self._endpoint, files, self._typed)
             if self._change.prepare is not None:
                 prepare, self._change.prepare = self._change.prepare, None

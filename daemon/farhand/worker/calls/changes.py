@@ -24,11 +24,16 @@ class State:
     """
 
     def __init__(
-        self, kind: Kind | None, content: Content | None = None, mode: int | None = None
+        self,
+        kind: Kind | None,
+        content: Content | None = None,
+        mode: int | None = None,
+        owner: tuple[int, int] | None = None,
     ) -> None:
         self.kind = kind
         self.content = content
         self.mode = mode
+        self.owner = owner  # the user and group for something that is made anew
 
     @contextmanager
     def opened(self) -> Iterator[bytes | File]:

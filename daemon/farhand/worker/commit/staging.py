@@ -19,6 +19,7 @@ from .draft import Draft, stamp
 from .in_place import require_safe_to_resize, save_contents
 from .keeping_inode import must_keep_inode
 from .mutation import Mutation, creation_mode, temporary_name
+from .owners import give_owner
 from .present import Present, Survey
 from .replace import NEEDS_IN_PLACE, staging_mode
 from .target import Target, open_for_writing
@@ -152,7 +153,7 @@ class Staging:
         usual = creation_mode(self._call, os.path.dirname(staged), 0o777)
         self._system.mkdir(staged, usual if new.mode is None else 0o700)
         self._arrivals.append(steps.Place(path, ABSENT, steps.DIRECTORY, staged))
-        self._set_mode(path, 0o700, new.mode)
+        self._set_mode(path, 0o700, give_owner(staged, new.owner, new.mode))
 
     def _add_file(self, path: str, new: State, source: Present | None, staged: str) -> str:
         """Stage a file or link that owes nothing to the one whose place it takes. Its mark."""
@@ -165,6 +166,7 @@ class Staging:
                 target = target if isinstance(target, bytes) else target.read(0, HASHED_BYTES)
             self.versions[path] = version_of_bytes(target)
             self._system.symlink(os.fsdecode(target), staged)
+            give_owner(staged, new.owner, None)
             return steps.mark_at(self._system, staged)
         mode = source.mode if source is not None and new.mode is None else new.mode
         mark, self.versions[path] = self._write(staged, content, mode, source)
@@ -202,7 +204,7 @@ class Staging:
                 with self._survey.opened(like) as original:
                     if not file.imitate(original) and exactly:
                         raise PermissionError(errno.EPERM, os.strerror(errno.EPERM), path)
-            stamp(file, mode, mtime_ns)
+            stamp(file, give_owner(path, state.owner, mode), mtime_ns)
             file.start_sync(0, draft.size)
             if self._system.native:  # Over sh a lock goes by the name, and that is held already.
                 file.try_lock()
