@@ -58,7 +58,7 @@ class Method(Operation[RequestT, ResultT]):
     @cached_property
     def _path_fields(self) -> list[str]:
         fields = msgspec.structs.fields(self.request)
-        return [field.name for field in fields if field.type == requests.Path]
+        return [f.name for f in fields if f.type == requests.Path or f.name == "path"]
 
     def access_for(self, request: RequestT) -> Access:
         """A checker is a command, whichever method runs it. Variables are only for commands."""
@@ -68,7 +68,9 @@ class Method(Operation[RequestT, ResultT]):
     def paths(self, request: RequestT) -> list[str]:
         """The paths that a call names, as they were typed."""
         within = (path for file in getattr(request, "files", ()) for path in (file.path, file.to))
-        return [*(getattr(request, name) for name in self._path_fields), *filter(None, within)]
+        return list(
+            filter(None, [*(getattr(request, name) for name in self._path_fields), *within])
+        )
 
 
 def looks(
@@ -126,6 +128,7 @@ SEAL_CHECK = looks("seal_check", requests.OnPath, results.SealCheckResult)
 WRITE = mutates("write", requests.Write, results.WriteResult, Effect.CONTENT)
 EDIT = mutates("edit", requests.Edit, results.EditResult, Effect.CONTENT, tries_spellings=True)
 PATCH = mutates("patch", requests.Patch, results.PatchResult, Effect.CONTENT)
+UNDO = mutates("undo", requests.Undo, results.UndoResult, Effect.CONTENT)
 MKDIR = mutates("mkdir", requests.OnPath, results.PathResult, Effect.METADATA)
 REMOVE = mutates("remove", requests.Remove, results.PathResult, Effect.NAME)
 RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
@@ -133,7 +136,6 @@ RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
 # These learn on the host which files they will write, and lock each when they reach it.
 COPY = Method("copy", requests.Copy, results.CopyResult, Access.WRITE, recorded=True, timeout=None)
 SYNC = Method("sync", requests.Sync, results.SyncResult, Access.WRITE, recorded=True, timeout=None)
-UNDO = Method("undo", requests.Undo, results.UndoResult, Access.WRITE, recorded=True)
 SEAL = Method("seal", requests.Seal, results.SealResult, Access.WRITE, recorded=True, timeout=None)
 
 BASH = Method(

@@ -291,7 +291,6 @@ class Diff(OnHost, frozen=True):
     since: float | None = None
     change: Name | None = None
     to: Name | None = None  # a checkpoint
-    stream: bool = False
 
     def __post_init__(self) -> None:
         if self.to is not None and (self.client, self.since, self.change) != (None, None, None):

@@ -268,14 +268,17 @@ class KeptChange(TypedDict):
 
 
 class DiffResult(PathResult):
+    base: str  # the directory that the diff's names are relative to
     diff: str
+    diff_truncated: bool
     truncated: bool  # whether the diff, or any of the lists, was cut short
-    files: list[Change]
+    files: list[ChangedFile]
     count: int  # of files
     changes: list[KeptChange]
     uncovered: list[Skipped]
     uncovered_count: int
     hidden: int
+    expired_until: NotRequired[float]  # if changes that were asked for may have expired
 
 
 class UndoResult(DiffResult):

@@ -265,6 +265,28 @@ MUTATION_SETTLE = Operation("mutation_settle", Settle, Verdict)
 MUTATION_FORGET = Operation("mutation_forget", Forget, NoResult)
 
 
+# History.
+
+
+class Choose(Struct):
+    """The selectors of `diff` and `undo`."""
+
+    path: str | None
+    client: str | None
+    since: float | None
+    change: str | None
+    to: str | None
+    owner: str | None  # whose changes alone may be chosen
+    render: bool  # whether the diff has the caps for a model
+    dry_run: bool = False
+    force: bool = False
+
+
+DIFF = Operation("diff", Choose, results.DiffResult)
+UNDO = Operation("undo", Choose, results.UndoResult)
+FORGET = Operation("forget", Choose, results.UndoResult)
+
+
 # Forwards.
 
 

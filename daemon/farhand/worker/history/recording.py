@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # What a path is to hold: a file's content, a state such as ABSENT, or None for a change of mode.
 New = Union[bytes, File, State, None]
 GONE = State("absent", mode=0)  # as ABSENT, with all that is beneath it
-_SINGLE_EDITS = ("write", "edit", "patch", "undo")  # the methods whose new content is kept too
+_SINGLE_EDITS = ("write", "edit", "patch")  # the methods whose new content is kept too
 _MAX_NEW_BYTES = 1 << 20
 _TOO_MANY = f"the directory held more than {HISTORY_TREE_NAMES:,} names"
 _spent_bytes: OrderedDict[str, int] = OrderedDict()  # by change, for the latest few
@@ -74,8 +74,9 @@ def _recording(call: Call, steps_of: Callable[[_Plan], Iterable[Step]]) -> Itera
     finally:
         if steps:
             with _at_best(call):
+                direct: set[str] = set()
                 outcomes = [
-                    None if step.path in left_alone else _outcome(call, step, failed=failed)
+                    None if step.path in left_alone else _outcome(call, step, direct, failed)
                     for step in steps
                 ]
                 call.kept = call.kept or any(outcomes)
@@ -122,11 +123,11 @@ def _write_ahead(
     return steps
 
 
-def _outcome(call: Call, step: Step, *, failed: bool) -> State | None:
+def _outcome(call: Call, step: Step, direct: set[str], failed: bool) -> State | None:
     """What the step led to, or None if it did not happen."""
     if step.after == UNKNOWN:
         return None if failed else UNKNOWN
-    after, now = step.after, states.look_at(call.system, step.path)
+    after, now = step.after, states.look_at(call.system, step.path, direct)
     if now == step.before._replace(digest=""):
         return None
     fits = (now.kind, now.size, now.target) == (after.kind, after.size, after.target)
@@ -145,12 +146,15 @@ class _Plan:
         self._system = call.system
         self._store = store
         self._context = context
+        self._direct: set[str] = set()
 
     def steps(self, new: Mapping[str, New], moves: Sequence[tuple[str, str]]) -> Iterable[Step]:
         steps: dict[str, Step] = {}
         moved = [pair for source, destination in moves for pair in self._move(source, destination)]
         steps.update((leaving.path, leaving) for leaving, _ in moved)
-        steps.update((arriving.path, arriving) for _, arriving in moved)
+        for _, arriving in moved:  # which may take a name that another file gives up
+            went_to = steps.get(arriving.path, arriving).went_to
+            steps[arriving.path] = arriving._replace(went_to=went_to)
         for real, content in new.items():
             if real in steps:
                 if steps[real].after != UNKNOWN and content is not None:
@@ -173,7 +177,9 @@ class _Plan:
     def _tree(self, real: str) -> list[str] | None:
         """What to add to `real` to get each path at or beneath it. None if there are too many."""
         names = [""]
-        waiting = [""] if states.look_at(self._system, real).kind == "directory" else []
+        waiting = (
+            [""] if states.look_at(self._system, real, self._direct).kind == "directory" else []
+        )
         while waiting:
             self._call.check()
             above = waiting.pop()
@@ -194,16 +200,16 @@ class _Plan:
             reason = _TOO_MANY if names is None else self._excluded(old) or self._excluded(new)
             if reason:  # undoing one half alone would lose the file
                 yield (
-                    Step(old, UNKNOWN, UNKNOWN, partner=new, not_kept=reason),
-                    Step(new, UNKNOWN, UNKNOWN, partner=old, not_kept=reason),
+                    Step(old, UNKNOWN, UNKNOWN, went_to=new, not_kept=reason),
+                    Step(new, UNKNOWN, UNKNOWN, came_from=old, not_kept=reason),
                 )
                 continue
-            state = states.look_at(self._system, old)
+            state = states.look_at(self._system, old, self._direct)
             if not name and state.kind == "file" and state.size <= HASHED_BYTES:
                 with suppress(NotKept, OSError):
                     state = self._kept(old, state)
             arriving = Step(new, ABSENT, state) if name else self._step(new, state)
-            yield Step(old, state, ABSENT, partner=new), arriving._replace(partner=old)
+            yield Step(old, state, ABSENT, went_to=new), arriving._replace(came_from=old)
 
     def _excluded(self, real: str) -> str:
         return why_excluded(self._call, self._store, real)
@@ -212,7 +218,7 @@ class _Plan:
         self._call.check()
         if reason := self._excluded(real):
             return Step(real, UNKNOWN, UNKNOWN, not_kept=reason)
-        before = states.look_at(self._system, real)
+        before = states.look_at(self._system, real, self._direct)
         try:
             if before.kind == "other":
                 raise NotKept("it is a special file")

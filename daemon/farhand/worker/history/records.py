@@ -31,7 +31,8 @@ class Step(NamedTuple):
     before: State
     after: State
     at_ns: int = 0  # by the host's clock, while the file was locked
-    partner: str = ""  # the other name, in a rename
+    came_from: str = ""  # the name that `after` had, if it was renamed to this one
+    went_to: str = ""  # the name that `before` was given
     not_kept: str = ""  # why `before` cannot be brought back
     settled: bool = False
 
@@ -62,7 +63,17 @@ def spelled(path: str) -> bytes:
     return json.dumps(path).encode()[:-1]
 
 
-def parse(data: bytes) -> Record | None:
+def whole(record: Record) -> bytes:
+    """The last line keeps a writer that is still at work from settling these steps."""
+    return header(record.author) + planned(record.steps) + planned([])
+
+
+def digests_in(data: bytes) -> set[str]:
+    """The contents that a record of any kind may refer to."""
+    return set(map(bytes.decode, re.findall(rb'"([0-9a-f]{32})"', data)))
+
+
+def parse(data: bytes, *, failed_too: bool = False) -> Record | None:
     """As much as is whole. A power cut, or a full disk, can leave a record short."""
     author = None
     steps: list[Step] = []
@@ -75,7 +86,7 @@ def parse(data: bytes) -> Record | None:
                 following = list(map(_step, fields["steps"]))
                 steps += latest
                 latest = following
-            else:
+            elif not failed_too:
                 outcomes = zip(latest, fields["settled"])
                 steps += [s._replace(after=_state(to), settled=True) for s, to in outcomes if to]
                 latest = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from typing import NamedTuple
@@ -48,11 +49,20 @@ def state_of(system: System, real: str, found: Stat) -> State:
     return State(kind, mode=mode, uid=found.uid, gid=found.gid)
 
 
-def look_at(system: System, real: str) -> State:
+def look_at(system: System, real: str, direct: set[str] | None = None) -> State:
+    """Nothing is beneath a link. `direct` gathers the directories that no link was found above."""
     try:
-        return state_of(system, real, system.stat(real, follow=False))
-    except (FileNotFoundError, NotADirectoryError):
-        return ABSENT
+        found, parent = system.stat(real, follow=False), os.path.dirname(real)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return ABSENT
+        raise
+    if direct is None or parent not in direct:
+        if os.path.realpath(parent) != parent:
+            return ABSENT
+        if direct is not None:
+            direct.add(parent)
+    return state_of(system, real, found)
 
 
 def content_of(real: str, state: State) -> bytes:

@@ -13,7 +13,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -35,6 +35,7 @@ _BLOCK_BYTES = 4096  # the least that a file counts for
 _TRIM_EVERY_BYTES = 16 << 20
 _HEADROOM_BYTES = 4 * _TRIM_EVERY_BYTES  # for what workers add before each of them trims again
 _MAX_RESERVE_BYTES = 1 << 30
+_UNRECORDED_SECONDS = 600
 _TIGHT = "the disk that holds the history is nearly full"
 
 
@@ -80,6 +81,14 @@ class Store:
             return None
         return content
 
+    def keep_only(self, needed: Collection[str], *, erasing: Collection[str]) -> None:
+        """Remove other contents. A recent one may be about to get a record, so it must be named."""
+        recent = time.time() - _UNRECORDED_SECONDS
+        for used, _, path in self._files(_CONTENTS):
+            name = os.path.basename(path)
+            if name not in needed and (used < recent or name in erasing):
+                self.discard(name)
+
     def discard(self, digest: str) -> None:
         self.remove(_CONTENTS, digest)
 
@@ -105,6 +114,15 @@ class Store:
             self.remove(section, staged)
             raise
 
+    def rewrite(self, section: str, name: str, data: bytes) -> None:
+        """Replace a record by part of itself. It keeps its age, and goes whole if that fails."""
+        try:
+            found = os.stat(self._path(section, name))
+            self.write(section, name, data)
+            os.utime(self._path(section, name), ns=(found.st_atime_ns, found.st_mtime_ns))
+        except (NotKept, OSError):
+            self.remove(section, name)
+
     def append(self, section: str, name: str, data: bytes, *, create: bool = True) -> None:
         with self._adding():
             flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW
@@ -128,14 +146,17 @@ class Store:
         """Drop what is past the bounds, and at least `freeing` bytes. True if anything went."""
         with self._trimming:
             self._added_bytes = 0
-            files = sorted(self._files())
+            files = sorted(self._files(CHANGES, CHECKPOINTS, _CONTENTS))
             excess = sum(file.size for file in files) - (HISTORY_BYTES - _HEADROOM_BYTES)
             excess = max(excess, freeing, -self._spare_bytes())
             changes = self._path(CHANGES, "")
             surplus = sum(file.path.startswith(changes) for file in files) - HISTORY_RECORDS
-            oldest, latest_dropped = time.time() - HISTORY_SECONDS, 0.0
+            oldest, recent = time.time() - HISTORY_SECONDS, time.time() - _UNRECORDED_SECONDS
+            latest_dropped = 0.0
             for used, size, path in files:
                 is_change = path.startswith(changes)
+                if os.path.basename(path).startswith(".") and used > recent:
+                    continue  # another worker is writing it
                 if excess > 0 or used < oldest or (is_change and surplus > 0):
                     with suppress(FileNotFoundError):
                         os.unlink(path)
@@ -162,8 +183,8 @@ class Store:
         assert "/" not in name
         return f"{self.root}/{section}/{name}"
 
-    def _files(self) -> Iterator[_Stored]:
-        for section in (CHANGES, CHECKPOINTS, _CONTENTS):
+    def _files(self, *sections: str) -> Iterator[_Stored]:
+        for section in sections:
             with suppress(FileNotFoundError), os.scandir(self._path(section, "")) as entries:
                 for entry in entries:
                     with suppress(FileNotFoundError):
