@@ -49,7 +49,11 @@ def test_the_page_has_every_parameter_and_result(method):
     )
     assert listed(SECTIONS[method], "Takes") == fields
     if method != "watch" and METHODS[method].result != results.Report:
-        returned = set(METHODS[method].result.__annotations__) - {"host", "display"}
+        returned = (
+            set(METHODS[method].result.__annotations__)
+            - set(results.Result.__annotations__)
+            - {"display"}
+        )
         assert listed(SECTIONS[method], "Returns") - {"ls", "job_start"} == returned
 
 

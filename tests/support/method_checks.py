@@ -40,6 +40,8 @@ def check_refused(sandbox, method, params, access, path=None):
 def observe(sandbox, method, params):
     """Make the call. Returns whether it changed a file, and whether it was recorded."""
     wire, root = _fresh(sandbox)
+    wire.call("write", path="dir/file", content="older\n")  # so that there is something to undo
+    wire.call("write", path="dir/file", content=_FILES["dir/file"])
     before, start = _snapshot(root), record_size(sandbox)
     attempt(wire, method, **params)
     return _snapshot(root) != before, bool(_recorded_outcomes(sandbox, method, start))
