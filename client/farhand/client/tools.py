@@ -256,6 +256,38 @@ def sync(
 
 
 @_Tool
+def diff(
+    path: Path | None = None,
+    *,
+    client: str | None = None,
+    since: float | None = None,
+    change: str | None = None,
+    to: str | None = None,
+    **common: Unpack[CommonParams],
+) -> _Request[results.DiffResult]:
+    """The net effect of the chosen changes. `uncovered` names what it cannot show."""
+    return _Request(common, path=path, client=client, since=since, change=change, to=to)
+
+
+@_Tool
+def undo(
+    path: Path | None = None,
+    *,
+    client: str | None = None,
+    since: float | None = None,
+    change: str | None = None,
+    to: str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    forget: bool = False,
+    **common: Unpack[CommonParams],
+) -> _Request[results.UndoResult]:
+    """Take back the chosen changes, or else the last. `uncovered` names what was left."""
+    flags = {"dry_run": dry_run, "force": force, "forget": forget}
+    return _Request(common, path=path, client=client, since=since, change=change, to=to, **flags)
+
+
+@_Tool
 def forward(
     port: int, *, local_port: int | None = None, stop: bool = False, **common: Unpack[CommonParams]
 ) -> _Request[results.ForwardResult]:
@@ -332,6 +364,7 @@ class BaseClient(Generic[Reply]):
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
+    diff, undo = diff, undo
     forward, read_many = forward, read_many
     job_start, job_send, job_screen = job_start, job_send, job_screen
     job_wait, job_kill = job_wait, job_kill

@@ -56,7 +56,7 @@ def call(
         if isinstance(printer, JsonPrinter):
             error.details |= printer.gathered()
         raise
-    printer.result(result)
+    printer.finish(result)
     return printer.status(result)
 
 

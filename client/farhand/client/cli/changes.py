@@ -13,7 +13,7 @@ class ChangesPrinter(Printer):
         if result["dry_run"]:
             self.out(painted_diff(result["diff"]))
         else:
-            self.out("".join(_row(file, result["path"]) for file in result["files"]))
+            self.out("".join(file_row(file, result["path"]) for file in result["files"]))
         for note in result.get("notes", ()):
             self.warn(note)
         if result["dry_run"] and result["diff_truncated"]:
@@ -24,7 +24,7 @@ class ChangesPrinter(Printer):
             self.warn("every file was left as it was")
 
 
-def _row(file: Fields, directory: str) -> str:
+def file_row(file: Fields, directory: str) -> str:
     names = [file[key] for key in ("old_path", "path") if key in file]
     shown = (output.name(name.removeprefix(f"{directory.rstrip('/')}/")) for name in names)
     counts = {"+": file.get("added"), "-": file.get("removed")}

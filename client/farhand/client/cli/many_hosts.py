@@ -57,7 +57,7 @@ class _Hosts:
     def _finish(self, host: str, result: Fields | None, error: Fields | None) -> None:
         printer = self._printers.pop(host)
         if result is not None:
-            printer.result(result)
+            printer.finish(result)
             self.statuses.append(printer.status(result))
             self.reasons[host] = f"exit {self.statuses[-1]}"
         for writer in self._writers.pop(host):

@@ -19,6 +19,15 @@ class Printer:
     def result(self, result: Fields) -> None:
         """The reply."""
 
+    def finish(self, result: Fields) -> None:
+        """Show the reply, and what any reply may have to add."""
+        self.result(result)
+        if "not_kept" in result:
+            from farhand.protocol.rows import not_kept_notice
+
+            if notice := not_kept_notice(result):
+                self.warn(notice)
+
     def status(self, result: Fields) -> int:
         return 0
 

@@ -30,7 +30,7 @@ class _Changes(Printer):
             if self._waiting and not self._quiet:
                 self.warn("syncing again")
             self._waiting = False
-            self.result(part["synced"])
+            self.finish(part["synced"])
         elif "waiting" in part:
             self._waiting = True
             self.warn(f"{part['waiting']}; waiting to try again")
