@@ -1,0 +1,92 @@
+"""What keeping a history costs, and how long an undo takes."""
+
+import itertools
+import os
+import shutil
+
+from tests.benchmark.bench import FAR, NEAR
+from tests.benchmark.inputs import MB
+from tests.benchmark.rows import Row
+from tests.benchmark.timing import Contestant, race
+from tests.support.policy import plant
+
+_FILES = 50
+_TEXT = "a line of a source file\n" * 400
+
+
+def history(bench):
+    """History: changes with it and without, and an undo"""
+    for link in NEAR, FAR:
+        host = bench.host(link)
+        without = bench.alias(f"forgetful-{host.name}", host)
+        with (bench.config_dir / "config.toml").open("a") as config:
+            config.write(f"\n[hosts.{without}]\nhistory = false\n")
+        cases = {"edit": _edit, "sync of 500 changed files": _sync, "cp over 20 MB": _copy}
+        for case, build in cases.items():
+            contestants = {
+                name: build(bench, name, name != without) for name in (host.name, without)
+            }
+            times = race(contestants, bench.rounds(20 if case == "edit" else 5))
+            within = 1.15 if (case, link) == ("edit", FAR) else None
+            yield Row(
+                f"{case}, {link}", times[host.name], "history off", times[without], within=within
+            )
+    times = race(
+        {link: _undo(bench, bench.host(link).name) for link in (NEAR, FAR)}, bench.rounds(10)
+    )
+    round_trip = race({"": _stat(bench, bench.host(FAR).name)}, bench.rounds(10))[""]
+    floor = "two round trips, and the same on loopback"
+    yield Row(
+        f"undo of {_FILES} files, {FAR}",
+        times[FAR],
+        floor,
+        2 * round_trip + times[NEAR],
+        within=1.15,
+    )
+
+
+def _edit(bench, host, kept):
+    file, numbers = plant(bench.new_directory(), {"f": f"{_TEXT}<0>"}) / "f", itertools.count()
+
+    def run():
+        edit = {"old_text": f"<{(number := next(numbers))}>", "new_text": f"<{number + 1}>"}
+        return bench.wire.call("edit", host=host, path=file, edits=[edit])
+
+    return Contestant(run, lambda result: ("change" in result) == kept)
+
+
+def _fill(directory, count):
+    plant(directory, {f"{n % 10}/{n}": _TEXT + os.urandom(8).hex() for n in range(count)})
+
+
+def _sync(bench, host, kept):
+    source, to, count = bench.new_directory(), bench.new_directory(), bench.scaled(500, 20)
+    return Contestant(
+        lambda: bench.wire.call("sync", host="local", path=source, to_host=host, to=to),
+        lambda result: (result["files"], "change" in result) == (count, kept),
+        lambda: _fill(source, count),
+    )
+
+
+def _copy(bench, host, kept):
+    source, to = bench.new_directory() / "f", bench.new_directory() / "f"
+    return Contestant(
+        lambda: bench.wire.call("copy", host="local", path=source, to_host=host, to=to),
+        lambda result: (result["files"], "change" in result) == (1, kept),
+        lambda: source.write_bytes(os.urandom(bench.scaled(20, 2) * MB)),
+    )
+
+
+def _stat(bench, host):
+    return Contestant(lambda: bench.wire.call("stat", host=host, path="/"), lambda r: "type" in r)
+
+
+def _undo(bench, host):
+    source, to = bench.new_directory(), bench.new_directory()
+    _fill(source, _FILES)
+    shutil.copytree(source, to, dirs_exist_ok=True)
+    _fill(source, _FILES)
+    bench.wire.call("sync", host="local", path=source, to_host=host, to=to, force=True)
+    return Contestant(
+        lambda: bench.wire.call("undo", host=host, path=to), lambda r: r["count"] == _FILES
+    )

@@ -1,0 +1,297 @@
+"""diff and undo, through a daemon."""
+
+import os
+import random
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.history import reasons, store_in, stored_bytes, tree
+from tests.support.policy import plant
+from tests.support.programs import program
+from tests.support.remote import Remote
+from tests.support.wire import WireError, fails
+
+LARGE = 33 << 20
+
+
+@pytest.fixture
+def here(shared_sandbox):
+    with Remote(shared_sandbox, "local", None) as remote:
+        yield remote
+
+
+def write(wire, path, content):
+    return wire.call("write", path=path, content=content)
+
+
+def test_an_edit_is_shown_undone_and_redone_on_each_kind_of_host(remote):
+    file, wire = plant(remote.dir, {"file": "one\ntwo\n"}) / "file", remote.wire
+    edited = wire.call("edit", path="file", edits=[{"old_text": "two", "new_text": "2"}])
+    if remote.kind == "busybox":
+        assert "needs Python" in edited["not_kept"]
+        with fails("invalid_request") as failure:
+            wire.call("undo", path="file")
+        assert "needs Python" in failure.fields["message"]
+        return
+    shown = wire.call("diff", path="file")
+    assert shown["diff"].endswith(" one\n-two\n+2\n")
+    assert [change["change"] for change in shown["changes"]] == [edited["change"]]
+    wire.call("undo", path="file")
+    assert file.read_text() == "one\ntwo\n"
+    wire.call("undo", path="file")
+    assert file.read_text() == "one\n2\n"
+
+
+def test_a_directory_alone_shows_all_and_undoes_only_the_last_change(here):
+    for name in "ab":
+        write(here.wire, name, "new\n")
+    assert here.wire.call("diff")["count"] == 2
+    here.wire.call("undo")
+    assert os.listdir(here.dir) == ["a"]
+
+
+def test_removing_and_creating_keeps_the_original(here):
+    file = plant(here.dir, {"file": "original"}) / "file"
+    file.chmod(0o751)
+    before = tree(here.dir)
+    here.wire.call("remove", path="file")
+    write(here.wire, "file", "another")
+    here.wire.call("undo", since=0)
+    assert tree(here.dir) == before
+
+
+@pytest.mark.parametrize("later", ["echo x >> a", "chmod +x a", "rm a", "rm a; ln -s b a"])
+def test_later_work_stops_the_whole_undo_and_survives_a_forced_one(here, later):
+    before = tree(plant(here.dir, {"a": "old a", "b": "old b"}))
+    for name in "ab":
+        write(here.wire, name, "new")
+    here.wire.call("bash", command=later)
+    worked = tree(here.dir)
+    for dry_run in (True, False):
+        with fails("stale") as failure:
+            here.wire.call("undo", since=0, dry_run=dry_run)
+        assert f"{here.dir}/a" in failure.fields["message"]
+    assert tree(here.dir) == worked
+    assert "since" in reasons(here.wire.call("diff"))["a"]
+    forced = here.wire.call("undo", since=0, force=True)
+    assert tree(here.dir) == before
+    here.wire.call("undo", change=forced["change"])
+    assert tree(here.dir) == worked
+
+
+def test_work_between_two_chosen_changes_is_neither_destroyed_nor_shown_as_theirs(here):
+    file, bot = plant(here.dir, {"file": "1\n"}) / "file", here.connect(client="bot")
+    write(bot, "file", "1\nfirst\n")
+    theirs = write(here.connect(client="ann"), "file", "1\nfirst\nann\n")
+    bot.call("read", path="file")
+    write(bot, "file", "1\nfirst\nann\nsecond\n")
+    with fails("stale") as failure:
+        here.wire.call("undo", client="bot")
+    assert f"ann, in change {theirs['change']}" in failure.fields["message"]
+    assert file.read_text().endswith("second\n")
+    shown = here.wire.call("diff", client="bot")
+    assert [line for line in shown["diff"].split() if line[0] == "+" and line[1].isalpha()] == [
+        "+first",
+        "+second",
+    ]
+    assert "between" in reasons(shown)["file"]
+
+
+def test_a_large_file_that_was_changed_behind_its_old_time_is_not_removed(here):
+    write(here.wire, "large", bytes(5 << 20))
+    found = (here.dir / "large").stat()
+    with open(here.dir / "large", "r+b") as file:
+        file.write(b"work")
+    os.utime(here.dir / "large", ns=(found.st_atime_ns, found.st_mtime_ns))
+    with fails("stale"):
+        here.wire.call("undo", path="large")
+
+
+def test_a_made_directory_stays_if_it_has_gained_files(here):
+    write(here.wire, "made/deep/file", "new")
+    (here.dir / "made/theirs").write_text("work")
+    assert list(reasons(here.wire.call("undo"))) == ["made"]
+    assert set(tree(here.dir)) == {"made", "made/theirs"}
+
+
+def test_a_file_too_large_to_keep_is_said_so_but_can_be_moved_back(here):
+    for name in ("moved", "dir/moved", "replaced"):
+        os.truncate(plant(here.dir, {name: name}) / name, LARGE)
+    for path, to in (("moved", "elsewhere"), ("dir", "other")):
+        inode = next(here.dir.glob(f"{path}/moved"), here.dir / path).stat().st_ino
+        assert "not_kept" not in here.wire.call("rename", path=path, to=to)
+        here.wire.call("undo", path=to)
+        assert inode in {file.stat().st_ino for file in here.dir.rglob("moved")}
+    done = here.run("write", "replaced", input="small")
+    assert b"undo cannot take back" in done.stderr
+    undone = here.run("undo", "replaced")
+    assert (undone.returncode, (here.dir / "replaced").read_text()) == (1, "small")
+    assert b"larger than 32 MiB" in undone.stderr
+
+
+def test_forcing_never_removes_the_only_copy_of_a_moved_file(here):
+    plant(here.dir, {"old/file": "never read"})
+    here.wire.call("rename", path="old", to="new")
+    (here.dir / "new/file").write_text("later work")
+    here.wire.call("undo", force=True)
+    assert [file.read_text() for file in here.dir.rglob("file")] == ["later work"]
+
+
+def test_links_are_kept_and_a_write_through_one_is_found_by_its_name(here):
+    before = tree(plant(here.dir, {"real": "old", "link": Path("real"), "hard": "old"}))
+    os.link(here.dir / "hard", here.dir / "twin")
+    write(here.wire, "link", "new")
+    here.wire.call("undo", path="link")
+    here.wire.call("remove", path="link")
+    here.wire.call("undo", path="link")
+    write(here.wire, "hard", "new")
+    here.wire.call("undo", path="hard")
+    assert tree(here.dir) == before | {"twin": before["hard"]}
+
+
+def test_an_undo_sent_right_behind_a_write_takes_that_write_back(here):
+    plant(here.dir, {"file": "0"})
+    write(here.wire, "file", "1")
+    calls = [here.wire.send("write", path="file", content="2"), here.wire.send("undo", path="file")]
+    for call in calls:
+        here.wire.wait(call)
+    assert (here.dir / "file").read_text() == "1"
+
+
+def test_an_agent_has_only_its_own_changes(here):
+    agent, other = (here.connect(agent=True) for _ in range(2))
+    write(agent, "mine", "mine\n")
+    theirs = write(other, "theirs", "theirs\n")
+    assert [row["path"] for row in agent.call("diff")["files"]] == [f"{here.dir}/mine"]
+    assert agent.call("diff", client="*", since=0)["count"] == 1
+    for params in ({"change": theirs["change"]}, {"path": "theirs"}):
+        with fails("not_found"):
+            agent.call("undo", **params)
+    for flag in ("force", "forget"):
+        with fails("denied"):
+            agent.call("undo", path="mine", **{flag: True})
+    agent.call("undo")
+    assert os.listdir(here.dir) == ["theirs"]
+
+
+def test_an_agent_must_read_again_what_another_client_has_undone(here):
+    agent = here.connect(agent=True)
+    write(agent, "file", "1")
+    write(agent, "file", "2")
+    here.wire.call("undo")
+    with fails("stale"):
+        write(agent, "file", "3")
+
+
+@pytest.mark.parametrize("remote", ["asyncssh"], indirect=True)
+def test_the_id_in_the_log_is_enough_to_undo_a_change_on_its_host(remote):
+    before = tree(plant(remote.dir, {"file": "old\n"}))
+    remote.run("write", "file", input="new\n", check=True)
+    change = remote.run("log", "-n", "1", check=True).stdout.split()[2].decode()
+    run = remote.sandbox.run
+    assert b"-old\n+new\n" in run("diff", change, check=True).stdout
+    assert b"-new\n+old\n" in run("undo", "--dry-run", change, check=True).stdout
+    assert tree(remote.dir) != before
+    assert f"undid change {change} (write by cli".encode() in run("undo", change).stderr
+    assert tree(remote.dir) == before
+
+
+def test_forgetting_erases_every_trace_and_leaves_the_rest(here):
+    home, source = here.home, plant(here.sandbox.new_directory(), {"vault": "-", "kept": "new"})
+    plant(here.dir, {"vault": "secret-1", "kept": "old"})
+    here.wire.call("sync", path=source, to=".", force=True)
+    write(here.wire, "vault", "secret-2")
+    here.wire.call("rename", path="vault", to="coffer")
+    assert here.wire.call("undo", path="coffer", forget=True, dry_run=True)["forgotten"] == 3
+    assert b"secret-1" in stored_bytes(home)
+    assert here.wire.call("undo", path="coffer", forget=True)["uncovered"] == []
+    assert not any(word in stored_bytes(home) for word in (b"secret-", b"vault", b"coffer"))
+    here.wire.call("undo", since=0)
+    assert {n: content for n, (_, content) in tree(here.dir).items()} == {
+        "coffer": b"secret-2",
+        "kept": b"old",
+    }
+    with fails("invalid_request"):
+        here.wire.call("undo", forget=True)
+
+
+def test_a_damaged_content_is_never_restored(here):
+    plant(here.dir, {"file": "soon damaged"})
+    write(here.wire, "file", "new")
+    for content in store_in(here.home).glob("1/contents/*"):
+        if content.read_bytes() == b"soon damaged":
+            content.write_bytes(b"soon DAMAGED")
+    assert "expired" in reasons(here.wire.call("undo", path="file"))["file"]
+    assert (here.dir / "file").read_text() == "new"
+
+
+def _random_tree(rng, root):
+    shutil.rmtree(root, ignore_errors=True)
+    root.mkdir()
+    for _ in range(5):
+        with suppress(OSError):
+            name = _random_name(rng)
+            plant(root, {name: Path("a") if rng.random() < 0.1 else _random_text(rng)})
+            if not (root / name).is_symlink():
+                (root / name).chmod(rng.choice([0o644, 0o755, 0o600]))
+    return root
+
+
+def _random_name(rng):
+    return "/".join(rng.choices(["a", "b", "c d", "é"], k=rng.randint(1, 3)))
+
+
+def _random_text(rng):
+    return "".join(rng.choices(["x\n", "y\n", "z"], k=rng.randrange(5)))
+
+
+def _random_change(rng, wire, root, source):
+    path, new = rng.choice([*sorted(tree(root)), "a"]), _random_name(rng)
+    choices = [
+        ("write", {"path": rng.choice([path, new]), "content": _random_text(rng)}),
+        ("remove", {"path": path, "recursive": True}),
+        ("rename", {"path": path, "to": new, "overwrite": True}),
+        ("rename", {"path": path, "to": new.split("/")[0], "overwrite": True}),
+        ("mkdir", {"path": new}),
+        ("copy", {"path": _random_tree(rng, source), "to": new, "recursive": True}),
+        ("copy", {"path": f"{source}/*", "to": ".", "recursive": True, "preserve": True}),
+        ("sync", {"path": source, "to": ".", "delete": True, "force": True}),
+        ("undo", {}),
+    ]
+    method, params = rng.choice(choices)
+    with suppress(WireError):
+        wire.call(method, **params)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FARHAND_TEST_SEEDS", "12"))))
+def test_any_run_of_changes_is_undone_redone_and_shown_as_git_would_apply_it(here, seed):
+    rng, source = random.Random(seed), here.sandbox.new_directory()
+    _random_tree(rng, here.dir)
+    for _ in range(3):
+        _random_change(rng, here.wire, here.dir, source)
+    before, start = tree(here.dir), time.time()
+    copy = shutil.copytree(here.dir, here.sandbox.new_directory() / "copy", symlinks=True)
+    for _ in range(8):
+        _random_change(rng, here.wire, here.dir, source)
+    if (after := tree(here.dir)) == before:
+        return
+    undone = here.wire.call("undo", since=start)
+    assert (tree(here.dir), undone["uncovered"]) == (before, [])
+    here.wire.call("undo")
+    assert tree(here.dir) == after
+
+    def as_git_sees(root):
+        return {n: (int(m, 8) & 0o170100, c) for n, (m, c) in tree(root).items() if c is not None}
+
+    shown = here.wire.call("diff", since=start)
+    assert shown["uncovered"] == []
+    for directory in sorted(copy.rglob("*"), reverse=True):
+        with suppress(OSError):  # git knows nothing of empty directories
+            directory.rmdir()
+    apply = program("git"), "apply", "--allow-empty"
+    here.sandbox.execute(*apply, input=shown["diff"], cwd=copy, check=True)
+    assert as_git_sees(copy) == as_git_sees(here.dir)
