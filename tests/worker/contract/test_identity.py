@@ -101,3 +101,17 @@ def test_the_mount_table_shows_whether_a_home_may_be_shared(mount, shared):
 @given(st.lists(st.sampled_from(["/", " ", " - ", "\n", "1", "/home", "nfs", "\\"])).map("".join))
 def test_a_table_that_shows_no_local_disk_counts_as_shared(table):
     assert may_be_shared(table, "/home")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_container_with_the_id_name_and_home_of_its_host_is_not_that_host(
+    tmp_path, monkeypatch, order
+):
+    def key(boot):
+        monkeypatch.setattr(Identity, "_boot", lambda _: boot)
+        return identity(tmp_path, {"/etc/machine-id": ID}, mounts=NFS).key()
+
+    host, container = "pid:[4026531836]", "pid:[4026532999]"
+    keys = {namespace: key(f"1{namespace}") for namespace in [host, container][::order]}
+    assert keys[host] != keys[container]
+    assert (key(f"2{host}"), key("2pid:[4026532123]")) == (keys[host], keys[container])

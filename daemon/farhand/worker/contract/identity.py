@@ -18,6 +18,7 @@ from typing import NamedTuple, Protocol
 
 _ID_FILES = ("/etc/machine-id", "/var/lib/dbus/machine-id", "/etc/hostid")  # the last is FreeBSD's
 _ID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+_FIRST_PID_NAMESPACE = "pid:[4026531836]"  # Linux gives it this fixed number
 _LOCAL_FILESYSTEMS = re.compile(
     r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|jfs|reiserfs|ecryptfs|overlay|ubifs|jffs2|tmpfs|rootfs"
 )
@@ -82,7 +83,10 @@ class Identity:
         machine_id, unique = self.machine_id()
         plain, name, boot = _hash(machine_id), self._host.hostname, self._boot()
         alike = self.sightings(plain)
-        same = [key for key, seen in alike.items() if seen.hostname == name]
+        # A container can be given its host's id, name and home, but not its host's processes.
+        contained = _is_contained(boot)
+        namesakes = {key: seen for key, seen in alike.items() if seen.hostname == name}
+        same = [key for key, seen in namesakes.items() if _is_contained(seen.boot) == contained]
         same += [key for key, seen in alike.items() if boot and seen.boot == boot]
         if same and alike[same[0]][:2] == (name, boot):
             return same[0]
@@ -90,7 +94,7 @@ class Identity:
         if same:
             key = same[0]
         elif plain in alike and not unique and (shared or alike[plain].shares_home):
-            key = f"{plain}-{_hash(name)[:8]}"
+            key = f"{plain}-{_hash(name + ' contained' * contained)[:8]}"
         else:
             key = plain
         with suppress(OSError):  # without room for the link, the same key is chosen next time
@@ -145,6 +149,10 @@ def may_be_shared(mount_table: str, real: str) -> bool:
             whole = "/" in (root, point) or f"subvol={root}" in re.split("[ ,]", filesystem)
             deepest, shared = point, not (whole and _LOCAL_FILESYSTEMS.fullmatch(kind))
     return shared
+
+
+def _is_contained(boot: str) -> bool:
+    return "pid:[" in boot and not boot.endswith(_FIRST_PID_NAMESPACE)
 
 
 def _id_in(text: bytes) -> str:
