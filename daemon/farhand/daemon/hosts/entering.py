@@ -122,19 +122,19 @@ class CommandEntrance(Entrance):
         self._logins: dict[Link, Login] = {}  # by carrier
 
     def attempts(self) -> list[Login]:
-        self._logins = {key: login for key, login in self._logins.items() if login.joinable}
-        return list(self._logins.values())
+        return [login for login in self._logins.values() if login.joinable]
 
     async def _open(self, context: LoginContext) -> Link:
         carrier = await self._way.carrier_for(context)
         if link := self.current_link(context.identity):  # another call entered meanwhile
             return link
-        if (login := self._logins.get(carrier)) not in self.attempts() or login is None:
+        usual_seconds = math.inf if self._command.may_queue else _ENGINE_SECONDS
+        if (login := self._logins.get(carrier)) is None or not login.joinable:
+            self._logins = {key: kept for key, kept in self._logins.items() if kept.joinable}
             login = self._logins[carrier] = Login(
                 self._way.workers.host,
                 context.env,
-                context.connect_timeout
-                or (math.inf if self._command.may_queue else _ENGINE_SECONDS),
+                context.connect_timeout or usual_seconds,
                 dead_after=self._services.config.dead_after,
                 reconnecting=False,
             )
@@ -179,7 +179,7 @@ class CommandEntrance(Entrance):
                 await pipe.news.wait()
         login.was_let_in(
             _ENGINE_SECONDS,
-            f"`{shlex.join(self._command.words)}` let us in, but no worker answered; it must pass "
+            f"`{shlex.join(self._command.words)}` started, but no worker answered; it must pass "
             "on input and output at once, as srun does with --unbuffered",
         )
 

@@ -228,6 +228,13 @@ class Link:
             return [path, *filter(None, [on_device])]
         return [name for each in outside for name in self.carrier.lock_names(each)]
 
+    def outermost_paths(self, path: str) -> list[str]:
+        """The paths that a file has on the host that was logged in to, if it shows there."""
+        if self.carrier is None:
+            return [path]
+        outside = self.view.outside(path)[0] if self.view else [path]
+        return [name for each in outside for name in self.carrier.outermost_paths(each)]
+
     def run_beside(self, first: "Link") -> None:
         """As a lane, it would take the queue that it finds for the length of the way."""
         self.pipe.traffic = first.pipe.traffic

@@ -121,7 +121,7 @@ class Pool:
             return
         unresolvable = "+" in resolved.get("hostname") and not resolved.proxy
         parent = name.replace(bare, bare.partition("+")[0])
-        if unresolvable or (await resolve_in_time(parent, context)).endpoint == resolved.endpoint:
+        if unresolvable or _account(await resolve_in_time(parent, context)) == _account(resolved):
             raise FarhandError(
                 "invalid_request",
                 f"a nested host is PARENT+KIND.NAME, where KIND is one of {', '.join(KINDS)}; "
@@ -180,6 +180,10 @@ class Pool:
         common = resolved, tasks, self._prompts.socket_directory
         both = AsyncsshTransport(*common), OpenSshTransport(*common, self._prompts, self.bastions)
         return [each for each in both if options.transport in (None, "auto", each.name)]
+
+
+def _account(resolved: Resolved) -> tuple[str, str]:
+    return resolved.get("user"), resolved.endpoint
 
 
 async def resolve_in_time(

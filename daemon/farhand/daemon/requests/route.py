@@ -78,6 +78,12 @@ class Route:
         elif exchange.ask is not None:
             await exchange.ask(host, news, None)
 
+    def seen_from_outside(self, link: Link, files: list[FileKey]) -> tuple[str, list[FileKey]]:
+        """The outermost host's endpoint, and what it calls these files of a container."""
+        endpoint = self.host.lineage()[-1].endpoint
+        paths = [] if endpoint == self.host.endpoint else [path for path, _ in files]
+        return endpoint, [(outer, None) for path in paths for outer in link.outermost_paths(path)]
+
     def start(
         self,
         link: Link,
