@@ -78,6 +78,16 @@ def test_a_command_that_is_stopped_is_killed_inside(world, host, how):
     wait_until(lambda: "sleep 987" not in world.podman("exec", host.rpartition(".")[2], "ps"))
 
 
+def test_a_patch_is_kept_in_the_history_of_the_container(world):
+    host = PYTHON
+    (file := world.roots[host] / "tmp/patched").write_text("old\n")
+    patch = "--- a/patched\n+++ b/patched\n@@ -1 +1 @@\n-old\n+new\n"
+    world.sandbox.run("patch", f"{host}:/tmp", input=patch, check=True)
+    assert b"+new" in world.sandbox.run("diff", f"{host}:/tmp/patched", check=True).stdout
+    world.sandbox.run("undo", f"{host}:/tmp/patched", check=True)
+    assert file.read_text() == "old\n"
+
+
 def test_a_terminal_and_a_forward_lead_inside(world):
     terminal = world.sandbox.terminal("shell", f"{PYTHON}:/data")
     terminal.expect("# ")
@@ -205,11 +215,11 @@ def test_a_replaced_container_is_another_machine_but_its_volume_is_not(world):
     world.podman("rm", "--force", "new")
 
 
-def stuck_edit(world, name, wire):
+def stuck_edit(world, name, wire, path="/file"):
     """Send an edit to a container that is paused, and return once the daemon is waiting for it."""
-    wire.call("write", host=f"box+podman.{name}", path="/file", content="a")
+    wire.call("write", host=f"box+podman.{name}", path=path, content="a")
     world.podman("pause", name)
-    call = wire.send("edit", host=f"box+podman.{name}", path="/file", edits=replacing("a", "ab"))
+    call = wire.send("edit", host=f"box+podman.{name}", path=path, edits=replacing("a", "ab"))
     wait_until(
         lambda: any(
             row["calls"] for row in wire.call("status")["connections"] if name in row["host"]
@@ -231,13 +241,16 @@ def test_a_change_in_doubt_is_not_made_in_the_next_container_and_does_not_fence_
 
 
 def test_the_next_daemon_settles_a_change_in_the_container(world):
-    root = world.podman.run("lasts")
-    stuck_edit(world, "lasts", world.sandbox.connect())
+    world.podman.run("lasts", volumes=[(world.volume, "/v")])
+    stuck_edit(world, "lasts", world.sandbox.connect(), "/v/doubtful")
     world.sandbox.kill_daemon()
     wire = world.sandbox.connect()
     assert [fence["host"] for fence in wire.call("fences")["fences"]] == ["box+podman.lasts"]
+    for host, directory in ("box", world.volume), (PYTHON, "/data"):
+        with fails("fenced"):
+            wire.call("write", host=host, path=f"{directory}/doubtful", content="lost")
     world.podman("unpause", "lasts")
     wait_until(lambda: not wire.call("fences")["fences"], 30)
-    assert (root / "file").read_text() in ("a", "ab")
+    assert (world.volume / "doubtful").read_text() in ("a", "ab")
     assert "settled" in world.sandbox.daemon_log()
     world.podman("rm", "--force", "lasts")

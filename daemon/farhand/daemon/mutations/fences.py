@@ -54,6 +54,11 @@ class Entry:
     since: float
 
 
+def outer_aliases(endpoint: str, files: Sequence[FileKey]) -> list[str]:
+    """For an entry in a container, so that its fence holds outside a bind mount too."""
+    return [f"\0{endpoint}\0{path}" for path, _ in files]
+
+
 class Fence:
     def __init__(self, entry: Entry, reason: str, context: LoginContext | None) -> None:
         self.entry = entry
@@ -71,7 +76,10 @@ class Fence:
 
     def covers(self, endpoint: str, paths: Sequence[str], aliases: Sequence[str]) -> bool:
         entry = self.entry
-        return endpoint == entry.endpoint and not (
+        if endpoint != entry.endpoint:
+            outer = outer_aliases(endpoint, [(path, None) for path in paths])
+            return not set(outer).isdisjoint(entry.aliases)
+        return not (
             set(entry.aliases).isdisjoint(aliases)
             and _at_or_above(paths).isdisjoint(entry.paths)
             and _at_or_above(entry.paths).isdisjoint(paths)

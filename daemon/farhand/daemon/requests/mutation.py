@@ -13,7 +13,7 @@ from typing import Any, Generic
 import trio
 
 from farhand.daemon.hosts.link import Link, LinkLost, RemoteCall, checked
-from farhand.daemon.mutations.fences import KEPT_VARIABLES, Entry
+from farhand.daemon.mutations.fences import KEPT_VARIABLES, Entry, outer_aliases
 from farhand.daemon.mutations.locks import Claim
 from farhand.daemon.mutations.shown import Shown
 from farhand.daemon.requests.route import LoginOutdated, Route
@@ -140,6 +140,7 @@ class _Run:
             if keys:  # a transaction may have to learn all of its paths
                 await claim.wait()
             await self._core.fences.require_none(self._endpoint, files, self._typed)
+            await self._core.fences.require_none(*self._route.seen_from_outside(link, files), [])
             if self._change.prepare is not None:
                 prepare, self._change.prepare = self._change.prepare, None
                 await prepare()
@@ -258,7 +259,9 @@ class _Run:
             },
             epoch=link.greeting["epoch"],
             paths=[path for path, _ in files],
-            aliases=self._typed + [inode for _, inode in files if inode],
+            aliases=self._typed
+            + [inode for _, inode in files if inode]
+            + outer_aliases(*route.seen_from_outside(link, files)),
             since=time.time(),
         )
 
