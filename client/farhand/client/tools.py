@@ -288,6 +288,14 @@ def undo(
 
 
 @_Tool
+def checkpoint(
+    path: Path, *, name: str | None = None, **common: Unpack[CommonParams]
+) -> _Request[results.CheckpointResult]:
+    """Record a directory, for the `to` of `diff` and `undo`."""
+    return _Request(common, path=path, name=name)
+
+
+@_Tool
 def forward(
     port: int, *, local_port: int | None = None, stop: bool = False, **common: Unpack[CommonParams]
 ) -> _Request[results.ForwardResult]:
@@ -364,7 +372,7 @@ class BaseClient(Generic[Reply]):
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
-    diff, undo = diff, undo
+    diff, undo, checkpoint = diff, undo, checkpoint
     forward, read_many = forward, read_many
     job_start, job_send, job_screen = job_start, job_send, job_screen
     job_wait, job_kill = job_wait, job_kill

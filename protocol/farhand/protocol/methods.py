@@ -132,6 +132,8 @@ UNDO = mutates("undo", requests.Undo, results.UndoResult, Effect.CONTENT)
 MKDIR = mutates("mkdir", requests.OnPath, results.PathResult, Effect.METADATA)
 REMOVE = mutates("remove", requests.Remove, results.PathResult, Effect.NAME)
 RENAME = mutates("rename", requests.Rename, results.PathResult, Effect.NAME)
+# It changes no file, but holds its directory's lock so that it sees no change half made.
+CHECKPOINT = mutates("checkpoint", requests.Checkpoint, results.CheckpointResult, Effect.METADATA)
 
 # These learn on the host which files they will write, and lock each when they reach it.
 COPY = Method("copy", requests.Copy, results.CopyResult, Access.WRITE, recorded=True, timeout=None)

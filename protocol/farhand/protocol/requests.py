@@ -299,6 +299,10 @@ class Diff(OnHost, frozen=True):
             raise ValueError("`since` must be a finite number")
 
 
+class Checkpoint(OnPath, frozen=True):
+    name: Name | None = None
+
+
 class Undo(Diff, frozen=True):
     dry_run: bool = False
     force: bool = False

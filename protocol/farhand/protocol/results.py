@@ -267,7 +267,24 @@ class KeptChange(TypedDict):
     method: str
 
 
-class DiffResult(PathResult):
+class Coverage(PathResult):
+    """What a checkpoint, a diff or an undo leaves out."""
+
+    uncovered: list[Skipped]
+    uncovered_count: int
+    hidden: int
+    ignored: int
+    ignored_examples: list[str]
+
+
+class CheckpointResult(Coverage):
+    name: str
+    files: int
+    bytes: int
+    replaced: bool  # whether the directory had a checkpoint of that name
+
+
+class DiffResult(Coverage):
     base: str  # the directory that the diff's names are relative to
     diff: str
     diff_truncated: bool
@@ -275,9 +292,6 @@ class DiffResult(PathResult):
     files: list[ChangedFile]
     count: int  # of files
     changes: list[KeptChange]
-    uncovered: list[Skipped]
-    uncovered_count: int
-    hidden: int
     expired_until: NotRequired[float]  # if changes that were asked for may have expired
 
 

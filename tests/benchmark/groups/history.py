@@ -43,6 +43,32 @@ def history(bench):
         2 * round_trip + times[NEAR],
         within=1.15,
     )
+    yield from _checkpoints(bench)
+
+
+def _checkpoints(bench):
+    """Beside git, with a repository kept outside the directory, as agents take their snapshots."""
+    host, count = bench.host(FAR).name, bench.scaled(3000, 50)
+    project, outside = bench.new_directory(), bench.new_directory()
+    _fill(project, count)
+    git = f"cd {project} && export GIT_DIR={outside} GIT_WORK_TREE=. && git init -q && git add -A"
+    cases = {
+        "first checkpoint": lambda: _fill(project, count),
+        "next checkpoint": lambda: _fill(project, 1),
+    }
+    for case, change in cases.items():
+        ours = Contestant(
+            lambda: bench.wire.call("checkpoint", host=host, path=project),
+            lambda result: result["files"] == count,
+            change,
+        )
+        theirs = Contestant(
+            lambda: bench.wire.call("bash", host=host, command=f"{git} && git write-tree"),
+            lambda result: result["exit_code"] == 0,
+            change,
+        )
+        times = race({"ours": ours, "git": theirs}, bench.rounds(5))
+        yield Row(f"{case} of {count:,} files, {FAR}", times["ours"], "git add -A", times["git"])
 
 
 def _edit(bench, host, kept):

@@ -5,6 +5,7 @@ import re
 from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments, split_target
 from farhand.client.cli.command import Kind, Operand, Option
+from farhand.client.cli.listings import ignored_names
 from farhand.client.cli.printers import Printer
 from farhand.client.cli.times import SINCE, since
 from farhand.client.cli.writes import painted_diff
@@ -15,6 +16,7 @@ SELECTORS = (
     Option("--change ID", "only this change, as `farhand log` names it; or give ID as PATH"),
     Option("--client CLIENT", "only by this kind or name of client, such as mcp or pi"),
     SINCE,
+    Option("--to CHECKPOINT", "all that differs from this checkpoint, whatever changed it"),
 )
 _MAX_NAMED = 20
 
@@ -22,13 +24,13 @@ _MAX_NAMED = 20
 def selection(arguments: Arguments, target: str | None) -> tuple[str | None, Fields]:
     """The host that is named, and the parameters that choose changes."""
     host, path = (None, None) if target is None else split_target(target)
-    change = arguments.text("change")
-    if change is None and re.fullmatch("[0-9a-f]{8}", path or ""):
+    change, to = arguments.text("change"), arguments.text("to")
+    if (change or to) is None and re.fullmatch("[0-9a-f]{8}", path or ""):
         change, path = path, None
-    elif change is not None and str(target).endswith(":"):
+    elif (change or to) and str(target).endswith(":"):
         path = None
     params: Fields = {"path": path, "change": change, "client": arguments.text("client")}
-    return host, params | {"since": since(arguments)}
+    return host, params | {"since": since(arguments), "to": to}
 
 
 class HistoryPrinter(Printer):
@@ -38,6 +40,11 @@ class HistoryPrinter(Printer):
         self.out(painted_diff(result["diff"]))
         if result["diff_truncated"]:
             self.warn("the diff is cut short")
+        self.warn_of_gaps(result)
+
+    def warn_of_gaps(self, result: Fields) -> None:
+        if result["ignored"]:
+            self.warn(f"left out as ignored: {ignored_names(result)}")
         for row in result["uncovered"][:_MAX_NAMED]:
             self.warn(f"not covered: {output.name(row['path'])}: {row['reason']}")
         if (more := result["uncovered_count"] - _MAX_NAMED) > 0:

@@ -53,3 +53,9 @@ def call_listing(
     host, path = split_target(target)
     params |= {"path": path, "limit": arguments.integer("limit"), "stream": True}
     return call(arguments, method, host, params, lambda: printer(arguments, path))
+
+
+def ignored_names(result: Fields) -> str:
+    names = ", ".join(map(output.name, result["ignored_examples"]))
+    more = result["ignored"] - len(result["ignored_examples"])
+    return names + f" and {more:,} more" * bool(more)

@@ -20,7 +20,7 @@ _ENTRIES_PER_TURN = 1000
 async def diff(exchange: Exchange, request: requests.Diff) -> results.DiffResult:
     route = await _route(exchange, request)
     result = await route.call(operations.DIFF, _choice(exchange, request))
-    if not result["changes"]:
+    if not result["changes"] and request.to is None:
         _require_history_on(route)
     return result
 
@@ -51,8 +51,9 @@ async def undo(exchange: Exchange, request: requests.Undo) -> results.UndoResult
 
 
 def _choice(exchange: Exchange, request: requests.Diff) -> operations.Choose:
-    if request.to is not None:
-        raise FarhandError("not_found", f"there is no checkpoint named {request.to}")
+    if request.to is not None and exchange.caller.agent:
+        message = "a checkpoint covers the changes of others too; ask the user"
+        raise FarhandError("denied", message, rule="the client's own limits")
     owner = owner_of(exchange.caller) if exchange.caller.agent else None
     selectors = request.path, request.client, request.since, request.change, request.to
     return operations.Choose(*selectors, owner, request.render)

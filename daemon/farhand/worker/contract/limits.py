@@ -21,3 +21,5 @@ HISTORY_RECORDS = 20_000
 HISTORY_FILE_BYTES = 32 << 20
 HISTORY_CHANGE_BYTES = 128 << 20  # so that one change cannot push out all others
 HISTORY_TREE_NAMES = 10_000  # in a directory that is removed or renamed
+CHECKPOINT_BYTES = 256 << 20
+CHECKPOINT_NAMES = 50_000

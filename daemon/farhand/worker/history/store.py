@@ -36,7 +36,7 @@ _TRIM_EVERY_BYTES = 16 << 20
 _HEADROOM_BYTES = 4 * _TRIM_EVERY_BYTES  # for what workers add before each of them trims again
 _MAX_RESERVE_BYTES = 1 << 30
 _UNRECORDED_SECONDS = 600
-_TIGHT = "the disk that holds the history is nearly full"
+DISK_IS_TIGHT = "the disk that holds the history is nearly full"
 
 
 class NotKept(Exception):
@@ -167,6 +167,9 @@ class Store:
                     os.utime(f"{self.root}/expired", (latest_dropped, latest_dropped))
             return latest_dropped > 0
 
+    def has_room(self, size: int) -> bool:
+        return self._spare_bytes() >= size
+
     def prepare(self) -> None:
         """Make the store if it is missing, and see that it is private. Call this before adding."""
         with self._adding():
@@ -189,7 +192,7 @@ class Store:
                 for entry in entries:
                     with suppress(FileNotFoundError):
                         found = entry.stat(follow_symlinks=False)
-                        yield _Stored(found.st_mtime, _on_disk(found.st_size), entry.path)
+                        yield _Stored(found.st_mtime, on_disk(found.st_size), entry.path)
 
     def _spare_bytes(self) -> int:
         """What the disk has free beyond a tenth of its size, or a gigabyte if that is less."""
@@ -202,13 +205,13 @@ class Store:
         return disk.f_bavail * disk.f_frsize - reserve
 
     def _make_room(self, size: int) -> None:
-        size, spare = _on_disk(size), self._spare_bytes()
+        size, spare = on_disk(size), self._spare_bytes()
         self._added_bytes += size
         if spare < 0 or self._added_bytes > _TRIM_EVERY_BYTES:
             self.trim()
             spare = self._spare_bytes()
         if spare < size:
-            raise NotKept(_TIGHT)
+            raise NotKept(DISK_IS_TIGHT)
 
     @contextmanager
     def _adding(self) -> Iterator[None]:
@@ -219,10 +222,10 @@ class Store:
                 raise NotKept(f"the history cannot be written: {error.strerror}") from error
             with suppress(OSError):  # a quota, which gives no warning
                 self.trim(freeing=_TRIM_EVERY_BYTES)
-            raise NotKept(_TIGHT) from error
+            raise NotKept(DISK_IS_TIGHT) from error
 
 
-def _on_disk(size: int) -> int:
+def on_disk(size: int) -> int:
     return max(1, -(-size // _BLOCK_BYTES)) * _BLOCK_BYTES
 
 

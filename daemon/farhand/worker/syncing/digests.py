@@ -13,7 +13,7 @@ from typing import Any
 
 from farhand.worker.calls.call import Call
 from farhand.worker.system.primitives import Stat, kind_of
-from farhand.worker.system.versions import version_of_bytes
+from farhand.worker.system.versions import is_settled, version_of_bytes
 
 from .tables import Table
 
@@ -72,9 +72,7 @@ class Digests:
         if known[1:] == stamp:
             return str(known[0])
         digest = digest_of(call, os.path.join(self._directory, name), found)
-        # A second change within one tick of the filesystem's clock would leave the stamp as it is.
-        tick = _SECOND_NS // 10 if found.ctime_ns % _SECOND_NS else 2 * _SECOND_NS
-        if digest and found.ctime_ns < now_ns - tick:
+        if digest and is_settled(found.ctime_ns, now_ns):
             self._learned[name] = [digest, *stamp]
         return digest
 

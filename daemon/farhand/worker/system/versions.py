@@ -10,10 +10,17 @@ from .primitives import File
 # Beyond it, a page must not cost a pass over the whole file, and the inode's change time stands in:
 # unlike the modification time, no program can set it back.
 HASHED_BYTES = 4 << 20
+_SECOND_NS = 10**9
 
 
 def version_of_bytes(content: bytes) -> str:
     return sha256(content).hexdigest()[:32]
+
+
+def is_settled(ctime_ns: int, now_ns: int) -> bool:
+    """Whether any later change must show in the change time, which moves only in ticks."""
+    tick = _SECOND_NS // 10 if ctime_ns % _SECOND_NS else 2 * _SECOND_NS
+    return ctime_ns < now_ns - tick
 
 
 def snapshot(file: File) -> tuple[str, bytes | None]:

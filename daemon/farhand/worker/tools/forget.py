@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call, implements
@@ -13,6 +11,8 @@ from farhand.worker.history import records
 from farhand.worker.history.records import Author
 from farhand.worker.history.store import CHANGES, CHECKPOINTS, Store
 from farhand.worker.undoing.by_changes import Scope, has_selector
+from farhand.worker.undoing.by_checkpoint import find_checkpoint
+from farhand.worker.undoing.checkpoints import Checkpoint, newest_first
 from farhand.worker.undoing.selection import Selection, open_store
 from farhand.worker.undoing.timeline import applies_here
 
@@ -33,7 +33,7 @@ def forget(call: Call, request: operations.Choose) -> results.UndoResult:
     selection = Selection(scope.path, scope.real)
     selection.changes = list({author.change: author for _, author in chosen}.values())
     selection.hidden = len({step.path for step, _ in scope.hidden})
-    checkpoints = [] if has_selector(request) else _checkpoints(store, scope, request.to)
+    checkpoints = [] if has_selector(request) else _checkpoints(call, store, scope, request)
     if not request.dry_run:
         hidden, applies = {step.path for step, _ in scope.hidden}, applies_here(call, store)
 
@@ -41,7 +41,7 @@ def forget(call: Call, request: operations.Choose) -> results.UndoResult:
             # This also takes steps that changed nothing, which are never among the chosen.
             is_named = request.to is None and (path in paths or scope.holds(path))
             is_allowed = path not in hidden and not call.guard.hides(path, path)
-            return is_named and is_allowed and scope.fits(by) and applies(by, path)
+            return is_named and is_allowed and scope.fits(by) and applies(by.origin, path)
 
         needed = _erase(store, goes, checkpoints)
         for step, _ in chosen:
@@ -55,28 +55,31 @@ def forget(call: Call, request: operations.Choose) -> results.UndoResult:
     return {**result, "forgotten": len(selection.changes) + len(checkpoints)}
 
 
-def _checkpoints(store: Store, scope: Scope, wanted: str | None) -> list[str]:
+def _checkpoints(
+    call: Call, store: Store, scope: Scope, request: operations.Choose
+) -> list[Checkpoint]:
     """A checkpoint goes whole: without some of its files, an undo would take those for new."""
-    names = []
-    for name in store.names(CHECKPOINTS):
-        with suppress(ValueError):
-            header = json.loads((store.read(CHECKPOINTS, name) or b"").partition(b"\n")[0])
-            top = header["path"]
-            overlaps = scope.holds(top) or any(is_within(tree, top) for tree in scope.trees)
-            if overlaps and wanted in (None, header["name"]):
-                names.append(name)
-    return names
+    if request.to is not None:
+        return [find_checkpoint(call, store, request)]
+    applies = applies_here(call, store)
+    return [
+        each
+        for each in newest_first(store)
+        if applies(each.origin, each.path)
+        and (scope.holds(each.path) or any(is_within(tree, each.path) for tree in scope.trees))
+    ]
 
 
-def _erase(store: Store, goes: Callable[[Author, str], bool], checkpoints: list[str]) -> set[str]:
+def _erase(
+    store: Store, goes: Callable[[Author, str], bool], checkpoints: list[Checkpoint]
+) -> set[str]:
     """Returns the contents that are still needed."""
     needed: set[str] = set()
     erased: set[str] = set()
-    for name in store.names(CHECKPOINTS):
-        digests = records.digests_in(store.read(CHECKPOINTS, name) or b"")
-        (erased if name in checkpoints else needed).update(digests)
-        if name in checkpoints:
-            store.remove(CHECKPOINTS, name)
+    for each in newest_first(store):
+        (erased if each in checkpoints else needed).update(each.digests(store))
+        if each in checkpoints:
+            store.remove(CHECKPOINTS, each.file)
     for name in store.names(CHANGES):
         data = store.read(CHANGES, name) or b""
         if (record := records.parse(data, failed_too=True)) is None:

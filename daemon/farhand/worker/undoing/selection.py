@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from farhand.protocol import results
 
 _MAX_LISTED = 1000
+_MAX_EXAMPLES = 5
 
 
 def open_store(call: Call) -> Store:
@@ -54,6 +55,7 @@ class Selection:
         self.uncovered: dict[str, str] = {}  # why, by path
         self.changes: list[Author] = []  # oldest first
         self.hidden = 0  # the paths that the policy leaves out
+        self.ignored: list[str] = []  # by a checkpoint, as paths from its top
         self.expired_until: float | None = None  # if what was asked for may reach back before it
 
     def base(self, call: Call) -> str:
@@ -62,6 +64,18 @@ class Selection:
         own = self.real if is_directory else os.path.dirname(self.real)
         inside = [item for item in self.items if item.path != own]
         return os.path.commonpath([own, *(os.path.dirname(item.path) for item in inside)])
+
+    def coverage(self) -> results.Coverage:
+        uncovered = sorted(self.uncovered.items())[:_MAX_LISTED]
+        shallowest = sorted(self.ignored, key=lambda name: (name.count("/", 0, -1), name))
+        return {
+            "path": self.path,
+            "uncovered": [{"path": path, "reason": reason} for path, reason in uncovered],
+            "uncovered_count": len(self.uncovered),
+            "hidden": self.hidden,
+            "ignored": len(self.ignored),
+            "ignored_examples": shallowest[:_MAX_EXAMPLES],
+        }
 
     def result(self, base: str, report: results.ChangeReport) -> results.UndoResult:
         changes: list[results.KeptChange] = [
@@ -75,9 +89,8 @@ class Selection:
             for by in self.changes[-_MAX_LISTED:]
         ]
         files, cut = report["files"], report["diff_truncated"]
-        uncovered = sorted(self.uncovered.items())[:_MAX_LISTED]
         result: results.UndoResult = {
-            "path": self.path,
+            **self.coverage(),  # type: ignore[typeddict-item]
             "base": base,
             "diff": report["diff"],
             "diff_truncated": cut,
@@ -86,9 +99,6 @@ class Selection:
             "files": files[:_MAX_LISTED],
             "count": len(files),
             "changes": changes,
-            "uncovered": [{"path": path, "reason": reason} for path, reason in uncovered],
-            "uncovered_count": len(self.uncovered),
-            "hidden": self.hidden,
         }
         if self.expired_until is not None:
             result["expired_until"] = self.expired_until

@@ -24,11 +24,11 @@ def other_names(step: Step) -> Iterable[str]:
     return filter(None, (step.came_from, step.went_to))
 
 
-def applies_here(call: Call, store: Store) -> Callable[[Author, str], bool]:
-    """Of another machine's changes, only those in the home that the two share."""
+def applies_here(call: Call, store: Store) -> Callable[[str, str], bool]:
+    """Takes a machine and a path. Of another machine's, only those in a shared home apply."""
     home = call.system.resolve(call.system.home)
     is_shared = is_within(call.system.resolve(store.root), home) and home != "/"
-    return lambda by, path: by.origin == store.origin or (is_shared and is_within(path, home))
+    return lambda origin, path: origin == store.origin or (is_shared and is_within(path, home))
 
 
 class Timeline:
@@ -74,7 +74,7 @@ class Timeline:
             Event(step, record.author)
             for record in filter(None, self._records.values())
             for step in record.steps
-            if wanted(step.path) and self._applies(record.author, step.path)
+            if wanted(step.path) and self._applies(record.author.origin, step.path)
         ]
 
     def _that_happened(self, events: list[Event]) -> list[Event]:

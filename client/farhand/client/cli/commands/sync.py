@@ -6,6 +6,7 @@ from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Kind, Operand, Option, Usage
 from farhand.client.cli.common import CONNECT_TIMEOUT, JSON, TIMEOUT
 from farhand.client.cli.copies import SUDO, TO_HOST, ProgressBar, require_one_host
+from farhand.client.cli.listings import ignored_names
 from farhand.client.cli.printers import Printer
 from farhand.client.connection import Fields
 from farhand.protocol.rows import size_text
@@ -52,10 +53,7 @@ class _Changes(Printer):
 
     def _summarize(self, result: Fields) -> None:
         if result["ignored"]:
-            names = ", ".join(map(output.name, result["ignored_examples"]))
-            if more := result["ignored"] - len(result["ignored_examples"]):
-                names += f" and {more:,} more"
-            self.warn(f"left out as ignored: {names}; --all includes them")
+            self.warn(f"left out as ignored: {ignored_names(result)}; --all includes them")
         self.err(
             f"{result['files']:,} copied ({size_text(result['bytes'])}), "
             f"{result['deleted']:,} deleted, {result['unchanged']:,} unchanged"
