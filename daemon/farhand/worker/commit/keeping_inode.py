@@ -10,14 +10,16 @@ from .draft import Draft
 from .target import Target
 
 
-def must_keep_inode(call: Call, target: Target, draft: Draft) -> bool:
+def must_keep_inode(
+    call: Call, target: Target, draft: Draft, *, may_be_mounted: bool = True
+) -> bool:
     is_shared = target.stat.links > 1
     return (
         (is_shared and not draft.unshares)
         or is_named_by(call, call.context.in_place, target.real)
         # The content of a file's other names counts for more than attributes that it may have.
         or (call.system.blind_to_attributes and not (is_shared or _is_being_run(target)))
-        or is_mounted_elsewhere(call.system, target.real)
+        or (may_be_mounted and is_mounted_elsewhere(call.system, target.real))
     )
 
 

@@ -32,6 +32,11 @@ def mount_holding(table: bytes, real: str) -> Mount | None:
     return max(reversed(above), key=lambda mount: len(mount.point), default=None)
 
 
+def mounted_names(system: System) -> set[str]:
+    """The last name of whatever is the source of a mount, which rules out nearly every file."""
+    return {os.path.basename(mount.root) for mount in _parse(system.mounts_mentioning(b"/"))}
+
+
 def is_mounted_elsewhere(system: System, real: str) -> bool:
     """Whether this one file is the source of a bind mount, as into a container."""
     name = _escape(os.path.basename(real))
