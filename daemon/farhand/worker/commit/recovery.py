@@ -22,9 +22,8 @@ from .undo import recover
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
-_concluding = (
-    Lock()
-)  # A call that comes meanwhile must wait, and not take the log for a live one's.
+# A call that comes meanwhile must wait, and not take the locked log for a live mutation's.
+_concluding = Lock()
 
 
 def conclude_abandoned(machine: Machine, names: Iterable[str]) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import nullcontext
+from functools import cached_property
 
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.changes import Change, State
 from farhand.worker.contract.files import ABSENT, ancestors
+from farhand.worker.system.mounts import mounted_names
 from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.versions import HASHED_BYTES, snapshot, version_of_bytes
 
@@ -45,8 +47,7 @@ class Staging:
         self._in_place = in_place
         self._leaving = {c.path for c in changes if c.old.kind == "directory" != c.new.kind}
         self._moved = {change.moved_from for change in changes}
-        self._unsynced: list[File] = []
-        self._closed: set[str] = set()  # those of them that could not be held open
+        self._unsynced: dict[str, File | None] = {}  # None if it could not be held open
         self._overwritten: dict[str, tuple[str, str]] = {}  # by inode, a path and its new version
         # Names are freed before they are taken. What is hardest to take back comes late.
         self._removals: list[steps.Step] = []
@@ -64,6 +65,11 @@ class Staging:
             for index, change in enumerate(changes)
         }
         self.temporaries = [f"{n}.{end}" for n in self.places.values() for end in ("new", "old")]
+
+    @cached_property
+    def _mounted_names(self) -> set[str]:
+        """Reading every mount table for each file would take longer than writing it."""
+        return mounted_names(self._system)
 
     def _lasting_place(self, path: str) -> str:
         """The path, or the nearest above it, whose directory is there both before and after."""
@@ -95,13 +101,10 @@ class Staging:
 
     def _sync(self) -> None:
         """All were written before the first is synced, so the disk takes them in one go."""
-        for file in self._unsynced:
+        for path, held in self._unsynced.items():
             self._call.check()
-            if file.path not in self._closed:
+            with self._system.open(path) if held is None else nullcontext(held) as file:
                 file.sync()
-            else:
-                with self._system.open(file.path) as again:
-                    again.sync()
         steps.sync_directories(self._system, self.places.values())
 
     def _stage(self, change: Change, present: Present) -> None:
@@ -172,15 +175,18 @@ class Staging:
         mark, self.versions[path] = self._write(staged, content, mode, source)
         return mark
 
-    def _duplicate(self, present: Present, name: str) -> str:
+    def _duplicate(self, present: Present, name: str, *, in_its_directory: bool = False) -> str:
         """Give a file or link a second name, or failing that a copy. Its mark."""
         assert present.found is not None
         if present.kind == "symlink":
             self._system.symlink(self._system.readlink(present.real), name)
             return present.mark
-        with suppress(OSError):
+        try:
             self._system.link(present.real, name)
             return present.mark
+        except OSError as error:
+            if in_its_directory and error.errno == errno.EXDEV:
+                raise  # It is a mount point, which takes no rename either.
         return self._write(name, present, present.mode, present, present.found.mtime_ns)[0]
 
     def _write(
@@ -208,9 +214,7 @@ class Staging:
             file.start_sync(0, draft.size)
             if self._system.native:  # Over sh a lock goes by the name, and that is held already.
                 file.try_lock()
-            self._unsynced.append(file)
-            if not held:
-                self._closed.add(path)
+            self._unsynced[path] = file if held else None
             small = _if_small(content)
             version = UNKNOWN if small is None else version_of_bytes(small)
             return steps.mark_of(file.stat(), small), version
@@ -218,23 +222,24 @@ class Staging:
     def _update(self, present: Present, new: State, staged: str, saved: str) -> None:
         """Give a file new content, keeping all else about it, as `write` does."""
         self.updated.add(present.real)
+        may_be_mounted = os.path.basename(present.real) in self._mounted_names
         with self._survey.opened(present) as file:
             target = Target(self._call, present.real, file)
             if not (
                 present.real in self._in_place
-                or must_keep_inode(self._call, target, Draft(b""))
+                or must_keep_inode(self._call, target, Draft(b""), may_be_mounted=may_be_mounted)
                 or file.writers()
             ):
                 try:
                     after, version = self._write(staged, new, new.mode, present, exactly=True)
+                    self._duplicate(present, saved, in_its_directory=True)
                 except OSError as error:
                     if error.errno not in NEEDS_IN_PLACE:
                         raise
-                    self._unsynced = [each for each in self._unsynced if each.path != staged]
-                    steps.remove_temporaries(self._system, [staged])
+                    self._unsynced.pop(staged, None)
+                    steps.remove_temporaries(self._system, [staged, saved])
                 else:
                     self.versions[present.real] = version
-                    self._duplicate(present, saved)
                     step = steps.Replace(present.real, present.mark, after, staged, saved)
                     self._arrivals.append(step)
                     return
