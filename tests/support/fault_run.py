@@ -1,6 +1,7 @@
 """Many clients edit a few files through mixed aliases while everything is broken around them.
 
-Each edit adds a token and so can be counted afterwards. For a longer run than the test suite's:
+Each edit adds a token and so can be counted afterwards. Some are patches, which add theirs to
+several files, and some of those are undone. For a longer run than the test suite's:
 
     python -m tests.support.fault_run [EDITS [SEED]]
 """
@@ -26,7 +27,11 @@ from tests.support.wire import Wire, WireError
 CLIENTS = 32
 HOSTS = ("one", "two", "local")
 RENAMED, LINKED = ("a", "b", "c"), ("x",)
-STEPS = 32  # More than any edit has.
+# Each client has two files to itself, so that no later work stands in the way of its undos.
+OWN = [(f"own{client}", f"own{client}b") for client in range(CLIENTS)]
+FILES = (*RENAMED, *LINKED, *itertools.chain(*OWN))
+STEPS = 56  # More than any edit has, and about as many as a patch.
+PATCH_SHARE, UNDO_SHARE = 0.1, 0.04
 FAULTS = ("kill worker", "cut", "kill worker", "silence", "kill worker", "cut", "kill daemon")
 UNTOLD = ("outcome_unknown", "daemon killed")
 WHOLE = re.compile(r"BEGIN\n(?:t\d+\n)*END\n")
@@ -34,7 +39,9 @@ WHOLE = re.compile(r"BEGIN\n(?:t\d+\n)*END\n")
 
 @dataclass
 class History:
-    outcomes: dict = field(default_factory=dict)  # token: (file, "ok" or an error's code)
+    outcomes: dict = field(
+        default_factory=dict
+    )  # token: (files, "ok", "undone" or an error's code)
     torn_reads: int = 0
     reads: int = 0
     faults: Counter = field(default_factory=Counter)  # (fault, step)
@@ -48,16 +55,57 @@ class History:
             f"{name} is torn" for name, text in self.contents.items() if not WHOLE.fullmatch(text)
         ]
         counts = {name: Counter(text.split()) for name, text in self.contents.items()}
-        for token, (name, outcome) in self.outcomes.items():
+        for token, (names, outcome) in self.outcomes.items():
             allowed = (0, 1) if outcome in UNTOLD else (int(outcome == "ok"),)
-            if counts[name][token] not in allowed:
-                found.append(f"{token} got {outcome}, and is in {name} {counts[name][token]} times")
+            times = {name: counts[name][token] for name in names}
+            if len(set(times.values())) > 1:
+                found.append(f"{token} got {outcome}, and is half applied: {times}")
+            elif times[names[0]] not in allowed:
+                found.append(f"{token} got {outcome}, and is there this often: {times}")
         return found
 
     def summary(self):
         outcomes = Counter(outcome for _, outcome in self.outcomes.values())
         faults = Counter(fault for fault, _ in self.faults.elements())
-        return f"edits {dict(outcomes)}, faults {dict(faults)}, {self.reads} reads"
+        patches = sum(len(names) > 1 for names, _ in self.outcomes.values())
+        edits = f"edits {dict(outcomes)}, {patches} of them patches"
+        return f"{edits}, faults {dict(faults)}, {self.reads} reads"
+
+
+def _outcome_of(wire, method, **params):
+    try:
+        return "ok", wire.call(method, **params)
+    except WireError as error:
+        return error.code, None
+    except ConnectionError:
+        return "daemon killed", None
+
+
+def _spelling(chance, name):
+    hard = [f"{name}-hard"] * (name in LINKED)
+    return chance.choice([name, f"{name}-soft", f"here/{name}", *hard])
+
+
+def _adding(path, token):
+    return {"path": path, "edits": [{"old_text": "END", "new_text": f"{token}\nEND"}]}
+
+
+def _patch(chance, names, token):
+    if chance.random() < 0.5:
+        return {"files": [_adding(_spelling(chance, name), token) for name in names]}
+    diff = "".join(f"--- {name}\n+++ {name}\n@@ -2 +2,2 @@\n+{token}\n END\n" for name in names)
+    return {"path": chance.choice([".", "here"]), "diff": diff}
+
+
+def _patch_and_undo(wire, host, names, token):
+    """The token's outcome. An undo that is refused leaves it "ok"."""
+    outcome, result = _outcome_of(
+        wire, "patch", host=host, files=[_adding(n, token) for n in names]
+    )
+    if outcome != "ok":
+        return outcome
+    outcome, _ = _outcome_of(wire, "undo", host=host, change=result["change"])
+    return outcome if outcome in UNTOLD else "undone" if outcome == "ok" else "ok"
 
 
 class Run:
@@ -73,7 +121,7 @@ class Run:
         self._done = threading.Event()
         self._directory = directory = sandbox.new_directory()
         (directory / "here").symlink_to(".")
-        for name in RENAMED + LINKED:
+        for name in FILES:
             (directory / name).write_text("BEGIN\nEND\n")
             (directory / f"{name}-soft").symlink_to(name)
         for name in LINKED:
@@ -88,12 +136,29 @@ class Run:
                 self._done.set()
             for each in around:
                 each.result()
+        return self._conclude(faults=faults)
+
+    def kill_at_each_rename(self):
+        """One client's patches, with the worker killed before each rename in turn."""
+        with self._connect() as wire, ThreadPoolExecutor(1) as pool:
+            for step in itertools.count(1):
+                token, params = f"t{step}", {"files": [_adding(n, f"t{step}") for n in RENAMED]}
+                self._faults.arm(step)
+                outcome = pool.submit(_outcome_of, wire, "patch", host="one", **params)
+                with self._faults.stopped() as worker:
+                    if worker.step == "rename":
+                        worker.kill()
+                self.history.outcomes[token] = RENAMED, outcome.result()[0]
+                if worker.step == "reply":
+                    return self._conclude(faults=True)
+
+    def _conclude(self, *, faults):
         with self._connect() as wire:
             wait_until(lambda: not (faults and wire.call("fences")["fences"]), 60)
             for host in HOSTS:  # The next contact clears up after a worker that was killed.
                 wire.call("disconnect", host=host)
                 wire.call("ls", host=host)
-        for name in RENAMED + LINKED:
+        for name in FILES:
             self.history.contents[name] = (self._directory / name).read_text()
         self.history.leftovers = list(self._directory.glob(".farhand*"))
         return self.history
@@ -110,21 +175,20 @@ class Run:
     def _edit(self, client):
         chance, wire = random.Random(f"{self._seed} {client}"), self._connect()
         while (number := next(self._tokens)) < self._edits:
-            name = chance.choice(RENAMED + LINKED)
-            spellings = [name, f"{name}-soft", f"here/{name}", *[f"{name}-hard"] * (name in LINKED)]
-            edits = [{"old_text": "END", "new_text": f"t{number}\nEND"}]
-            try:
-                wire.call(
-                    "edit", host=chance.choice(HOSTS), path=chance.choice(spellings), edits=edits
-                )
-                outcome = "ok"
-            except WireError as error:
-                outcome = error.code
-            except ConnectionError:
-                outcome = "daemon killed"
+            token, host, kind = f"t{number}", chance.choice(HOSTS), chance.random()
+            if kind < UNDO_SHARE:
+                names, outcome = OWN[client], _patch_and_undo(wire, host, OWN[client], token)
+            elif kind < PATCH_SHARE:
+                names = chance.sample(RENAMED + LINKED, 3)
+                outcome = _outcome_of(wire, "patch", host=host, **_patch(chance, names, token))[0]
+            else:
+                names = [chance.choice(RENAMED + LINKED)]
+                edit = _adding(_spelling(chance, names[0]), token)
+                outcome = _outcome_of(wire, "edit", host=host, **edit)[0]
+            if outcome == "daemon killed":
                 wire.close()
                 wire = self._connect()
-            self.history.outcomes[f"t{number}"] = name, outcome
+            self.history.outcomes[token] = names, outcome
         wire.close()
 
     def _read(self):
