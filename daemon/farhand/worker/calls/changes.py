@@ -62,5 +62,5 @@ class Change(NamedTuple):
     path: str
     old: State
     new: State
-    # The path whose old file this one is. It needs a change of its own, if only to NOTHING.
+    # The path whose old file or link this is. That needs a change too, if only to NOTHING.
     moved_from: str | None = None

@@ -20,11 +20,10 @@ def with_directories(system: System, survey: Survey, changes: Sequence[Change]) 
     Raises if a file or link is where a directory is needed, or a directory that must go is in use.
     """
     planned = {change.path: change for change in changes}
-    moved = {change.moved_from for change in changes}
     for change in changes:
         if change.new.kind is not None:
             _add_parents(survey, planned, change.path)
-        if change.old.kind == "directory" != change.new.kind and change.path not in moved:
+        if change.old.kind == "directory" != change.new.kind:
             _add_emptied(system, survey, planned, change.path)
     return [planned[path] for path in sorted(planned)]
 
@@ -34,15 +33,12 @@ def _add_parents(survey: Survey, planned: dict[str, Change], path: str) -> None:
         present, change = survey.at[parent], planned.get(parent)
         kind = present.kind if change is None else change.new.kind
         if kind == "directory":
-            if change is not None and change.moved_from is not None:
-                raise FarhandError(
-                    "invalid_request", f"{path} is in a directory that is moved there"
-                )
             return
         if kind is not None:
             raise FarhandError("wrong_type", f"{path} cannot be made, since {parent} is a {kind}")
-        if present.kind != "directory":  # one that is to go takes its changes along, if it is moved
-            planned[parent] = Change(parent, present, _NEW_DIRECTORY)
+        if present.kind == "directory":
+            raise FarhandError("exists", f"{parent} cannot be removed: {path} would be left in it")
+        planned[parent] = Change(parent, present, _NEW_DIRECTORY)
 
 
 def _add_emptied(system: System, survey: Survey, planned: dict[str, Change], top: str) -> None:

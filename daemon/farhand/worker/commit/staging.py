@@ -54,7 +54,6 @@ class Staging:
         self._arrivals: list[steps.Step] = []
         self._rewrites: list[steps.Step] = []
         self._modes: list[steps.Step] = []
-        self._directory_moves: list[steps.Step] = []
         self.versions: dict[str, str] = {}  # the new ones, where they are known already
         self.sizes: dict[str, int] = {}  # of the new contents
         self.updated: set[str] = set()  # the files that get new content, and keep all else
@@ -91,13 +90,7 @@ class Staging:
                 # The caller has never heard of the temporary file that the error may name.
                 raise OSError(error.errno, error.strerror, change.path) from error
         self._sync()
-        return [
-            *self._removals[::-1],
-            *self._arrivals,
-            *self._rewrites,
-            *self._modes[::-1],
-            *self._directory_moves[::-1],
-        ]
+        return [*self._removals[::-1], *self._arrivals, *self._rewrites, *self._modes[::-1]]
 
     def _sync(self) -> None:
         """All were written before the first is synced, so the disk takes them in one go."""
@@ -124,7 +117,7 @@ class Staging:
             self._vacate(present, saved)
         elif new.kind == "directory":
             self._vacate(present, saved)
-            self._add_directory(path, new, source, staged)
+            self._add_directory(path, new, staged)
         elif present.kind in ("file", "symlink"):
             after = self._add_file(path, new, source, staged)
             self._duplicate(present, saved)
@@ -137,8 +130,7 @@ class Staging:
     def _vacate(self, present: Present, saved: str) -> None:
         self.versions[present.real] = ABSENT
         if present.kind == "directory":
-            if present.real not in self._moved:
-                self._removals.append(steps.RemoveDirectory(present.real, f"{present.mode:o}"))
+            self._removals.append(steps.RemoveDirectory(present.real, f"{present.mode:o}"))
         elif present.kind is not None:
             self._removals.append(steps.SetAside(present.real, present.mark, old=saved))
 
@@ -146,13 +138,8 @@ class Staging:
         if new not in (None, old):
             self._modes.append(steps.SetMode(path, f"{old:o}", f"{new:o}"))
 
-    def _add_directory(self, path: str, new: State, source: Present | None, staged: str) -> None:
+    def _add_directory(self, path: str, new: State, staged: str) -> None:
         self.versions[path] = "directory"
-        if source is not None:
-            self._set_mode(source.real, source.mode, new.mode)
-            move = steps.MoveDirectory(path, ABSENT, steps.DIRECTORY, source.real)
-            self._directory_moves.append(move)
-            return
         usual = creation_mode(self._call, os.path.dirname(staged), 0o777)
         self._system.mkdir(staged, usual if new.mode is None else 0o700)
         self._arrivals.append(steps.Place(path, ABSENT, steps.DIRECTORY, staged))

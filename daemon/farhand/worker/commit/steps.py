@@ -109,9 +109,6 @@ class Step:
     def confirm(self, run: Run) -> None:
         """Of a step that seems made: see that it wholly is, or raise."""
 
-    def temporaries(self) -> list[str]:
-        return [path for path in (self.new, self.old) if path]
-
     def _require(self, run: Run, mark: str) -> None:
         if mark_at(run.system, self.path) != mark:
             raise Obstructed
@@ -199,23 +196,6 @@ class RemoveDirectory(Step):
         run.system.mkdir(self.path, int(self.before, 8))
         with suppress(PermissionError), run.system.open_directory(self.path) as directory:
             directory.set_mode(int(self.before, 8))
-
-
-class MoveDirectory(Step):
-    """Rename the directory `new`, with all that it holds."""
-
-    def is_made(self, run: Run) -> bool:
-        return _look(run.system, self.new) is None and mark_at(run.system, self.path) == DIRECTORY
-
-    def make(self, run: Run) -> None:
-        self._require(run, ABSENT)
-        run.system.rename(self.new, self.path)
-
-    def take_back(self, run: Run) -> None:
-        run.system.rename(self.path, self.new)
-
-    def temporaries(self) -> list[str]:
-        return []
 
 
 class SetMode(Step):
@@ -392,7 +372,7 @@ class Run:
         for step in self.steps:
             if isinstance(step, Overwrite):
                 step.unmark(self)
-        remove_temporaries(self.system, [p for step in self.steps for p in step.temporaries()])
+        remove_temporaries(self.system, [p for s in self.steps for p in (s.new, s.old) if p])
         unfinished.remove(self.machine, self.log.name)
         for directory in self._emptied if landed else ():
             with suppress(OSError):

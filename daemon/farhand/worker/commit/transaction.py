@@ -52,9 +52,8 @@ class Plan(Generic[ResultT]):
     """`result` is the call's, as JSON can hold it: it is logged for a caller whose link is lost.
 
     Each change has the `Present` of its path as `old`. Missing parents are made. A directory can be
-    removed or replaced if no file would be left in it. One that is moved takes along the changes
-    beneath its old name, and there can be none beneath its new one. The directories in `emptied`
-    go afterwards, in that order, if they are then empty.
+    removed or replaced if no file would be left in it. The directories in `emptied` go afterwards,
+    in that order, if they are then empty.
     """
 
     def __init__(
@@ -109,7 +108,7 @@ def _require_allowed(call: Call, survey: Survey, changes: Sequence[Change]) -> N
             if present.kind == new.kind == "file":
                 if new.content is not None and moved_from is None:
                     require_writable(call, present, new)
-            elif present.kind is not None or new.kind != "directory" or moved_from is not None:
+            elif present.kind is not None or new.kind != "directory":
                 call.guard.check_tree(path)
     problems.raise_any()
 
