@@ -40,6 +40,17 @@ class Edit(TypedDict):
     replace_all: NotRequired[bool]
 
 
+class FilePatch(TypedDict):
+    path: Path
+    edits: NotRequired[Sequence[Edit]]
+    content: NotRequired[str | bytes]
+    delete: NotRequired[bool]
+    to: NotRequired[Path]
+    mode: NotRequired[int]
+    encoding: NotRequired[str]
+    if_version: NotRequired[str]
+
+
 def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -256,6 +267,21 @@ def sync(
 
 
 @_Tool
+def patch(
+    path: Path = ".",
+    *,
+    diff: str | bytes | None = None,
+    files: Sequence[FilePatch] = (),
+    strip: int | None = None,
+    dry_run: bool = False,
+    **common: Unpack[CommonParams],
+) -> _Request[results.PatchResult]:
+    """Change several files, all or none, by a unified diff or by a list of changes."""
+    listed = [{name: _path_as_text(value) for name, value in file.items()} for file in files]
+    return _Request(common, path=path, diff=diff, files=listed, strip=strip, dry_run=dry_run)
+
+
+@_Tool
 def diff(
     path: Path | None = None,
     *,
@@ -372,7 +398,7 @@ class BaseClient(Generic[Reply]):
 
     bash, read, write, edit, find, grep, ls = bash, read, write, edit, find, grep, ls
     stat, mkdir, remove, rename, copy, sync = stat, mkdir, remove, rename, copy, sync
-    diff, undo, checkpoint = diff, undo, checkpoint
+    patch, diff, undo, checkpoint = patch, diff, undo, checkpoint
     forward, read_many = forward, read_many
     job_start, job_send, job_screen = job_start, job_send, job_screen
     job_wait, job_kill = job_wait, job_kill
