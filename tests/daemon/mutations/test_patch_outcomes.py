@@ -223,3 +223,16 @@ def test_a_cancelled_patch_says_what_became_of_it(scene):
             scene.wire.wait(scene.call)
             expected = FEW_NEW
         assert tree_of(scene.dir) == expected
+
+
+def test_a_link_to_a_host_without_python_is_cut_between_two_files(sandbox):
+    host, wire = sandbox.add_host("box", busybox=True, delay=0), sandbox.connect()
+    root = plant(sandbox.new_directory(), FEW_OLD)
+    edits = [{"old_text": "old", "new_text": "old, then new"}]  # Applied twice, this would show.
+    files = [{"path": "a", "to": "d/a"}, *({"path": name, "edits": edits} for name in "bc")]
+    call = wire.send("patch", host="box", path=str(root), files=files)
+    wait_until(lambda: (root / "b").read_bytes() != b"old\n", 60)
+    host.relay.cut()
+    assert (root / "c").read_bytes() == b"old\n"
+    wire.wait(call)
+    assert tree_of(root) == {"d/a": b"old\n"} | dict.fromkeys("bc", b"old, then new\n")

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from pathlib import Path
 
 import pytest
@@ -294,3 +295,26 @@ def test_the_command(remote):
     assert (again.returncode != 0, b"because of 2 files" in again.stderr) == (True, True)
     remote.run("patch", "-p", "2", input=change("x/c").encode(), check=True)
     assert tree_of(remote.dir) == dict.fromkeys("ac", b"new\n")
+
+
+@LOCAL
+def test_files_that_a_recursive_diff_only_mentions_are_reported(remote):
+    plant(remote.dir, {"a": b"old\n"})
+    (note,) = remote.wire.call("patch", diff=f"Only in b: new\n{change('a')}Only in a: x\n")[
+        "notes"
+    ]
+    assert note.startswith("2 lines saying `Only in` had no effect")
+
+
+def test_the_library(sandbox):
+    root = plant(sandbox.new_directory(), {"a": b"old\n"})
+    code = f"""if True:
+        import pathlib
+        from farhand.client import Client
+        with Client("local") as local:
+            local.patch({str(root)!r}, diff={change("a")!r})
+            done = local.patch(files=[{{"path": pathlib.Path("a"), "to": "b"}}])
+            print(done["files"][0]["action"])
+    """
+    assert sandbox.execute(sys.executable, "-c", code, cwd=root, check=True).stdout == b"renamed\n"
+    assert tree_of(root) == {"b": b"new\n"}

@@ -78,7 +78,9 @@ def _title_names(title: bytes, strip: int | None) -> list[bytes | None] | None:
 
 def _divisions(title: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Names are not quoted for having spaces, so any space may be the one between the two."""
-    for space in islice(re.finditer(b" ", title[: _MAX_NAME_BYTES * 4]), 2 * _MAX_SPACES):
+    if len(title) > 10 * _MAX_NAME_BYTES:  # Quoting can make a name four times as long.
+        raise ValueError("the names are too long")
+    for space in islice(re.finditer(b" ", title), 2 * _MAX_SPACES):
         yield _unquoted(title[: space.start()]), _unquoted(title[space.end() :])
 
 

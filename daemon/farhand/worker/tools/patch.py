@@ -18,6 +18,7 @@ from farhand.worker.patching.by_edits import apply_files, locate_files
 from farhand.worker.patching.tree import Tree
 from farhand.worker.system.primitives import kind_of
 from farhand.worker.text.git_diff import report_changes
+from farhand.worker.text.line_differences import plural
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results
@@ -42,6 +43,7 @@ def patch(call: Call, request: requests.Patch) -> results.PatchResult:
         if request.diff is None:
             apply_files(call, tree, request.files, reals)
         else:
+            tree.notes += _left_out(request.diff)
             apply_diffs(call, tree, diffs, dict(named))
         changes = tree.changes()
         full = request.dry_run and not request.render
@@ -57,6 +59,12 @@ def patch(call: Call, request: requests.Patch) -> results.PatchResult:
         return Plan(changes, result, () if request.diff is None else _emptied(changes, top.real))
 
     return transact(call, reals, plan_for, dry_run=request.dry_run)
+
+
+def _left_out(diff: bytes) -> list[str]:
+    count = diff.startswith(b"Only in ") + diff.count(b"\nOnly in ")
+    advice = "`diff -N` includes such files"
+    return [f"{plural(count, 'line')} saying `Only in` had no effect; {advice}"] * bool(count)
 
 
 def _emptied(changes: Sequence[Change], top: str) -> list[str]:
