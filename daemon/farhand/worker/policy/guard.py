@@ -62,6 +62,12 @@ class RuleSet:
                 self._index, self._fresh_until = index, time.monotonic() + _FRESH_SECONDS
             return index
 
+    @property
+    def paths_due(self) -> list[str]:
+        """Those that `index` would now examine, unless it needs a probe to do so."""
+        due = self._lookups is None and time.monotonic() > self._fresh_until - _FRESH_SECONDS / 2
+        return self._index.examined if due and self._index is not None else []
+
     def stalled_over(self, system: System, path: str) -> str | None:
         """The directory or file on a rule's way that does not answer, if `path` leads into it."""
         if self._lookups is None or not self._lookups.any_stalled:
@@ -105,6 +111,10 @@ class Guard:
     def _index(self) -> RuleIndex:
         self._fixed_index = self._fixed_index or self._rules.index(self._machine)
         return self._fixed_index
+
+    @property
+    def paths_due(self) -> list[str]:
+        return self._rules.paths_due
 
     def refuse(self, rule: PathRule, what: str, reason: str | None = None) -> None:
         """Raise `denied`; or, for a rule that only reports, note that it would have."""

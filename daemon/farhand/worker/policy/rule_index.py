@@ -55,11 +55,11 @@ class RuleIndex:
             if found and _is_hard_linked(found):
                 entry = Guarded(real, real, rule)
                 self.by_inode.setdefault(identity_of(found), []).append(entry)
-        self._examined = list(resolver.seen)
+        self.examined = list(resolver.seen)
         self._links_seen = list(map(_link_facts, resolver.seen.values()))
 
     def still_holds(self) -> bool:
-        return list(map(_link_facts, self._lookups.stat_each(self._examined))) == self._links_seen
+        return list(map(_link_facts, self._lookups.stat_each(self.examined))) == self._links_seen
 
     def over(self, path: str) -> list[Guarded]:
         """What is guarded at or above this path, which has no `..` in it."""

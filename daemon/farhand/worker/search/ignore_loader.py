@@ -17,6 +17,7 @@ from .programs import ProgramFailed
 from .tree_reader import TreeReader
 
 _REPOSITORY_MARKS = (".git", ".jj")
+_FILE_NAMES = (".rgignore", ".ignore", ".gitignore")
 _EXCLUDES_SETTING = re.compile(r"(?im)^[ \t]*excludesfile[ \t]*=[ \t]*(?:\"(.*)\"|([^#;\r\n]*))")
 _UNLIKELY_NAME = "\x01"  # only a rule for every name matches it
 _CACHED_BYTES = 1 << 15
@@ -29,7 +30,7 @@ class IgnoreLoader:
     def __init__(self, call: Call, reader: TreeReader) -> None:
         self._call = call
         self._reader = reader
-        self.file_names = (".rgignore", ".ignore", ".gitignore")
+        self.file_names = _FILE_NAMES
         self.names = frozenset((*self.file_names, *_REPOSITORY_MARKS))
         self.rg_may_differ = False  # whether rg may leave out more than the rules read so far
         # Whether rules that rg would obey at the root are set aside: git's, and the others.
@@ -165,6 +166,11 @@ class IgnoreLoader:
                     path = path[2:] if path.startswith("~/") else path
                     self._git_global = os.path.join(self._home, path)
         return self._git_global
+
+
+def paths_looked_for(root: str) -> list[str]:
+    """Those that `rules_at_root` examines."""
+    return [above + name for above in _lineage(root) for name in (*_FILE_NAMES, *_REPOSITORY_MARKS)]
 
 
 def _lineage(directory: str) -> list[str]:

@@ -87,6 +87,11 @@ class Login:
         return self._umask
 
     @property
+    def watched_paths(self) -> list[str]:
+        """Those that `current` examines."""
+        return [*self._stamps]
+
+    @property
     def agent_link_problem(self) -> str | None:
         """None also if commands use an agent that the start-up files chose."""
         in_use = self._surroundings.variables.get(VARIABLE) == self._agent.socket
