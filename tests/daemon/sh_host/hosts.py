@@ -80,7 +80,7 @@ class Host:
             return NativeSystem()
         shell, connection = self.start(**options)
         system = ShellSystem(connection)
-        system.shell = shell
+        system.process = shell
         return system
 
     def mock(self, name, script):
@@ -98,7 +98,7 @@ class Host:
 
 def hang_up(system):
     system.close()
-    system.shell.wait(10)
+    system.process.wait(10)
 
 
 def finish(process, stdin=b""):

@@ -117,8 +117,8 @@ def test_a_dead_holder_frees_its_lock_and_is_cleaned_up_after(host, system, work
     holder = host.connect()
     locked(holder, work / "file")
     running = int(first_line(host.spawn(holder, "echo $$; exec sleep 100")))
-    holder.shell.kill()
-    wait_until(lambda: not is_alive(holder.shell.pid))
+    holder.process.kill()
+    wait_until(lambda: not is_alive(holder.process.pid))
     locked(system, work / "file")
     hang_up(system)
     wait_until(lambda: not is_alive(running))
@@ -134,7 +134,7 @@ def test_evict_ends_the_holder_and_its_pending_commit(host, system, work):
         wait_until((work / "pid").exists)
         assert not file.try_lock()
         file.evict()
-        assert not is_alive(holder.shell.pid) and not is_alive(int((work / "pid").read_text()))
+        assert not is_alive(holder.process.pid) and not is_alive(int((work / "pid").read_text()))
         assert file.try_lock()
     assert isinstance(commit.exception(), HostLost)
 
@@ -142,7 +142,7 @@ def test_evict_ends_the_holder_and_its_pending_commit(host, system, work):
 def test_evict_spares_a_stranger_with_the_holder_s_pid(host, system, work):
     holder = host.connect()
     locked(holder, work / "file")
-    (session,) = host.tmp.glob(f"*/{holder.shell.pid}-*")
+    (session,) = host.tmp.glob(f"*/{holder.process.pid}-*")
     pid, started, boot = session.name.split("-", 2)
     session.rename(session.with_name(f"{pid}-{int(started) - 1}-{boot}"))
     with system.open(f"{work}/file") as file:
@@ -200,7 +200,7 @@ def test_without_proc_ps_tells_who_is_alive(host, work):
     with other.open(f"{work}/file") as file:
         assert not file.try_lock()
         file.evict()
-        assert not is_alive(holder.shell.pid)
+        assert not is_alive(holder.process.pid)
         assert file.try_lock()
     wait_until(lambda: not is_alive(running))
 
@@ -238,14 +238,32 @@ def test_a_default_acl_does_not_widen_a_private_file(system, work):
     assert modes == {"file": 0o600, "directory": 0o700}
 
 
-@pytest.mark.parametrize("host", ["dash"], indirect=True)
-@pytest.mark.parametrize("command", ["setfacl -m u:1234:r", "setfattr -n user.note -v x"])
-def test_imitate_declines_visible_attributes(system, work, command):
+@pytest.mark.parametrize("host", ["busybox"], indirect=True)
+@pytest.mark.parametrize("can_set", [False, True])
+@pytest.mark.parametrize(
+    "command",
+    ["setfacl -m u:1234:r", "setfattr -n user.a=b -v x", "setfattr -n user.empty", "setfacl -b"],
+)
+def test_imitate_carries_visible_attributes_or_declines(host, work, command, can_set):
+    def attributes(path):
+        return {name: os.getxattr(path, name) for name in os.listxattr(path)}
+
+    for name in ["getfattr", "setfattr"][: 1 + can_set]:
+        (host.bin / name).symlink_to(program(name))
+    system = host.connect()
+    subprocess.run([program("setfacl"), "-dm", "u:8765:rw", work], check=True)
     (work / "original").touch()
     name, *arguments = command.split()
     subprocess.run([program(name), *arguments, work / "original"], check=True)
     with system.open(f"{work}/original") as original, system.create(f"{work}/new", 0o600) as new:
-        assert not new.imitate(original)
+        assert new.imitate(original) == can_set
+    assert (attributes(work / "new") == attributes(work / "original")) == can_set
+
+
+@pytest.mark.parametrize("host", ["busybox"], indirect=True)
+def test_a_getfattr_without_the_options_shows_nothing(host):
+    host.mock("getfattr", 'case "$*" in *-m* | *-e*) exit 1 ;; esac')
+    assert host.connect().blind_to_attributes
 
 
 @pytest.mark.parametrize("host", ["dash"], indirect=True)

@@ -7,12 +7,14 @@ comes, so the shell never waits to write while a sender waits for it to read.
 import secrets
 import socket
 import threading
+import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 
 from farhand.worker.system.primitives import HostLost
 
-from .quoting import Word, join
+from .quoting import Variable, Word, join
 from .replies import Reply, ReplyDecoder
 
 _RECEIVE_BYTES = 1 << 18
@@ -26,9 +28,14 @@ class Request:
         # The braces make a command that is cut off a syntax error, rather than a shorter command.
         self.text = b"{ fh %s %s; }\n" % (marker, join(*words))
         self.decoder = ReplyDecoder(marker, limit)
+        self.sent_at = 0.0
         self._path = path
         self._reply: Reply | None = None
         self._settled = threading.Event()
+
+    def keep_errors_in(self, variable: Variable) -> None:
+        """Leave what the command prints on stderr in the shell, for the rest of its chain."""
+        self.text += b"{ %s=$fh_errors; }\n" % variable.name.encode()
 
     def settle(self, reply: Reply | None) -> None:
         self._reply = reply
@@ -45,11 +52,24 @@ class Request:
         return self.reply().checked(self._path)
 
 
+def chained(steps: Sequence[Request], then: Sequence[Request] = ()) -> list[Request]:
+    """Make each step depend on the success of those before it, and `then` on all of them.
+
+    They must be sent together, since the shell knows of only one chain at a time.
+    """
+    if steps:
+        frames = [b"fh_first", *[b"fh_step"] * (len(steps) - 1), *[b"fh_then"] * len(then)]
+        for request, frame in zip((*steps, *then), frames, strict=True):
+            request.text = request.text.replace(b"fh", frame, 1)
+    return [*steps, *then]
+
+
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._sending = threading.Lock()
         self._waiting: deque[Request] = deque()
+        self.round_trip = 0.0  # the seconds that the quickest answer took
         self._closed = False
         self._reader = threading.Thread(target=self._read, name="shell replies", daemon=True)
 
@@ -69,6 +89,8 @@ class Channel:
         with self._sending:
             if self._closed:
                 raise HostLost
+            for request in requests:
+                request.sent_at = time.monotonic()
             self._waiting += requests
             self._transmit(*requests)
 
@@ -105,5 +127,8 @@ class Channel:
         while data and self._waiting:
             reply, data = self._waiting[0].decoder.feed(data)
             if reply is not None:
-                self._waiting.popleft().settle(reply)
+                request = self._waiting.popleft()
+                took = time.monotonic() - request.sent_at
+                self.round_trip = min(self.round_trip or took, took)
+                request.settle(reply)
         return not data

@@ -43,6 +43,16 @@ fh_copy_out_briefly() {
     return "$status"
 }
 
+fh_require_readable() {
+    [ -f "$1" ] || fh_fail 'Stale file handle'
+    [ -r "$1" ] || fh_explain "$1"
+}
+
+fh_sha256() {
+    fh_require_readable "$1"
+    sha256sum <"$1"
+}
+
 fh_require_writable() {
     [ -f "$1" ] || fh_fail 'Stale file handle'
     true <>"$1"
@@ -156,6 +166,11 @@ fh_choose_sync() {
     fi
 }
 
+fh_sync_directory() {
+    fh_require_searchable "$1"
+    fh_sync "$1"
+}
+
 # fh_on INODE PATH COMMAND...: run the command with the path as its last argument.
 fh_on() {
     fh_require_file "$1" "$2"
@@ -167,50 +182,4 @@ fh_on() {
 # fh_touch PRECISE WHOLE_SECONDS PATH
 fh_touch() {
     touch -c -d "$1" "$3" 2>/dev/null || touch -c -t "$2" "$3"
-}
-
-# fh_own OWNER MODE ORIGINAL PATH. The owner goes first: until it is right, the mode admits the wrong
-# group, and changing it drops capabilities.
-fh_own() {
-    [ -z "$1" ] || chown "$1" "$4" || exit
-    case $fh_attributes_are in
-    copied) cp --attributes-only --preserve=xattr "$3" "$4" || exit ;;
-    carried) fh_carry_attributes "$3" "$4" || exit ;;
-    esac
-    chmod "$2" "$4" || true # some filesystems have no modes; the caller looks at the result
-}
-
-# macOS and FreeBSD have programs that carry attributes over; elsewhere `ls` marks a file that has
-# any. On Linux they take getfattr to see, or GNU cp to copy; before 8.17, that would also empty the
-# file.
-fh_choose_attributes() {
-    fh_attributes_are=shown
-    ! fh_can_carry_attributes || fh_attributes_are=carried
-    [ "$fh_kernel" != Linux ] || fh_have getfattr || case $(cp --version) in
-    *'GNU coreutils) '[5-7].* | *'GNU coreutils) 8.'[0-9][!0-9]* | *'GNU coreutils) 8.1'[0-6]*)
-        fh_attributes_are=unseen
-        ;;
-    *'GNU coreutils) '*) fh_attributes_are=copied ;;
-    *) fh_attributes_are=unseen ;;
-    esac
-}
-
-fh_attribute_support() {
-    printf %s "$fh_attributes_are"
-}
-
-# The mark that `ls` gives a file with an ACL, then whatever the host can show of its attributes.
-fh_attributes() {
-    if [ "$fh_attributes_are" = carried ]; then
-        fh_acl "$1"
-        return
-    fi
-    listing=$(ls -ldL "$1") || exit
-    case $listing in ??????????[+@]*) printf + ;; esac
-    if fh_have getfattr; then
-        getfattr -d -m - -e hex "$1" 2>/dev/null
-    elif fh_have lsextattr; then
-        [ -z "$(lsextattr -q user "$1" 2>/dev/null)" ] || printf +
-    fi
-    return 0
 }

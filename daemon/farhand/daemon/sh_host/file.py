@@ -9,33 +9,34 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Protocol
 
 from farhand.worker.system.primitives import Descriptor, File, Stat, identity_of
 
-from .channel import Channel, Request
+from .attempt import Step
+from .channel import Request
 from .locks import Locks
+from .looks import HEAD_BYTES, stat_request
 from .parsing import parse_descriptors, parse_size
 from .quoting import Word, printf_formats
+from .shell import Shell, expecting
 
-HEAD_BYTES = 1 << 16
 _HEAD_SECONDS = 1.0
 _WRITE_BYTES = 1 << 18  # the shell holds a few copies of each request, and routers are small
 _DIGEST_BYTES = 64 << 20
 _DESCRIPTORS_BYTES = 4 << 20
 _SYNC_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP)
-# The kernel derives these from the content, so they differ without anything being lost.
-_IGNORED_ATTRIBUTE_LINES = (b"#", b"security.ima=", b"security.evm=")
+WHOLE = b"whole\n"
 
 
 class Opener(Protocol):
     """What a file needs of the system that opened it."""
 
-    channel: Channel
+    shell: Shell
     locks: Locks
-
-    def stat_request(self, path: str) -> Request: ...
+    has_sha256: bool
 
     def stat_from(self, request: Request) -> Stat: ...
 
@@ -47,21 +48,22 @@ class ShellFile(File):
         self,
         system: Opener,
         path: str,
-        opened: Stat,
+        opened: Stat | None,
         *,
         head: bytes | None = None,
         writable: bool = False,
         created: bool = False,
     ) -> None:
+        """Without `opened`, the file's status is fetched only if somebody asks for it."""
         self.path = path
-        self.opened = opened
         self.location = path  # follows the renames that this system makes
+        self._opened = opened
         self._system = system
-        self._channel = system.channel
+        self._shell = system.shell
         self._writable = writable or created
         self._created = created
         self._lock_names = [hashlib.sha256(os.fsencode(path)).hexdigest()[:32]]
-        if stat.S_ISREG(opened.mode) and opened.links > 1:
+        if opened is not None and stat.S_ISREG(opened.mode) and opened.links > 1:
             self._lock_names.append(identity_of(opened))
         self._locked = False
         # The first bytes came with `opened`. They are dropped as soon as the caller could know of
@@ -69,15 +71,36 @@ class ShellFile(File):
         self._head = head
         self._head_expires = time.monotonic() + _HEAD_SECONDS
 
+        # All of the content, as this attempt last saw it.
+        self._content = head if head is not None and len(head) < HEAD_BYTES else None
+
+    @property
+    def opened(self) -> Stat:
+        if self._opened is None:
+            self._opened = self._look()
+        return self._opened
+
+    @opened.setter
+    def opened(self, found: Stat) -> None:
+        self._opened = found
+
+    @property
+    def _inode(self) -> Word:
+        return self.opened.inode
+
     def stat(self) -> Stat:
         return self._stat_with()
 
-    def _stat_with(self, *requests: Request) -> Stat:
+    def _look(self, *requests: Request) -> Stat:
         """Send the requests, and in the same round trip see what is at the path after them."""
-        look = self._system.stat_request(self.location)
-        self._channel.send(*requests, look)
-        now = self._system.stat_from(look)
-        if now != self.opened or now.ctime_ns % 10**9 == 0:
+        look = stat_request(self.location)
+        with self._shell.harmless():
+            self._shell.send(*requests, look)
+        return self._system.stat_from(look)
+
+    def _stat_with(self, *requests: Request) -> Stat:
+        now = self._look(*requests)
+        if now != self._opened or now.ctime_ns % 10**9 == 0:
             self._head = None
         return now
 
@@ -91,6 +114,17 @@ class ShellFile(File):
         return f"{token}-{hashlib.sha256(content).hexdigest()[:16]}" if content else token
 
     def read(self, offset: int, size: int) -> bytes:
+        attempt, content = self._shell.assuming, self._content
+        if attempt and attempt.begun and content is not None and self._system.has_sha256:
+            digest = hashlib.sha256(content).hexdigest().encode()
+            attempt.add(Step(expecting(digest + b"  -", *self._on_file("fh_sha256"))))
+            return content[offset : offset + size]
+        data = self._fetch(offset, size)
+        if attempt and offset == 0 and len(data) < size:
+            self._content = data
+        return data
+
+    def _fetch(self, offset: int, size: int) -> bytes:
         head, self._head = self._head, None
         known = b""
         if head is not None and time.monotonic() < self._head_expires:
@@ -108,12 +142,7 @@ class ShellFile(File):
         return known + rest.output()
 
     def write(self, offset: int, data: bytes) -> None:
-        requests = []
-        for at in range(0, len(data), _WRITE_BYTES):
-            piece = data[at : at + _WRITE_BYTES]
-            formats = printf_formats(piece)
-            requests.append(self._change("fh_write", offset + at, len(piece), *formats))
-        for request in requests:
+        for request in [self._change(*words) for words in write_commands(offset, data)]:
             require_whole(request)
 
     def truncate(self, size: int) -> None:
@@ -126,32 +155,41 @@ class ShellFile(File):
         return bool(self._change("fh_shorten", size, expected).output())
 
     def fill_from(self, source: File) -> None:
-        assert isinstance(source, ShellFile)
-        self._change("fh_fill", source.opened.inode, source.location).output()
+        self._change(*fill_command(source)).output()
 
-    def _change(self, *words: Word) -> Request:
+    def start_filling_from(self, source: File) -> None:
+        if self._shell.attempt is None:
+            self.fill_from(source)
+        else:
+            request = Request(*self._changing(*fill_command(source)), path=self.path)
+            self._shell.defer(Step(request, final=True, reported=True))
+
+    def _changing(self, *words: Word) -> tuple[Word, ...]:
         if not self._writable:
             raise OSError(errno.EBADF, os.strerror(errno.EBADF), self.path)
-        self._head = None
-        file = (self.opened.inode, self.location, int(self._created))
-        request = Request("fh_change", *file, *words, path=self.path)
-        self._channel.send(request)
+        self._head = self._content = None
+        return "fh_change", self._inode, self.location, int(self._created), *words
+
+    def _change(self, *words: Word) -> Request:
+        request = Request(*self._changing(*words), path=self.path)
+        self._shell.send(request)
         return request
 
-    def _on_file(self, *words: Word) -> Request:
-        return Request("fh_on", self.opened.inode, self.location, *words, path=self.path)
+    def _on_file(self, *words: Word) -> tuple[Word, ...]:
+        return "fh_on", self._inode, self.location, *words
 
     def _run(self, *words: Word) -> None:
-        request = self._on_file(*words)
-        self._channel.send(request)
-        request.output()
+        self._shell.ask(*self._on_file(*words), path=self.path)
 
     def sync(self) -> None:
         try:
-            self._run("fh_sync")
+            self._sync()
         except OSError as error:
             if error.errno not in _SYNC_UNSUPPORTED:
                 raise
+
+    def _sync(self) -> None:
+        self._run("fh_sync")
 
     def set_mode(self, mode: int) -> None:
         self._run("chmod", octal(mode))
@@ -165,34 +203,32 @@ class ShellFile(File):
 
     def narrow(self, mode: int) -> None:
         """Replace this new, empty file with one that never had more permissions than `mode`."""
-        replace = self._on_file("fh_recreate", octal(self.opened.mode & mode))
+        words = self._on_file("fh_recreate", octal(self.opened.mode & mode))
+        replace = Request(*words, path=self.path)
         self.opened = self._stat_with(replace)
         replace.output()
 
     def imitate(self, original: File) -> bool:
-        assert isinstance(original, ShellFile)
-        wanted, inherited = original._on_file("fh_attributes"), self._on_file("fh_attributes")
         try:
-            want = original._stat_with(wanted, inherited)
-            if not _same_attributes(wanted.output(), inherited.output()):
-                return False
-            same_owner = (want.uid, want.gid) == (self.opened.uid, self.opened.gid)
-            owner = "" if same_owner else f"{want.uid}:{want.gid}"
-            own = self._on_file("fh_own", owner, octal(want.mode), original.location)
-            have = self._stat_with(own)
-            own.output()
+            words, expected = self._imitating(original, original.stat())
+            return self._shell.ask(*words) == expected
         except OSError:
             return False
-        return (have.mode, have.uid, have.gid) == (want.mode, want.uid, want.gid)
+
+    def _imitating(self, original: File, want: Stat) -> tuple[tuple[Word, ...], bytes]:
+        """The command, and what it prints if it succeeds."""
+        assert isinstance(original, ShellFile)
+        owner = f"{want.uid}:{want.gid}"
+        words = ("fh_imitate", owner, octal(want.mode), original._inode, original.location)
+        return self._on_file(*words), f"{stat.filemode(want.mode)} {owner}\n".encode()
 
     def descriptors(self) -> list[Descriptor]:
         # Each `ls` has its own way to print any other character.
         ending = re.split(r"[^\w./-]", f"/{os.path.basename(self.location)}", flags=re.ASCII)[-1]
         if "\n" in self.location:  # the listing's line may end there
             ending = ""
-        return parse_descriptors(
-            self._channel.ask("fh_descriptors", ending, self.location, limit=_DESCRIPTORS_BYTES)
-        )
+        words = ("fh_descriptors", ending, self.location)
+        return parse_descriptors(self._shell.look_expecting(b"", *words, limit=_DESCRIPTORS_BYTES))
 
     def try_lock(self) -> bool:
         self._head = None
@@ -200,13 +236,35 @@ class ShellFile(File):
         return self._locked
 
     def evict(self) -> None:
-        self._channel.ask("fh_evict", *self._lock_names, path=self.path)
+        self._shell.ask("fh_evict", *self._lock_names, path=self.path)
 
     def close(self) -> None:
         self._system.forget(self)
         if self._locked:
             self._locked = False
-            self._system.locks.release(self._lock_names)
+            self._system.locks.release(self._lock_names, final=self._created)
+
+
+class ShellDirectory(ShellFile):
+    def _sync(self) -> None:
+        request = Request("fh_sync_directory", self.location, path=self.path)
+        if self._shell.assuming:
+            self._shell.defer(Step(request))
+        else:
+            # A change that was made must reach the disk, even if the log has failed to take it.
+            self._shell.send(request, regardless=True)
+            request.output()
+
+
+def write_commands(offset: int, data: bytes) -> Iterator[tuple[Word, ...]]:
+    for at in range(0, len(data), _WRITE_BYTES):
+        piece = data[at : at + _WRITE_BYTES]
+        yield "fh_write", offset + at, len(piece), *printf_formats(piece)
+
+
+def fill_command(source: File) -> tuple[Word, ...]:
+    assert isinstance(source, ShellFile)
+    return "fh_fill", source._inode, source.location
 
 
 def octal(mode: int) -> str:
@@ -215,20 +273,5 @@ def octal(mode: int) -> str:
 
 
 def require_whole(write: Request) -> None:
-    if write.output() != b"whole\n":
+    if write.output() != WHOLE:
         raise OSError(errno.EIO, "The host's shell wrote only part of the data")
-
-
-def _same_attributes(wanted: bytes, inherited: bytes) -> bool:
-    """Nothing is copied, so they must be equal already. "+" stands for something unseen."""
-    if wanted.startswith(b"+") or inherited.startswith(b"+"):
-        return False
-    first, second = (
-        {
-            line
-            for line in dump.split(b"\n")
-            if line and not line.startswith(_IGNORED_ATTRIBUTE_LINES)
-        }
-        for dump in (wanted, inherited)
-    )
-    return first == second

@@ -48,6 +48,13 @@ fh_exists() {
     [ -e "$1" ] || [ -L "$1" ]
 }
 
+# A digit for each path: 1 if it exists.
+fh_exist_each() {
+    for name; do
+        fh_exists "$name" && printf 1 || printf 0
+    done
+}
+
 fh_is_directory() {
     [ -d "$1" ] && [ ! -L "$1" ]
 }
@@ -83,6 +90,12 @@ fh_resolve() {
         fi
     done
     printf %s "${resolved:-/}"
+}
+
+# Prints what fh_resolve does, but fails if that is another path.
+fh_resolves_to_itself() {
+    fh_resolve "$1" follow
+    [ "${resolved:-/}" = "$1" ]
 }
 
 # If the directory $resolved ignores the case of ASCII letters, set $name to its own spelling.
@@ -135,6 +148,13 @@ fh_entries() {
     done
 }
 
+# fh_stat_entries SEPARATOR DIRECTORY MOST: prints nothing if there are more entries than that.
+fh_stat_entries() {
+    separator=$1 most=$3
+    set -- "${2%/}"/* "${2%/}"/.[!.]* "${2%/}"/..?*
+    [ $# -gt "$most" ] || fh_stat "$separator" -- "$@"
+}
+
 fh_which() {
     for name; do
         [ -f "$name" ] && [ -x "$name" ] && printf %s "$name" && break
@@ -152,6 +172,24 @@ fh_create() {
     true >"$1" || exit
     [ -z "$3" ] || chmod "$3" "$1" 2>/dev/null
     return 0
+}
+
+# fh_create_and_identify PATH UMASK PRIVATE: prints the inode on stderr. With PRIVATE, the file has no
+# permissions but its owner's.
+fh_create_and_identify() {
+    fh_create "$1" "$2"
+    set -f
+    set -- "$1" "$3" $(ls -ldin "$1")
+    case $2:$4 in
+    :-* | *:-???------*) ;;
+    *:-*) fh_recreate 600 "$1" && set -- "$1" "$2" $(ls -ldin "$1") || exit ;;
+    *) fh_fail 'File exists' ;;
+    esac
+    printf %s "$3" >&2
+}
+
+fh_discard() {
+    ! fh_exists "$1" || rm -f "$1"
 }
 
 # Under a default ACL the umask counts for nothing, and someone may have opened the new file

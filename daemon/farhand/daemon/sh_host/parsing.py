@@ -48,6 +48,7 @@ _FACTS = re.compile(
     rb"(/[^\0]*)\n"
 )
 _SIZE = re.compile(rb"(\d{1,20})\n")
+_INODE = re.compile(rb"\d{1,20}")
 _DESCRIPTOR = re.compile(rb"(\d{1,10}) (\d{1,20}) ([0-7]{1,12})")
 _PROGRESS = re.compile(rb"(?:status\.(\d{1,3})\n)?((?:fed\.\d{1,20}\n)*)(notice\n)?")
 
@@ -136,6 +137,16 @@ def parse_size(output: bytes, *, at_least: int) -> int:
     if size < at_least:
         raise malformed()
     return size
+
+
+def parse_inode(output: bytes) -> int:
+    return int(_match(_INODE, output)[0])
+
+
+def parse_presence(output: bytes, count: int) -> list[bool]:
+    if len(output) != count or output.strip(b"01"):
+        raise malformed()
+    return [digit == ord("1") for digit in output]
 
 
 def parse_descriptors(output: bytes) -> list[Descriptor]:

@@ -11,13 +11,14 @@ from contextlib import suppress
 
 from farhand.worker.system.primitives import HostLost, Process
 
-from .channel import Channel, Request
+from .channel import Request
 from .file import require_whole
 from .parsing import Progress, parse_progress
 from .quoting import join, printf_formats, quote
 from .replies import malformed
+from .shell import Shell
 
-_SEGMENT_BYTES = 8 << 16  # as supervisor.sh makes them
+_SEGMENT_BYTES = 128 * 4096  # as supervisor.sh makes them
 _FEED_BYTES = 1 << 18
 _UNREAD_BYTES = 1 << 19
 _UNREAD_PIECES = 64
@@ -25,6 +26,8 @@ _SHORTEST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.25
 # How long after the command's exit its output may still arrive, as from `exec > >(tee log)`.
 _LINGER_SECONDS = 0.05
+# The shell serves no other call while it waits for a command, so it waits no longer than this.
+_AWAIT_SECONDS = 0.05
 _HIGHEST_SIGNAL = 64
 _UNREMARKED_SIGNALS = (signal.SIGINT, signal.SIGPIPE)
 # A name that every shell can export, and that means nothing to the shell itself.
@@ -68,7 +71,7 @@ class Output:
 class ShellProcess(Process):
     def __init__(
         self,
-        channel: Channel,
+        shell: Shell,
         argv: Sequence[str],
         *,
         cwd: str,
@@ -77,7 +80,7 @@ class ShellProcess(Process):
         umask: int,
     ) -> None:
         marker = secrets.token_hex(16).encode()
-        self._channel = channel
+        self._channel = shell.channel
         self._job = f"job-{secrets.token_hex(8)}"
         self._outputs = [Output(name, marker) for name in (("out",) if merge else ("out", "err"))]
         self._status: int | None = None
@@ -93,7 +96,15 @@ class ShellProcess(Process):
         call = join("supervise", marker, _launch_script(argv, cwd, env, merge, umask))
         enter = Request("fh_require_searchable", cwd, path=cwd)
         start = Request("fh_spawn", self._job, cwd, argv[0], call, path=argv[0])
-        channel.send(enter, start)
+        # A command that ends within the time of a round trip is spared another for its output.
+        pauses = int(min(shell.channel.round_trip, _AWAIT_SECONDS) / _SHORTEST_PAUSE_SECONDS)
+        self._asked = self._collection() if pauses else None
+        if self._asked is None:
+            shell.send(enter, start)
+        else:
+            collecting, look = self._asked
+            wait = Request("fh_await", self._job, pauses)
+            shell.send(enter, start, wait, *collecting.values(), look)
         try:
             enter.output()
             start.output()
@@ -119,8 +130,7 @@ class ShellProcess(Process):
             self._pause = min(self._pause * 1.5, _LONGEST_PAUSE_SECONDS)
         return b"", b""
 
-    def _collect(self) -> tuple[bytes, bytes]:
-        lingered = self._linger_until is not None and time.monotonic() >= self._linger_until
+    def _collection(self) -> tuple[dict[Output, Request], Request]:
         requests = {
             output: Request(
                 "fh_collect",
@@ -130,11 +140,19 @@ class ShellProcess(Process):
             for output in self._outputs
             if not output.ended
         }
-        look = Request("fh_progress", self._job)
-        self._channel.send(*requests.values(), look)
-        while self._unconfirmed:
-            require_whole(self._unconfirmed.pop(0))
-        self._apply(parse_progress(look.output()))
+        return requests, Request("fh_progress", self._job)
+
+    def _collect(self) -> tuple[bytes, bytes]:
+        lingered = self._linger_until is not None and time.monotonic() >= self._linger_until
+        early, self._asked = self._asked, None
+        requests, look = early or self._collection()
+        if not early:
+            self._channel.send(*requests.values(), look)
+            while self._unconfirmed:
+                require_whole(self._unconfirmed.pop(0))
+        progress = parse_progress(look.output())
+        # The look that left with the command knows nothing of the input that was fed since.
+        self._apply(progress._replace(unread={*self._unread}) if early else progress)
         taken = {
             output.name: output.take(request.output(), exited=self._status is not None)
             for output, request in requests.items()

@@ -112,6 +112,16 @@ fh_collect() {
     [ "$state" != + ] || { rm -f "$2.$3" && echo 1<>"$2.go"; }
 }
 
+# fh_await JOB PAUSES: give a short command the time to end. Not every `sleep` takes a fraction.
+fh_await() {
+    fh_enter_job "$1"
+    pauses=$2
+    until [ "$pauses" = 0 ] || { [ -e out.ended ] && [ -e err.ended ]; }; do
+        [ ! -s out.1 ] && [ ! -s err.1 ] && sleep 0.002 || break # a full segment must be fetched
+        pauses=$((pauses - 1))
+    done
+}
+
 fh_progress() {
     fh_enter_job "$1"
     for name in status.* fed.*; do

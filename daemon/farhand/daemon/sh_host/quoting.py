@@ -1,8 +1,17 @@
 """Any bytes as words of a shell command."""
 
+import errno
 import os
+from typing import NamedTuple
 
-Word = str | bytes | int
+
+class Variable(NamedTuple):
+    """A word that an earlier request in the same chain leaves in the shell."""
+
+    name: str
+
+
+Word = str | bytes | int | Variable
 
 # Even if every byte is escaped, a piece fits in one argument where printf is not a builtin.
 _PIECE_BYTES = 16 << 10
@@ -13,6 +22,8 @@ _ESCAPED = b"\\%'\x00\x01\x7f"
 def quote(word: Word) -> bytes:
     if isinstance(word, int):
         return b"%d" % word
+    if isinstance(word, Variable):
+        return b'"$%s"' % word.name.encode()
     raw = os.fsencode(word)
     if b"\0" in raw:
         raise ValueError("embedded null byte")
@@ -21,6 +32,13 @@ def quote(word: Word) -> bytes:
 
 def join(*words: Word) -> bytes:
     return b" ".join(map(quote, words))
+
+
+def absolute(path: str) -> str:
+    """Anything else could be taken for an option."""
+    if not path.startswith("/"):
+        raise OSError(errno.EINVAL, "Not an absolute path", path)
+    return path
 
 
 def printf_formats(data: bytes) -> list[bytes]:

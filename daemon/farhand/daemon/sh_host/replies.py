@@ -5,6 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
+SKIPPED = 999  # the status of a request that did not run, because a step before it failed
 _TRAILER_BYTES = 1 << 16
 _TRAILER = re.compile(rb"(\d{1,3}) (.*)", re.DOTALL)
 _ERROR_NUMBER = re.compile(r" \(os error \d+\)$")  # uutils puts this after the reason

@@ -8,7 +8,35 @@ fh() {
     fh_marker=$1
     shift
     { fh_errors=$("$@" 2>&1 >&3 3>&- </dev/null); } 3>&1
-    printf '%s%s %s%s' "$fh_marker" "$?" "$fh_errors" "$fh_marker"
+    fh_status=$?
+    printf '%s%s %s%s' "$fh_marker" "$fh_status" "$fh_errors" "$fh_marker"
+}
+
+# In a chain, these three take the place of `fh`. Once a step has failed, the rest is skipped.
+fh_first() {
+    fh_going=yes
+    fh_step "$@"
+}
+
+fh_step() {
+    fh_then "$@"
+    [ "$fh_status" = 0 ] || fh_going=
+}
+
+fh_then() {
+    if [ -n "$fh_going" ]; then
+        fh "$@"
+    else
+        printf '%s999 %s' "$1" "$1"
+    fi
+}
+
+# fh_expect "STATUS TEXT" COMMAND...
+fh_expect() {
+    expected=$1
+    shift
+    said=$("$@" 2>&1)
+    [ "$? $said" = "$expected" ] || fh_fail "${said:-an answer was not the expected one}"
 }
 
 fh_fail() {

@@ -9,10 +9,10 @@
 #
 # Facts are the names of empty files, which can be made even when the disk is full.
 
-# Keeps two segments at most, of eight reads each. With bs=, dd passes on a short read at once.
+# Keeps two segments at most, of 128 reads each. With bs=, dd passes on a short read at once.
 pump() {
     number=0
-    while dd bs=65536 count=8 >"$1.$number"; do
+    while dd bs=4096 count=128 >"$1.$number"; do
         # An empty segment is the end of the stream, and a missing one the end of the job.
         [ -s "$1.$number" ] || break
         [ "$number" = 0 ] || read -r _ <&4

@@ -2,30 +2,50 @@
 
 import errno
 import os
-import secrets
 import socket
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 
 from farhand.protocol.results import Kind
-from farhand.worker.system.primitives import File, NotRegular, Process, Stat, System, kind_of
+from farhand.worker.system.primitives import (
+    Conduct,
+    File,
+    Foresight,
+    NotRegular,
+    Process,
+    Stat,
+    Surprise,
+    System,
+    kind_of,
+)
 
+from .assumed_file import AssumedFile
+from .attempt import Attempt, Step
 from .channel import Channel, Request
-from .file import HEAD_BYTES, ShellFile, octal
+from .file import ShellDirectory, ShellFile, octal
 from .locks import Locks
-from .parsing import parse_entries, parse_environment, parse_facts, parse_path, parse_stat
+from .looks import HEAD_BYTES, Looks, Survey, answered, entries_request, head_request, stat_request
+from .parsing import (
+    parse_entries,
+    parse_environment,
+    parse_facts,
+    parse_path,
+    parse_presence,
+    parse_stat,
+)
 from .process import ShellProcess
-from .quoting import printf_formats, quote
+from .quoting import absolute, printf_formats, quote
 from .replies import malformed
+from .shell import Shell, expecting
 
 _ENVIRONMENT_BYTES = 4 << 20
-_ENTRIES_BYTES = 64 << 20
 _MOUNTS_BYTES = 16 << 20
-_ARGUMENT_BYTES = 48 << 10  # of paths for one program: well within any system's limit
-_STAT_BYTES = 512  # of fields for one path
-_SCRIPTS = ("session", "files", "contents", "proc", "processes", "bsd")
+_CAREFUL_SECONDS = 60  # without assumptions, after one that could not be taken back
+_PROGRAM_SECONDS = 60
+_SCRIPTS = ("session", "files", "contents", "attributes", "proc", "processes", "bsd")
 _EVERY_BYTE = b"-" + bytes(range(256)) + b"\x001\\n%s"
 
 
@@ -34,8 +54,11 @@ class ShellSystem(System):
 
     def __init__(self, connection: socket.socket) -> None:
         """`connection` is blocking, and leads to the stdin and stdout of a fresh `sh`."""
-        self.channel = Channel(connection)
-        self.locks = Locks(self.channel)
+        self._channel = Channel(connection)
+        self.shell = Shell(self._channel)
+        self.locks = Locks(self.shell)
+        self._careful_until = 0.0
+        self._programs: dict[tuple[str, ...], tuple[float, str]] = {}  # until when each is trusted
         self._files: set[ShellFile] = set()
         self._files_lock = threading.Lock()
         try:
@@ -51,8 +74,9 @@ class ShellSystem(System):
         about, attributes = Request("fh_facts"), Request("fh_attribute_support")
         echo = Request("printf", *printf_formats(_EVERY_BYTE))
         script = b"".join(map(_script, _SCRIPTS))
-        self.channel.start(script + b"fh_supervisor=%s\n" % quote(_script("supervisor")))
-        self.channel.send(environment, about, attributes, echo)
+        digest = Request("fh_have", "sha256sum")
+        self._channel.start(script + b"fh_supervisor=%s\n" % quote(_script("supervisor")))
+        self._channel.send(environment, about, attributes, digest, echo)
         if echo.output() != _EVERY_BYTE:
             raise OSError(errno.EILSEQ, "The host's shell does not pass every byte unchanged")
         facts = parse_facts(about.output())
@@ -65,49 +89,106 @@ class ShellSystem(System):
         self.hostname = facts.hostname
         self.boot_id = facts.boot_id
         self.blind_to_attributes = attributes.output() == b"unseen"
+        self.has_sha256 = not digest.reply().status
         self._umask = facts.umask
         self._stat_style = facts.stat_style
 
     def close(self) -> None:
         """End the session. The socket itself is still the caller's to close."""
-        self.channel.close()
+        self._channel.close()
 
     def ping(self) -> None:
         # Behind a long copy or sync, an answer would come too late to show that the host lives.
-        if not self.channel.busy:
-            self.channel.ask("true")
+        if not self._channel.busy:
+            self._channel.ask("true")
 
-    def stat_request(self, path: str, *, follow: bool = True) -> Request:
-        return Request("fh_stat", "", "-L" if follow else "--", _absolute(path), path=path)
+    @contextmanager
+    def hurried(self, conduct: Conduct) -> Iterator[None]:
+        shell = self.shell
+        shell.looks = Looks(self._stat_style)
+        try:
+            with ExitStack() as stack:
+                if conduct == "looks":
+                    stack.enter_context(shell.harmless())
+                elif conduct == "mutates" and time.monotonic() > self._careful_until:
+                    shell.attempt = Attempt(self._channel)
+                    stack.callback(shell.attempt.send)
+                elif conduct == "mutates":
+                    shell.looks = None  # nothing would confirm them once the locks are held
+                yield
+        except Surprise as surprise:
+            if not surprise.undone:
+                self._careful_until = time.monotonic() + _CAREFUL_SECONDS
+            raise
+        finally:
+            shell.looks = shell.attempt = None
+
+    def foresee(self, foresight: Foresight) -> None:
+        if (looks := self.shell.looks) is not None:
+            with self.shell.harmless():
+                self.shell.send(*looks.requests_for(foresight))
 
     def stat_from(self, request: Request) -> Stat:
         return parse_stat(self._stat_style, request.output())[1]
 
+    def _foreseen_stat(self, path: str) -> Request | None:
+        """Once an attempt has begun, the host must confirm each use of it."""
+        looks, attempt = self.shell.looks, self.shell.attempt
+        if looks is None or (attempt and not attempt.assuming):
+            return None
+        request = answered(looks.stats.get(path))
+        if request and attempt and attempt.begun:
+            status, output, errors = request.reply()
+            if not status and kind_of(self.stat_from(request).mode) == "directory":
+                return None  # the attempt's own files may have changed it
+            text = (output or b"") + errors
+            attempt.add(Step(expecting(text, "fh_stat", "", "--", path, status=status)))
+        return request
+
     def stat(self, path: str, *, follow: bool = True) -> Stat:
-        request = self.stat_request(path, follow=follow)
-        self.channel.send(request)
-        return self.stat_from(request)
+        if request := self._foreseen_stat(path):
+            found = self.stat_from(request)
+            if not follow or kind_of(found.mode) != "symlink":
+                return found
+        return parse_stat(self._stat_style, self.shell.look(stat_request(path, follow=follow)))[1]
 
     def stat_each(self, paths: Sequence[str]) -> list[Stat | None]:
-        separator = secrets.token_hex(8).encode()
-        requests = []
-        for batch in _batches(paths):
-            limit = sum(len(path) + _STAT_BYTES for path in batch)
-            requests.append(Request("fh_stat", separator, "--", *batch, limit=limit))
-            self.channel.send(requests[-1])
-        stats: dict[str, Stat] = {}
-        for request in requests:
-            output = request.reply()._replace(status=0).checked(None)  # some may be missing
-            stats.update(parse_stat(self._stat_style, r) for r in output.split(separator)[1:])
-        return [stats.get(os.fsdecode(os.fsencode(path))) for path in paths]
+        looks, found = self.shell.looks, {}
+        # Nothing confirms a survey, so under locks it serves only the list that it was made for.
+        if looks and (self.shell.unconfirmed_looks or [*paths] in looks.lists):
+            found = {path: looks.surveyed[path] for path in paths if path in looks.surveyed}
+        if looks and [*paths] in looks.lists:
+            looks.lists.remove([*paths])
+        for path in paths if looks else ():
+            if request := self._foreseen_stat(path):
+                found[path] = None if request.reply().status else self.stat_from(request)
+        if unknown := [path for path in paths if path not in found]:
+            survey = Survey(unknown)
+            with self.shell.harmless():
+                self.shell.send(*survey.requests)
+            found.update(survey.results(self._stat_style))
+        return [found[path] for path in paths]
+
+    def own_files_exist(self, paths: Sequence[str]) -> list[bool]:
+        made = self.shell.attempt.made if self.shell.attempt else set()
+        usual = bytes(b"01"[path in made] for path in paths)
+        words = ("fh_exist_each", *map(absolute, paths))
+        output = self.shell.look_expecting(usual, *words, limit=len(paths))
+        return parse_presence(output, len(paths))
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
-        found = self.channel.ask("fh_resolve", _absolute(path), "follow" * follow, path=path)
+        looks = self.shell.unconfirmed_looks
+        request = looks and answered(looks.resolutions.get(path))
+        found = request and (follow or not request.reply().status) and request.reply().output
+        if not found:
+            request = Request("fh_resolve", absolute(path), "follow" * follow, path=path)
+            found = self.shell.look(request)
         return parse_path(found, absolute=True)
 
     def resolve_each(self, paths: Sequence[str]) -> list[str]:
-        requests = [Request("fh_resolve", _absolute(path), path=path) for path in paths]
-        self.channel.send(*requests)
+        requests = [Request("fh_resolve", absolute(path), path=path) for path in paths]
+        with self.shell.harmless():
+            self.shell.send(*requests)
         resolved = list(paths)
         for index, request in enumerate(requests):
             with suppress(OSError):
@@ -115,31 +196,53 @@ class ShellSystem(System):
         return resolved
 
     def readlink(self, path: str) -> str:
-        return parse_path(self._ask("fh_readlink", path), absolute=False)
+        found = self.shell.look(Request("fh_readlink", absolute(path), path=path))
+        return parse_path(found, absolute=False)
 
     def entries(self, directory: str) -> list[tuple[str, Kind]]:
-        return parse_entries(self._ask("fh_entries", directory, limit=_ENTRIES_BYTES))
+        looks = self.shell.unconfirmed_looks
+        if request := looks and answered(looks.entries.get(directory)):
+            return parse_entries(request.output())
+        return parse_entries(self.shell.look(entries_request(directory)))
 
     def open(self, path: str, *, write: bool = False) -> File:
-        look = self.stat_request(path)
-        head = Request("fh_read", path, 0, HEAD_BYTES, path=path, limit=HEAD_BYTES)
+        shell, attempt = self.shell, self.shell.assuming
+        # The first bytes serve one opening only, so that whoever tries again sees the present.
+        head = shell.looks and answered(shell.looks.heads.pop(path, None))
+        look = self._foreseen_stat(path) if attempt or (head and not write) else None
+        if look is None or kind_of(self.stat_from(look).mode) == "symlink":
+            return self._open_now(path, write=write)
+        opened = _regular(path, self.stat_from(look))
+        first = head.output() if head else None
+        if first is not None and attempt and attempt.begun:
+            # Only a file that was read whole can be confirmed, by its digest.
+            first = first if self.has_sha256 and len(first) < HEAD_BYTES else None
+        if attempt and (write or not head):
+            check = "fh_require_writable" if write else "fh_require_readable"
+            attempt.add(Step(Request(check, path)))
+        return self._track(ShellFile(self, path, opened, head=first, writable=write))
+
+    def _open_now(self, path: str, *, write: bool) -> File:
+        look, head = stat_request(path), head_request(path)
         checks = [Request("fh_require_writable", path, path=path)] if write else []
-        self.channel.send(look, head, *checks)
-        opened = self.stat_from(look)
-        if kind_of(opened.mode) == "directory":
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-        if kind_of(opened.mode) != "file":
-            raise NotRegular(path)
+        with self.shell.harmless():
+            self.shell.send(look, head, *checks)
+        opened = _regular(path, self.stat_from(look))
         for check in checks:
             check.output()
         return self._track(ShellFile(self, path, opened, head=head.output(), writable=write))
 
     def create(self, path: str, mode: int) -> File:
-        allowed = mode & ~self._umask
+        allowed, looks = mode & ~self._umask, self.shell.looks
+        if self.shell.assuming and looks and mode in (0o600, 0o666):
+            if looks.surveyed.get(os.path.dirname(path), True) is None:
+                self.stat(os.path.dirname(path))  # the usual cause is that it has yet to be made
+            umask = _umask_for(allowed)
+            return self._track(AssumedFile(self, absolute(path), umask, private=mode == 0o600))
         special = octal(allowed) if allowed & ~0o666 else ""  # a redirection cannot set these
         make = Request("fh_create", path, _umask_for(allowed), special, path=path)
-        look = self.stat_request(path, follow=False)
-        self.channel.send(make, look)
+        look = stat_request(path, follow=False)
+        self.shell.send(make, look)
         make.output()
         file = ShellFile(self, path, self.stat_from(look), created=True)
         if kind_of(file.opened.mode) != "file":
@@ -149,10 +252,14 @@ class ShellSystem(System):
         return self._track(file)
 
     def open_directory(self, path: str) -> File:
+        if self.shell.assuming:
+            self.shell.defer(Step(Request("test", "-d", absolute(path))))
+        if self.shell.attempt:  # after a change it is opened to be synced, which finds any fault
+            return self._track(ShellDirectory(self, absolute(path), None))
         opened = self.stat(path)
         if kind_of(opened.mode) != "directory":
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
-        return self._track(ShellFile(self, path, opened))
+        return self._track(ShellDirectory(self, path, opened))
 
     def _track(self, file: ShellFile) -> ShellFile:
         with self._files_lock:
@@ -167,35 +274,61 @@ class ShellSystem(System):
         allowed = mode & ~self._umask
         # The umask leaves no moment of wider access, but a default ACL overrides it.
         exact = () if mode == 0o777 else ("-m", f"{allowed:o}")
-        self.channel.ask("fh_mkdir", _umask_for(allowed), *exact, _absolute(path), path=path)
+        self.shell.ask("fh_mkdir", _umask_for(allowed), *exact, absolute(path), path=path)
 
     def make_directories(self, path: str, mode: int) -> None:
-        if mode == 0o777:  # one round trip at any depth, but -p cannot give parents a mode
-            self.channel.ask("fh_mkdir", _umask_for(~self._umask), "-p", _absolute(path), path=path)
-        else:
-            super().make_directories(path, mode)
+        with self.shell.harmless():  # a second attempt would find them made, and be content
+            if mode == 0o777:  # one round trip at any depth, but -p cannot give parents a mode
+                umask = _umask_for(~self._umask)
+                self.shell.ask("fh_mkdir", umask, "-p", absolute(path), path=path)
+            else:
+                super().make_directories(path, mode)
+        if self.shell.looks:
+            self.shell.looks.surveyed.pop(path, None)
 
     def remove_tree(self, path: str) -> None:
-        self.channel.ask("rm", "-rf", _absolute(path), path=path)
+        self.shell.ask("rm", "-rf", absolute(path), path=path)
 
     def symlink(self, target: str, path: str) -> None:
-        self.channel.ask("fh_symlink", target, _absolute(path), path=path)
+        self._make_name(path, Request("fh_symlink", target, absolute(path), path=path))
+
+    def _make_name(self, path: str, request: Request) -> None:
+        if attempt := self.shell.assuming:
+            attempt.made.add(path)
+            attempt.add(Step(request, undo=lambda: Request("fh_discard", path)))
+        else:
+            self.shell.send(request)
+            request.output()
 
     def link(self, source: str, path: str) -> None:
-        self.channel.ask("ln", _absolute(source), _absolute(path), path=path)
+        request = Request("ln", absolute(source), absolute(path), path=path)
+        look = self.shell.looks and answered(self.shell.looks.stats.pop(source, None))
+        # Taking a link back leaves a new change time, which is part of a large file's version.
+        if look and not look.reply().status and self.stat_from(look).size <= HEAD_BYTES:
+            self._make_name(path, request)
+        else:
+            self.shell.send(request)
+            request.output()
 
     def rename(self, source: str, destination: str) -> None:
-        self.channel.ask("fh_rename", _absolute(source), _absolute(destination), path=source)
+        self.shell.ask("fh_rename", absolute(source), absolute(destination), path=source)
+        if self.shell.attempt:
+            self.shell.attempt.made.discard(source)
         with self._files_lock:
             for file in self._files:
                 if f"{file.location}/".startswith(f"{source}/"):
                     file.location = destination + file.location[len(source) :]
 
     def unlink(self, path: str) -> None:
-        self._ask("rm", path)
+        attempt = self.shell.attempt
+        if attempt and path in attempt.made:
+            attempt.made.remove(path)
+            self.shell.defer(Step(Request("fh_discard", path), final=True))
+        else:
+            self.shell.ask("rm", absolute(path), path=path)
 
     def rmdir(self, path: str) -> None:
-        self._ask("rmdir", path)
+        self.shell.ask("rmdir", absolute(path), path=path)
 
     def spawn(
         self,
@@ -206,11 +339,9 @@ class ShellSystem(System):
         merge: bool = False,
         umask: int | None = None,
     ) -> Process:
-        _absolute(argv[0])
+        absolute(argv[0])
         umask = self._umask if umask is None else umask
-        return ShellProcess(
-            self.channel, argv, cwd=_absolute(cwd), env=env, merge=merge, umask=umask
-        )
+        return ShellProcess(self.shell, argv, cwd=absolute(cwd), env=env, merge=merge, umask=umask)
 
     def set_umask(self, umask: int) -> int:
         previous, self._umask = self._umask, umask
@@ -219,45 +350,34 @@ class ShellSystem(System):
     def which(self, names: Sequence[str], directories: Sequence[str]) -> str | None:
         paths = [f"{directory}/{name}" for name in names for directory in directories]
         paths = [path for path in paths if path.startswith("/")]
-        program = os.fsdecode(self.channel.ask("fh_which", *paths))
+        until, program = self._programs.get((*paths,), (0.0, ""))
+        if self.shell.looks and time.monotonic() < until:
+            return program
+        program = os.fsdecode(self.shell.look(Request("fh_which", *paths)))
         if program and program not in paths:
             raise malformed()
+        if program:
+            self._programs[(*paths,)] = time.monotonic() + _PROGRAM_SECONDS, program
         return program or None
 
     def mount_table(self) -> bytes:
-        return self.channel.ask("fh_mount_table", limit=_MOUNTS_BYTES)
+        return self.shell.look(Request("fh_mount_table", limit=_MOUNTS_BYTES))
 
     def mounts_mentioning(self, text: bytes) -> list[bytes]:
-        return self.channel.ask("fh_mounts", text, limit=_MOUNTS_BYTES).split(b"\n")
-
-    def _ask(self, command: str, path: str, limit: int = 1 << 16) -> bytes:
-        return self.channel.ask(command, _absolute(path), path=path, limit=limit)
+        return self.shell.look_expecting(b"", "fh_mounts", text, limit=_MOUNTS_BYTES).split(b"\n")
 
 
 def _script(name: str) -> bytes:
     return files(__package__).joinpath(f"{name}.sh").read_bytes()
 
 
-def _absolute(path: str) -> str:
-    """Anything else could be taken for an option."""
-    if not path.startswith("/"):
-        raise OSError(errno.EINVAL, "Not an absolute path", path)
-    return path
+def _regular(path: str, found: Stat) -> Stat:
+    if kind_of(found.mode) == "directory":
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    if kind_of(found.mode) != "file":
+        raise NotRegular(path)
+    return found
 
 
 def _umask_for(mode: int) -> str:
     return f"{~mode & 0o777:03o}"
-
-
-def _batches(paths: Sequence[str]) -> Iterator[list[bytes]]:
-    batch: list[bytes] = []
-    size = 0
-    for path in paths:
-        raw = os.fsencode(_absolute(path))
-        if batch and size + len(raw) > _ARGUMENT_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(raw)
-        size += len(raw) + 9  # with its terminator and pointer
-    if batch:
-        yield batch

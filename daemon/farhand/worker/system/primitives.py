@@ -6,13 +6,16 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, ContextManager, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from farhand.protocol.results import Kind
 
 AnyFile = TypeVar("AnyFile", bound="File")
+
+# What a call does: nothing but look; look and then run a command; or change files under locks.
+Conduct = Literal["looks", "runs", "mutates"]
 
 CHUNK_BYTES = 1 << 20
 MAX_LINKS = 40  # that one path may lead through, as on Linux
@@ -44,6 +47,16 @@ class Descriptor(NamedTuple):
     position: int
 
 
+class Foresight(NamedTuple):
+    """What a call is likely to ask about."""
+
+    named: Sequence[str] = ()  # paths to resolve and examine
+    examined: Sequence[Sequence[str]] = ()  # lists that will be given to `stat_each`
+    content: bool = False  # whether the named paths will be opened
+    entries: bool = False  # whether they will be listed
+    entries_examined: bool = False
+
+
 def descriptor_of(pid: int, flags: int, position: int) -> Descriptor:
     """From the fields of Linux's /proc/PID/fdinfo."""
     access, appends = flags & os.O_ACCMODE, bool(flags & _LINUX_APPEND)
@@ -63,6 +76,18 @@ class HostLost(Exception):
 
     It is no OSError, since a handler of those would go on as if the command had merely failed.
     """
+
+
+class Surprise(HostLost):
+    """In a hurried mutation, an answer that a primitive gave has turned out to be wrong.
+
+    The host stopped there. If it is `undone`, the call can start again; if not, its intent log
+    tells how far it got. To the tool it is as if the link had been lost.
+    """
+
+    def __init__(self, reason: str, *, undone: bool) -> None:
+        super().__init__(reason)
+        self.undone = undone
 
 
 class NotRegular(OSError):
@@ -136,6 +161,9 @@ class File(ABC):
     def start_sync(self, offset: int, size: int) -> None:  # noqa: B027 (optional)
         """Have this range start on its way to the disk, so that a later `sync` waits less."""
 
+    def size(self) -> int:
+        return self.stat().size
+
     def fingerprint(self) -> str:
         """A cheap token that differs once the content has changed."""
         now = self.stat()
@@ -156,6 +184,10 @@ class File(ABC):
         for chunk in source.chunks():
             self.write(offset, chunk)
             offset += len(chunk)
+
+    def start_filling_from(self, source: File) -> None:
+        """As `fill_from`, but an error may come from the next primitive instead."""
+        self.fill_from(source)
 
     def __enter__(self: AnyFile) -> AnyFile:
         return self
@@ -290,6 +322,17 @@ class System(ABC):
 
     def ping(self) -> None:  # noqa: B027 (optional)
         """Return once the machine has answered."""
+
+    def hurried(self, conduct: Conduct) -> ContextManager[None]:
+        """Within it, this thread's primitives may answer from `foresee`, or raise `Surprise`."""
+        return nullcontext()
+
+    def foresee(self, foresight: Foresight) -> None:  # noqa: B027 (optional)
+        """In a hurried call, ask now for what will soon be wanted."""
+
+    def own_files_exist(self, paths: Sequence[str]) -> list[bool]:
+        """For private files, which seldom exist unless this very call has made them."""
+        return [found is not None for found in self.stat_each(paths)]
 
     def stat_or_none(self, path: str, *, follow: bool = True) -> Stat | None:
         try:

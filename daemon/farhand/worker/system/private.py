@@ -64,8 +64,8 @@ class PrivateFiles:
     def find(self, *names: str) -> list[str]:
         """The paths that exist with these relative names, in the order of the places."""
         wanted = [(place, f"{place}/{name}") for place in self.places for name in names]
-        found = self._system.stat_each([path for _, path in wanted])
-        hits = [pair for pair, status in zip(wanted, found) if status is not None]
+        found = self._system.own_files_exist([path for _, path in wanted])
+        hits = [pair for pair, exists in zip(wanted, found) if exists]
         ours = {place for place in {place for place, _ in hits} if self._is_ours(place)}
         return [path for place, path in hits if place in ours]
 
