@@ -34,11 +34,11 @@ class Rewriter:
 
     def put(self, source: File) -> None:
         """After a failure, this can be called again with the old content."""
-        file, size = self._file, source.stat().size
+        file, size = self._file, source.size()
         self._grow(size)
         if self._appended:
             file.write(size, self._appended)
-        file.fill_from(source)
+        file.start_filling_from(source)
         self._shorten(size)
         if self._mode & (stat.S_ISUID | stat.S_ISGID):  # writing clears these
             with suppress(PermissionError):

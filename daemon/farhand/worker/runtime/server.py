@@ -157,7 +157,7 @@ class _Server:
                 from farhand.worker.commit.recovery import conclude_unfinished
 
                 conclude_unfinished(self._machine)
-            result = _tool(start.operation)(call, start.request)
+            result = _run_tool(call, start)
             self._end(call_id, call, {"kind": "succeeded", "result": result, **_findings(call)})
         except HostLost:
             os._exit(0)  # an error would claim that the call had no effect, which nobody knows
@@ -207,6 +207,15 @@ class _Server:
                 call.cancel()
             time.sleep(0.005)
         os._exit(0)
+
+
+def _run_tool(call: Call, start: messages.Start) -> Any:
+    tool = partial(_tool(start.operation), call, start.request)
+    if call.system.native:
+        return tool()
+    from .hurrying import run_hurried
+
+    return run_hurried(call, start.operation, start.request, tool)
 
 
 @lru_cache(maxsize=None)

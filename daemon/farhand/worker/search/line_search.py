@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import chain, groupby, islice
 
 from farhand.worker.calls.call import Call
+from farhand.worker.system.primitives import Foresight
 
 from .file_text import UTF16_MARKS, as_utf8, is_binary, read_text, until_binary
 from .policy_filter import PolicyFilter
@@ -103,11 +104,22 @@ class LineSearch(ExitStack):
         if native and not sealed and (self._query.skip_binary or len(paths) > 1):
             # Most files have no match, and this spares sending their lines to the child.
             allowed = self._process.matching_files(self._policy.root, list(allowed))
+        if not (sealed or native):
+            allowed = filter(self._policy.allows, self._fetched_ahead(paths))
         for path in allowed:
             try:
                 yield from self._scan(path, sealed)
             except OSError as error:
                 self._skipped.add(path, error.strerror or str(error))
+
+    def _fetched_ahead(self, paths: list[str]) -> Iterator[str]:
+        """On a host with only sh: the paths, whose files are fetched several at a time."""
+        for start in range(0, len(paths), _GROUP_FILES):
+            group = paths[start : start + _GROUP_FILES]
+            reals = (self._policy.root + path for path in group)
+            shown = [real for real in reals if not self._call.guard.hides(real, real)]
+            self._call.system.foresee(Foresight(named=shown, content=True))
+            yield from group
 
     @cached_property
     def _process(self) -> ScanProcess:
