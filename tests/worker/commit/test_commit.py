@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 
@@ -143,6 +144,7 @@ def test_a_file_removed_during_its_upload_comes_back_as_a_new_file(remote):
     assert sorted(os.listdir(remote.dir)) == ["f", "fresh"]
 
 
+@WITH_PYTHON
 def test_a_running_program_can_be_replaced(remote):
     shutil.copy(shutil.which("sleep"), remote.dir / "sleep")
     with subprocess.Popen([remote.dir / "sleep", "60"]) as running:
@@ -159,9 +161,10 @@ def test_a_running_script_is_not_changed_under_its_shell(remote):
     script.chmod(0o755)
     with subprocess.Popen([script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as running:
         running.stdout.readline()
-        edit(remote.wire, "script", "old", "new")
+        with fails("busy") if remote.kind == "busybox" else nullcontext():
+            edit(remote.wire, "script", "old", "new")
         assert running.communicate(b"\n")[0] == b"old\n"
-    assert "new" in script.read_text()
+    assert ("new" in script.read_text()) == (remote.kind != "busybox")
 
 
 @WITH_PYTHON

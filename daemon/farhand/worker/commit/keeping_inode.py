@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call
 from farhand.worker.calls.paths import is_named_by
 from farhand.worker.system.mounts import is_mounted_elsewhere
@@ -11,13 +12,31 @@ from .target import Target
 
 
 def must_keep_inode(call: Call, target: Target, draft: Draft) -> bool:
+    """Raises if a write in place would do harm, and a rename might."""
     is_shared = target.stat.links > 1
-    return (
-        (is_shared and not draft.unshares)
-        or is_named_by(call, call.context.in_place, target.real)
-        # The content of a file's other names counts for more than attributes that it may have.
-        or (call.system.blind_to_attributes and not (is_shared or _is_being_run(target)))
-        or is_mounted_elsewhere(call.system, target.real)
+    if (is_shared and not draft.unshares) or is_named_by(call, call.context.in_place, target.real):
+        return True
+    blind = call.system.blind_to_attributes
+    if blind and not (is_shared or _is_being_run(target)):
+        return True
+    if is_mounted_elsewhere(call.system, target.real):
+        return True
+    if blind:
+        raise _attributes_unknown(target, is_shared=is_shared)
+    return False
+
+
+def _attributes_unknown(target: Target, *, is_shared: bool) -> FarhandError:
+    if is_shared:
+        cause, way_on = "has other hard links, which must keep their content", "Remove it first"
+    else:
+        cause = "is running"
+        way_on = "Stop it first, or write another file and rename that over it"
+    return FarhandError(
+        "io_error" if is_shared else "busy",
+        f"{target.real} {cause}, so it would have to be replaced by a new file. That would drop "
+        f"any ACL or extended attributes that it has, since this host cannot show them. {way_on}; "
+        "or, on Linux, install Python, GNU cp or the attr package and connect again",
     )
 
 

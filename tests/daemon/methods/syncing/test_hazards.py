@@ -81,7 +81,7 @@ def test_what_was_fetched_and_edited_goes_back_but_not_over_a_fix_or_a_rollback(
     assert left(sync(wire, ("local", here), ("box", there))) == ["both", "src/edited"]
 
 
-@pytest.mark.parametrize("remote", ["asyncssh", "busybox"], indirect=True)
+@pytest.mark.parametrize("remote", ["asyncssh"], indirect=True)
 def test_a_snapshot_made_of_hard_links_keeps_its_content(remote):
     source = put(remote.dir / "s", {"small": b"1", "large": noise(2 * MIB)})
     target, snapshot = remote.dir / "t", remote.dir / "snapshot"
