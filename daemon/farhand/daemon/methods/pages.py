@@ -1,14 +1,11 @@
 """Shortening pages, so that they still fit a model's result with line numbers or side by side."""
 
+from itertools import accumulate, islice, takewhile
+
 from farhand.daemon.requests.numbered_text import numbered
 from farhand.protocol.results import ReadResult
 from farhand.worker.contract.limits import MAX_LINES
-from farhand.worker.contract.shown_size import (
-    MAX_SHOWN_SIZE,
-    fitting_start,
-    longest_fitting,
-    shown_size,
-)
+from farhand.worker.contract.shown_size import MAX_SHOWN_SIZE, fitting_start, shown_size
 
 HEADING_SIZE = 500  # the most that is said about one file of several
 _HEADING_LINES = 2
@@ -23,10 +20,10 @@ def fitted(
         return page
     text, first = page.get("text", ""), page.get("first_line", 1)
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
-    count = longest_fitting(
-        min(len(lines) - 1, most_lines),
-        lambda count: shown_size(numbered("".join(lines[:count]), first)) <= room,
+    sizes = accumulate(
+        shown_size(numbered(line, number)) for number, line in enumerate(lines[:-1], first)
     )
+    count = sum(1 for _ in takewhile(lambda size: size <= room, islice(sizes, most_lines)))
     cut: ReadResult = {**page, "truncated": True, "truncated_by": "bytes", "lines": count}
     if len(lines) > 1:
         cut["next_offset"] = first + max(count, 1)
