@@ -41,6 +41,14 @@ class _Pipes:
         """The loop sends the rest as the agent reads. A reply is capped, so the backlog is too."""
 
 
+class _Writing(asyncio.Protocol):
+    """asyncio takes a readable stdout for a hang-up, but some agents only half-close its socket."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.remove_reader, transport.get_extra_info("pipe"))
+
+
 async def open_pipes() -> Any:
     """None for files and terminals, which a loop cannot watch or should not make non-blocking."""
     modes = [os.fstat(fd).st_mode for fd in (0, 1)]
@@ -49,5 +57,6 @@ async def open_pipes() -> Any:
     loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_MESSAGE_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
     # The transport closes its file when the agent hangs up, so it gets one of its own.
-    writer, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(1), "wb", 0))
+    stdout = os.fdopen(os.dup(1), "wb", 0)
+    writer, _ = await loop.connect_write_pipe(_Writing, stdout)
     return _Pipes(reader, writer)
