@@ -1,5 +1,7 @@
 import json
 import re
+import socket
+import subprocess
 import sys
 from base64 import b64decode
 from io import BytesIO
@@ -7,7 +9,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from tests.support.agents import picture, pid_in
+from tests.support.agents import assert_fits_every_agent, picture, pid_in
 from tests.support.mcp import McpAgent, McpLines, ToolFailed, text_of
 from tests.support.namespace import Account
 from tests.support.pi import Pi, call
@@ -357,3 +359,38 @@ def test_copying_stays_within_the_hosts_that_were_given(sandbox):
         with refused("to_host='db1'"):
             agent.call("copy", path="f", to="db1:g")
     assert not (db.home / "g").exists()
+
+
+def test_an_agent_patches_reviews_and_undoes_only_its_own_work(shared_sandbox, home):
+    (project := shared_sandbox.new_directory()).joinpath("a").write_text("one\n")
+    with McpLines(shared_sandbox, "-H", "box", "-C", str(project)) as agent:
+        edits = [{"old_text": "one", "new_text": "two"}]
+        files = [{"path": "a", "edits": edits}, {"path": "b", "content": "new\n" * 9000}]
+        assert "+two" in agent.call("patch", files=files[:1], dry_run=True)
+        with refused("invalid_content"):
+            agent.call("edit", path="a", edits=edits, validate="grep -q one {}")
+        patched = agent.call("patch", files=files)
+        assert patched.startswith("updated a (+1 -1)\ncreated b (+9000 -0)\n\n[")
+        agent.call("patch", diff="--- a/a\n+++ b/a\n@@ -1 +1 @@\n-two\n+three\n")
+        shared_sandbox.run("write", f"box:{project}/theirs", input="kept\n", check=True)
+        shown = agent.call("diff")
+        assert_fits_every_agent(shown)
+        assert "-one\n+three\n" in shown and "\ncreated b" in shown and "theirs" not in shown
+        assert agent.call("undo").startswith("updated a\n")
+        assert (project / "a").read_text() == "two\n"
+        first = re.search(r"(\w+) patch\. The diff is cut", shown)[1]
+        agent.call("undo", path="b", change=first)
+    assert sorted(path.name for path in project.iterdir()) == ["a", "theirs"]
+
+
+def test_an_agent_may_half_close_the_socket_that_it_only_reads(shared_sandbox):
+    ours, theirs = socket.socketpair()
+    ours.shutdown(socket.SHUT_WR)
+    ours.settimeout(30)
+    with theirs:
+        server = shared_sandbox.popen("mcp", stdin=subprocess.PIPE, stdout=theirs)
+    with server, ours, ours.makefile() as replies:
+        for number in 1, 2:
+            server.stdin.write(b'{"jsonrpc": "2.0", "id": %d, "method": "ping"}\n' % number)
+            server.stdin.flush()
+            assert json.loads(replies.readline())["id"] == number

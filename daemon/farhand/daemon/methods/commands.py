@@ -6,9 +6,10 @@ import msgspec
 import trio
 
 from farhand.daemon.hosts.link import LinkLost, RemoteCall
+from farhand.daemon.hosts.login import CONNECT_SECONDS
 from farhand.daemon.methods.forwarding import Forwarder
 from farhand.daemon.requests.exchange import Exchange, Inbox
-from farhand.daemon.requests.route import open_route
+from farhand.daemon.requests.route import Route, open_route
 from farhand.protocol import methods, requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.worker.contract import operations
@@ -23,7 +24,7 @@ async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult
     pump = exchange.inbox and InputPump(exchange.inbox, terminal=request.tty)
     changes: dict[str, Any] = {"env": route.env | request.env}
     if request.patience:
-        await route.link()  # the client's clock has been running since it asked
+        await _connect_in_time(route, exchange.started + max(request.patience, CONNECT_SECONDS))
         left = exchange.started + request.patience - trio.current_time()
         changes["patience"] = max(left, min(request.patience, _LEAST_PATIENCE_SECONDS))
     try:
@@ -42,6 +43,14 @@ async def bash(exchange: Exchange, request: requests.Bash) -> results.BashResult
             operations.BASH_LINGER, requests.OnJob(job=result.get("job", ""))
         )
     return result
+
+
+async def _connect_in_time(route: Route, deadline: float) -> None:
+    """A command must not start after its client has given up, as it could after a long queue."""
+    with trio.move_on_at(deadline):
+        await route.link()
+        return
+    raise FarhandError("timeout", "the host is not connected yet, so the command was not run")
 
 
 class InputPump:

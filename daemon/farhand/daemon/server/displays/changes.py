@@ -59,8 +59,10 @@ def patch(result: Fields) -> Rendered:
     notes = _some(result["notes"])
     if result["dry_run"]:
         return _diff_then(result, notes, [_DRY_RUN])
-    rows = _some([_file_row(file) for file in result["files"]])
-    return "\n".join([*rows, *notes]), [f"Changed {counted(len(result['files']), 'file')}"]
+    rows = _file_rows(result)
+    return "\n".join(fitting_rows([*rows, *notes])), [
+        f"Changed {counted(len(result['files']), 'file')}"
+    ]
 
 
 def diff(result: Fields) -> Rendered:
@@ -79,32 +81,40 @@ def undo(result: Fields) -> Rendered:
         return "", ["Its history is erased"]
     if result["request"].dry_run:
         return _diff_then(result, _uncovered(result), [_DRY_RUN, *notices])
-    rows = [*_some([_file_row(file) for file in result["files"]]), *_uncovered(result)]
+    rows = [*_file_rows(result), *_uncovered(result)]
     if result["count"]:
         ids = ", ".join(change["change"] for change in result["changes"][-_LISTED_CHANGES:])
         done = f"Took back {ids}, in {counted(result['count'], 'file')}"
         notices[:0] = [done, "Another undo would redo it; give change to go further back"]
-    return "\n".join(rows), notices if result["count"] else ["Nothing was changed", *notices]
+    else:
+        notices.insert(0, "Nothing was changed")
+    return "\n".join(fitting_rows(rows)), notices
 
 
-def _file_row(file: Fields) -> str:
-    source = f" from {quoted(file['old_path'])}" if "old_path" in file else ""
-    lines = (
-        f" (+{file.get('added', 0)} -{file.get('removed', 0)})"
-        if file.get("added") or file.get("removed")
-        else ""
-    )
-    return f"{file['action']} {quoted(file['path'])}{source}{lines}"
+def _file_rows(result: Fields) -> list[str]:
+    return _some([_file_row(file, result) for file in result["files"]])
+
+
+def _file_row(file: Fields, result: Fields) -> str:
+    source = f" from {_short(file['old_path'], result)}" if "old_path" in file else ""
+    added, removed = file.get("added", 0), file.get("removed", 0)
+    lines = f" (+{added} -{removed})" if added or removed else ""
+    return f"{file['action']} {_short(file['path'], result)}{source}{lines}"
+
+
+def _short(path: str, result: Fields) -> str:
+    """Relative only where the call was about the working directory, so that `read` takes it."""
+    is_about_cwd = result["request"].path in (None, ".")
+    return quoted(path.removeprefix(f"{result['path'].rstrip('/')}/") if is_about_cwd else path)
 
 
 def _uncovered(result: Fields) -> list[str]:
-    return _some([f"Not covered: {quoted(r['path'])}: {r['reason']}" for r in result["uncovered"]])
+    rows = result["uncovered"]
+    return _some([f"Not covered: {_short(row['path'], result)}: {row['reason']}" for row in rows])
 
 
 def _about_history(result: Fields) -> list[str]:
     notices = ["The policy left something out"] * bool(result["hidden"])
-    if result["count"] and result.get("base", result["path"]) != result["path"]:
-        notices.append(f"Names start from {quoted(result['base'])}")
     return notices + ["Older changes may have expired"] * ("expired_until" in result)
 
 
@@ -116,7 +126,10 @@ def _some(rows: list[str]) -> list[str]:
 def _diff_then(result: Fields, rows: list[str], notices: list[str]) -> Rendered:
     """The rows come after the diff, but it is the diff that gives way."""
     lines = result["diff"].removesuffix("\n").split("\n") if result["diff"] else []
-    fitting = fitting_rows([*rows, *lines])[len(rows) :]
-    if len(fitting) < len(lines) or result.get("diff_truncated"):
-        notices = [*notices, "The diff is cut short. Ask about fewer files to see the rest"]
-    return "\n".join([*fitting, *rows]), notices
+    if result.get("diff_truncated") or len(fitting_rows([*rows, *lines])) < len(rows) + len(lines):
+        rows = ["…", *_file_rows(result), *rows]
+        notices = [*notices, "The diff is cut short, so its files are listed after it"]
+    if lines and result.get("base", result["path"]) != result["path"]:
+        notices = [*notices, f"The diff's names start from {quoted(result['base'])}"]
+    fitting = fitting_rows([*rows, *lines])
+    return "\n".join([*fitting[len(rows) :], *fitting[: len(rows)]]), notices

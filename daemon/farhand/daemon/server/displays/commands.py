@@ -28,7 +28,10 @@ def bash(result: Fields) -> Rendered:
     if job := result.get("job"):
         tie = ", which ends if the connection does" * result.get("needs_link", False)
         state = f"Still running after {result['seconds']:.0f} s, so it goes on as a job{tie}"
-        way_on = f"Use job with action=wait job={job} offset={result['next_offset']} for the rest"
+        request = result["request"]
+        where = f" host={request.host}" * bool(request.host) + " sudo=true" * request.sudo
+        following = f"action=wait job={job} offset={result['next_offset']}{where}"
+        way_on = f"Use job with {following} for the rest"
         return body or "(no output yet)", [state, way_on, *notices]
     signal = f" (signal {result['signal']})" if result["signal"] else ""
     return body or "(no output)", [f"Exit code {result['exit_code']}{signal}", *notices]
