@@ -24,8 +24,6 @@ export class Session {
   problem;
   /** The only remote hosts that the model may use, if the user named any. */
   hosts = [];
-  /** What the daemon knows this session by. */
-  name;
   /** Under `farhand run`, the client's name. The model is then kept off this machine. */
   run;
   #pi;
@@ -51,7 +49,6 @@ export class Session {
     const variableHost = process.env.FARHAND_HOST === "local" ? null : process.env.FARHAND_HOST;
     const named = [chosen("host") ?? variableHost, ...(chosen("hosts") ?? "").split(",")];
     this.hosts = named.map((name) => name?.trim()).filter(Boolean);
-    this.name = this.run ?? `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`;
     // pi gives its own commands this PATH. In the greeting, a workspace can still add to it.
     const PATH = [join(getAgentDir(), "bin"), process.env.PATH].filter(Boolean).join(delimiter);
     const hello = {
@@ -59,7 +56,7 @@ export class Session {
       agent: true,
       // This machine stays within reach: pi has it by itself, and keeps its skills there.
       ...(this.hosts.length && { confine: { hosts: this.hosts, local: true } }),
-      client: this.name,
+      client: this.run ?? `pi-${RUN}-${ctx.sessionManager.getSessionId().slice(-8)}`,
       env: { ...process.env, PATH },
       cwd: ctx.cwd,
       umask: process.umask(),
