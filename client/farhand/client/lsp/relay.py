@@ -92,8 +92,7 @@ class Relay(Connection):
         with suppress(FarhandError, BrokenPipeError):
             while not session.has_begun and self._closed_at is None and _is_readable(end):
                 self._read_editor()
-            session.tell(why, lsp.ERROR)
-            session.fail_requests(why)
+            session.fail(why)
             self._flush()
 
     def _take(self, part: Fields) -> None:

@@ -66,7 +66,7 @@ class Session:
         if self.live:
             self.to_server += lsp.frame(body)
         elif self._outage or self.closing:
-            self.fail_requests(self._outage or "the language server is stopping")
+            self._fail_requests(self._outage or "the language server is stopping")
 
     def _remember(self, message: Message) -> None:
         method, params = message["method"], message.get("params") or {}
@@ -122,12 +122,20 @@ class Session:
     def tell(self, text: str, level: int) -> None:
         self.to_editor += lsp.encode(lsp.notice(text, level))
 
-    def fail_requests(self, why: str) -> None:
+    def _fail_requests(self, why: str) -> None:
         for request_id, request in self._requests.items():
             stops = request.message["method"] == "shutdown"
             answer = {"id": request_id, "result": None} if stops else lsp.failure(request_id, why)
             self.to_editor += lsp.encode(answer)
         self._requests.clear()
+
+    def fail(self, why: str) -> None:
+        """There will be no other server."""
+        self.tell(why, lsp.ERROR)
+        # Neovim would bury the message under a stack trace, and it notices the exit by itself.
+        if member(self._greeting, "params", "clientInfo", "name") == "Neovim":
+            self._requests.pop(self._greeting.get("id"), None)
+        self._fail_requests(why)
 
     def lose_server(self, why: str) -> None:
         """Requests wait for the first attempt at a new server. After that they fail at once."""
@@ -136,7 +144,7 @@ class Session:
         else:
             self._outage = why
         if self._outage or self.closing:
-            self.fail_requests(why)
+            self._fail_requests(why)
         self.live = False
         self.to_server.clear()
         self._server_ids.clear()
