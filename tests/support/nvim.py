@@ -117,3 +117,26 @@ class Nvim:
             wait_until(lambda: text in self.messages, seconds)
         except AssertionError:
             raise AssertionError(f"no {text!r} in {self.messages!r}") from None
+
+    def wait_for(self, expression, seconds=30):
+        """Wait until a Vimscript expression is true, and return its value."""
+        try:
+            return wait_until(lambda: self.eval(expression), seconds)
+        except AssertionError:
+            raise AssertionError(f"never {expression}: {self.messages!r}") from None
+
+    @property
+    def remote_buffers(self):
+        names = self.eval("map(getbufinfo(), 'v:val.name')")
+        return [name for name in names if name.startswith("farhand://")]
+
+    @property
+    def quickfix(self):
+        """The name and line of each entry that leads somewhere."""
+        places = "map(filter(getqflist(), 'v:val.valid'), '[bufname(v:val.bufnr), v:val.lnum]')"
+        return [tuple(place) for place in self.eval(places)]
+
+    def answer_with(self, *answers):
+        """Have `vim.ui.input` give these, one for each question."""
+        code = "local all = ... vim.ui.input = function(_, done) done(table.remove(all, 1)) end"
+        self.lua(code, answers)

@@ -21,7 +21,7 @@ def serve(message, heard):
     method, params, id = message.get("method"), message.get("params"), message.get("id")
     if method == "initialize":
         facts = {"cwd": os.getcwd(), "words": sys.argv[1:], "greeting": os.environ.get("GREETING")}
-        send({"id": id, "result": {"capabilities": {}, "facts": facts}})
+        send({"id": id, "result": {"capabilities": {"textDocumentSync": 2}, "facts": facts}})
     elif method == "heard":
         send({"id": id, "result": json.dumps(heard)})
     elif method == "say":

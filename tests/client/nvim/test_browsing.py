@@ -6,6 +6,7 @@ import pytest
 
 from farhand.client.setup.plugins import NVIM_PLUGIN
 from tests.support.nvim import url
+from tests.support.policy import plant
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.parametrize("remote", ["asyncssh"], indirect=True)
@@ -41,6 +42,86 @@ def test_the_home_directory_is_a_tilde(nvim, remote):
     assert nvim.lines == ["here"]
     nvim.edit(url(remote.name, ""))
     assert "at-home" in nvim.lines
+
+
+def test_a_file_has_one_buffer_however_it_is_named(nvim, remote):
+    (file := remote.dir / "file").write_text("one\ntwo\n")
+    (home := remote.home / remote.dir.name).symlink_to(remote.dir)
+    name = url(remote.name, home / "file")
+    nvim.edit(url(remote.name, f"/~/{home.name}/file"))
+    assert nvim.remote_buffers == [name]
+    nvim.lines = ["unsaved", "too"]
+    for spelling in f"/~/{home.name}/file", f"{home}//sub/.././file":
+        nvim.command("new")
+        nvim.edit(url(remote.name, spelling), "+2")
+        wait_until(lambda: nvim.remote_buffers == [name])
+        assert nvim.lines == ["unsaved", "too"]
+    nvim.save()
+    assert file.read_text() == "unsaved\ntoo\n"
+    nvim.edit(url(remote.name, f"/~/{home.name}/new"))
+    assert nvim.eval("@%") == url(remote.name, home / "new")
+
+
+def test_tab_completes_from_the_current_name(nvim, remote):
+    plant(remote.dir, {"sub/first": "1\n", "sub/second": "2\n", "top": "3\n"})
+    nvim.edit(url(remote.name, remote.dir / "sub/first"))
+    nvim.type(":edit %:h/s<Tab><CR>")
+    wait_until(lambda: nvim.lines == ["2"])
+    nvim.type(":edit %:p:h:h/<Tab><Tab><CR>")
+    wait_until(lambda: nvim.lines == ["3"])
+
+
+def test_a_match_keeps_its_line_and_quotes_are_not_searched_for(nvim, remote):
+    (file := remote.dir / "long.py").write_text("hay\n" * 31 + 'a "b" c\n' + "hay\n" * 40)
+    for pattern in '"a .b"', "-g '*.py' '\"b\" c'", r'"a \"b"':
+        nvim.command("call setqflist([]) | silent %bwipeout")
+        nvim.command(f"FarhandGrep {pattern} {url(remote.name, remote.dir)}")
+        nvim.wait_for("len(getqflist())")
+        nvim.command("cfirst | cclose")
+        nvim.wait_for("line('.') == 32")
+        assert nvim.quickfix == [(url(remote.name, file), 32)]
+
+
+def test_the_finder_offers_the_projects_files(nvim, remote):
+    files = {".git/HEAD": "", ".gitignore": "*.log\n", "a.log": "", "sub/here": ""}
+    plant(remote.dir, files | {f"other/{ODD_NAME}": "odd\n"})
+    nvim.edit(url(remote.name, remote.dir / "sub/here"))
+    nvim.lua("vim.ui.select = function(items, _, done) vim.g.offered = items done(items[1]) end")
+    nvim.command("FarhandFind a b")
+    wait_until(lambda: nvim.lines == ["odd"])
+    nvim.command("FarhandFind")
+    nvim.wait_for("len(g:offered) > 1")
+    assert nvim.eval("g:offered") == [".gitignore", f"other/{ODD_NAME}", "sub/here"]
+    nvim.command(f"FarhandFind *.c {url(remote.name, remote.dir)}")
+    nvim.wait_for_message("0 files in")
+
+
+def test_a_listing_creates_renames_and_deletes(nvim, remote):
+    def press(keys, answer, lines):
+        nvim.answer_with(answer)
+        nvim.command(f"normal {keys}")
+        wait_until(lambda: nvim.lines == lines)
+
+    nvim.edit(url(remote.name, remote.dir))
+    press("d", "sub", ["../", "sub/"])
+    press("%", f"sub/{ODD_NAME}", [""])
+    nvim.wait_for("&modifiable")
+    assert (remote.dir / "sub" / ODD_NAME).read_text() == ""
+    nvim.lines = ["unsaved"]
+    nvim.command("split #")
+    press("2GR", "moved", ["../", "moved/"])
+    press("%", "moved/" + ODD_NAME, ["../", "moved/"])
+    nvim.wait_for_message("exists")
+    nvim.command("close")
+    assert nvim.eval("@%") == url(remote.name, remote.dir / "moved" / ODD_NAME)
+    nvim.save()
+    assert (remote.dir / "moved" / ODD_NAME).read_text() == "unsaved\n"
+    assert "removed" not in nvim.messages
+    nvim.edit(url(remote.name, remote.dir))
+    press("2GD", "", ["../", "moved/"])
+    assert (remote.dir / "moved").exists()
+    press("2GD", "y", ["../"])
+    assert not [*remote.dir.iterdir()]
 
 
 def test_tab_completes_hosts_and_paths(nvim, remote):

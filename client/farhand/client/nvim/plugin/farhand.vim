@@ -18,10 +18,17 @@ augroup farhand
   autocmd BufWriteCmd farhand://* ++nested execute s:raise(luaeval('require("farhand.saving").write()'))
   autocmd FileWriteCmd farhand://* execute s:raise(luaeval('require("farhand.saving").write_range()'))
   autocmd FileAppendCmd farhand://* execute s:raise('appending is not supported; open the file')
-  autocmd CmdlineChanged : if getcmdline() =~# 'farhand://' | call luaeval('require("farhand.completion").map_keys()') | endif
+  autocmd CmdlineChanged : if getcmdline() =~# 'farhand://' || getcmdline() =~# '\s[%#]' && @% . @# =~# 'farhand://'
+        \ | call luaeval('require("farhand.completion").map_keys()') | endif
 augroup END
 
 command -bar FarhandDiff lua require('farhand.conflict').diff()
 command -nargs=+ FarhandGrep call luaeval('require("farhand.grep").run(_A)', <q-args>)
+command -nargs=* FarhandFind call luaeval('require("farhand.finder").run(_A)', <q-args>)
+command -bang -nargs=* FarhandMake call luaeval('require("farhand.commands").make(unpack(_A))', [<q-args>, <q-bang>])
+command -range -nargs=+ FarhandRun call luaeval('require("farhand.commands").run(unpack(_A))', [<q-args>, <range>, <line1>, <line2>])
+command -nargs=* FarhandTerminal call luaeval('require("farhand.terminal").open(unpack(_A))', [<q-args>, <q-mods>])
+command -bar FarhandErrors lua require('farhand.errors').from_buffer()
+command -bar -bang FarhandRecover call luaeval('require("farhand.unsaved").recover(_A)', <q-bang>)
 command -bar FarhandSudoEdit let b:farhand_sudo = v:true | edit
 command -bar -bang FarhandSudoWrite call luaeval('require("farhand.saving").write_as_root(_A)', <q-bang>)

@@ -1,5 +1,5 @@
--- <Tab> after farhand:// on the command line. Neovim has no hook for completing :edit's argument,
--- so the key is mapped for just as long as the line ends in such a name.
+-- <Tab> after farhand:// or %:h on the command line. Neovim has no hook for completing
+-- :edit's argument, so the key is mapped for just as long as the line ends in such a name.
 local listing = require("farhand.listing")
 local rpc = require("farhand.rpc")
 local url = require("farhand.url")
@@ -42,12 +42,16 @@ function M.candidates(typed)
   return found
 end
 
--- The line before its last word, and that word unescaped, if it is a URL with the cursor after it.
+-- The line before its last word, and that word expanded, if it is a URL with the cursor after it.
 local function split_line()
   local line = vim.fn.getcmdline()
   local before, word = line:match("^(.*%s)(farhand://.*)$")
+  if not word then
+    before, word = line:match("^(.*%s)([%%#].*)$")
+  end
   if word and vim.fn.getcmdpos() > #line and not word:gsub("\\.", ""):find("[%s|]") then
-    return before, (word:gsub("\\(.)", "%1"))
+    local name = url.from_argument(word)
+    return name and before, name
   end
 end
 

@@ -1,6 +1,7 @@
 -- Bytes to buffers and back. Neovim's own :read and :write do the converting, so 'fileencodings',
 -- ++enc and the like mean what they always do. The bytes pass through its private temporary
 -- directory, and stay there no longer than that one command.
+local ui = require("farhand.ui")
 local api = vim.api
 
 local M = {}
@@ -14,6 +15,9 @@ local function with_file(use)
   local path = vim.fn.tempname()
   local ok, result = pcall(use, path)
   os.remove(path)
+  if vim.fn.bufexists(path) == 1 then -- :read and :write give the name a buffer
+    pcall(api.nvim_command, "noautocmd bwipeout " .. vim.fn.bufadd(path))
+  end
   if not ok then
     error(result, 0)
   end
@@ -52,9 +56,18 @@ local function read_into(buf, bytes, arguments)
     assert(file:close())
     run_silently(buf, "read ++edit " .. arguments, path)
   end)
-  local lines = api.nvim_buf_get_lines(buf, 1, -1, true)
+  local is_empty = api.nvim_buf_line_count(buf) == 1
   api.nvim_buf_set_lines(buf, 0, 1, true, {})
-  return lines
+  return is_empty
+end
+
+--- The buffer's `{ lines, ...format }`.
+function M.of(buf)
+  local text = { lines = api.nvim_buf_get_lines(buf, 0, -1, true) }
+  for _, name in ipairs(FORMAT_OPTIONS) do
+    text[name] = vim.bo[buf][name]
+  end
+  return text
 end
 
 local function parse(bytes, arguments)
@@ -63,10 +76,9 @@ local function parse(bytes, arguments)
   options.undolevels, options.fixendofline, options.modifiable = -1, false, true
   options.binary = arguments == "++bin"
   local ok, text = pcall(function()
-    local text = { lines = read_into(buf, bytes, arguments) }
-    for _, name in ipairs(FORMAT_OPTIONS) do
-      text[name] = options[name]
-    end
+    local is_empty = read_into(buf, bytes, arguments)
+    local text = M.of(buf)
+    text.lines = is_empty and {} or text.lines
     text.exact = select(2, pcall(written_bytes, buf, "", "")) == bytes
     return text
   end)
@@ -108,7 +120,10 @@ function M.show(buf, text, reload)
     else
       options.undolevels = -1
     end
-    replace_lines(buf, text.lines)
+    -- Marks and quickfix entries already count the lines of the text that is only now arriving.
+    ui.under(reload and "" or "lockmarks", function()
+      replace_lines(buf, text.lines)
+    end)
     options.undolevels = levels
   end)
   for _, name in ipairs(FORMAT_OPTIONS) do

@@ -3,23 +3,32 @@
 -- A document has `buf`, `name`, `host` and `path`, and these as they become known:
 --   version      of the file, as last read or saved; nil until it has been read
 --   reported     the version that the watch last reported, until it is acted on
+--   replaced     the set of versions that saves have replaced since the watch was last up to date
 --   conflicting  a later version that the user has been told of, which :w! may overwrite
 --   unconfirmed  the bytes of saves that may or may not have landed, as a set
 --   entries      of a directory
 --   renamed      if the buffer got its name from :saveas or :file, and is not yet saved
+--   glimpsed     if it is loaded only for a moment, for the lines that a language server named
+--   quiet        if it was not the user who opened it
 --   busy         while it is being read or saved; only one of those runs at a time
 local rpc = require("farhand.rpc")
+local ui = require("farhand.ui")
 local url = require("farhand.url")
 local api = vim.api
 
 local M = {}
 
 local FIRST_RETRY_MS, LAST_RETRY_MS = 1000, 30000
+local LOAD_MS = 30000
 local TEMPORARY_ERRORS = { no_daemon = true, cancelled = true, unreachable = true, config = true }
 local documents = {}
 
 function M.get(buf)
   return documents[buf]
+end
+
+function M.all()
+  return vim.tbl_values(documents)
 end
 
 function M.is_open(document)
@@ -32,10 +41,15 @@ function M.params(document, more)
   return vim.tbl_extend("force", params, more or {})
 end
 
+--- The directory that a listing shows, or that a file is in.
+function M.directory(document)
+  return document.entries and document.path or url.parent(document.path)
+end
+
 --- A document that belongs to no buffer, or nil if `name` is no URL.
 function M.from_url(name)
   local place = url.parse(name)
-  return place and vim.tbl_extend("error", place, { name = name, unconfirmed = {} })
+  return place and vim.tbl_extend("error", place, { name = name, unconfirmed = {}, replaced = {} })
 end
 
 local function close(buf)
@@ -44,13 +58,16 @@ local function close(buf)
   if document then
     rpc.background:cancel(document.watch)
     rpc.foreground:cancel(document.opening)
+    if document.on_close then
+      document.on_close()
+    end
   end
 end
 
 --- `refresh(document)` is called when the watch reports a version other than the buffer's.
 function M.attach(buf, refresh)
   close(buf)
-  -- A host's text stays off this disk, and this machine's .editorconfig does not apply to it.
+  -- Only unsaved.lua puts a host's text on this disk, and this machine's .editorconfig is not its.
   vim.bo[buf].swapfile, vim.bo[buf].undofile, vim.b[buf].editorconfig = false, false, false
   local document = M.from_url(api.nvim_buf_get_name(buf))
   if document then
@@ -65,7 +82,13 @@ local function refresh_if_due(document)
   if M.is_open(document) and document.reported and not document.busy then
     local version = document.reported
     document.reported = nil
-    if version ~= document.version then
+    if version == document.version then
+      document.replaced = {}
+    elseif document.replaced[version] then
+      -- Either the report is older than a save, or someone has put the old text back. A new watch
+      -- tells which, without fetching the file.
+      M.replace_watch(document)
+    else
       document.refresh(document)
     end
   end
@@ -73,12 +96,13 @@ end
 
 --- Start the watch unless it is running.
 function M.watch(document, retry_ms)
-  local wanted = M.is_open(document) and document.version
+  local wanted = M.is_open(document) and document.version and not document.glimpsed
   if not wanted or rpc.background:is_running(document.watch) then
     return
   end
   retry_ms = retry_ms or FIRST_RETRY_MS
-  document.watch = rpc.background:call("watch", M.params(document), function(problem)
+  local id
+  id = rpc.background:call("watch", M.params(document), function(problem)
     -- After other errors, such as a missing password, the watch restarts on BufEnter.
     if TEMPORARY_ERRORS[problem.code] then
       vim.defer_fn(function()
@@ -86,14 +110,24 @@ function M.watch(document, retry_ms)
       end, retry_ms)
     end
   end, function(change)
-    retry_ms, document.reported = FIRST_RETRY_MS, change.version
-    refresh_if_due(document)
+    if document.watch == id then
+      retry_ms, document.reported = FIRST_RETRY_MS, change.version
+      refresh_if_due(document)
+    end
   end)
+  document.watch = id
 end
 
 --- For when a refresh has failed. A watch reports each version once, but a new watch repeats it.
 function M.restart_watch(document)
   rpc.background:cancel(document.watch)
+end
+
+--- Start a new watch at once, and forget all that the old one said.
+function M.replace_watch(document)
+  rpc.background:cancel(document.watch)
+  document.watch, document.reported, document.replaced = nil, nil, {}
+  M.watch(document)
 end
 
 --- A read or a save has ended.
@@ -111,12 +145,41 @@ function M.fetch(connection, document, done)
     if result then
       document.path = result.path -- it may be another spelling of the one asked for
       done(nil, table.concat(result.rows), result.version)
-    elseif problem.code == "not_found" then
-      done(nil, nil, "absent")
-    else
+    elseif problem.code ~= "not_found" then
       done(problem)
+    elseif vim.startswith(document.path, "~/") then
+      connection:call("stat", M.params(document, { path = "~" }), function(_, home)
+        document.path = home and url.join(home.path, document.path:sub(3)) or document.path
+        done(nil, nil, "absent")
+      end)
+    else
+      done(nil, nil, "absent")
     end
   end)
+end
+
+--- Load these buffers in one round trip, where Neovim would wait for each in turn. Returns the
+--- documents of those that were not yet loaded, and whether all of them have arrived.
+function M.load_all(bufs, glimpsed)
+  local loading = {}
+  for _, buf in ipairs(bufs) do
+    if not api.nvim_buf_is_loaded(buf) then
+      M.loading_many = true
+      pcall(vim.fn.bufload, buf)
+      M.loading_many = nil
+      if documents[buf] then
+        documents[buf].glimpsed = glimpsed
+        table.insert(loading, documents[buf])
+      end
+    end
+  end
+  local waiting = 1
+  return loading, ui.wait(function()
+    while loading[waiting] and not loading[waiting].busy do
+      waiting = waiting + 1
+    end
+    return not loading[waiting]
+  end, LOAD_MS)
 end
 
 --- Record in the undo tree that the current state is the saved one. Only a :write does that;

@@ -1,5 +1,7 @@
 -- A directory as a buffer.
 local content = require("farhand.content")
+local entries = require("farhand.entries")
+local names = require("farhand.names")
 local ui = require("farhand.ui")
 local url = require("farhand.url")
 local api = vim.api
@@ -12,26 +14,24 @@ function M.label(entry)
   return entry.name .. (is_directory and "/" or "")
 end
 
--- The buffer is opened by its number, so that a file's name is never part of a command.
-local function visit(document, path)
-  local buf = vim.fn.bufadd(url.format(document.host, path))
-  vim.bo[buf].buflisted = true
-  if document.sudo and not api.nvim_buf_is_loaded(buf) then
-    vim.b[buf].farhand_sudo = true
-  end
-  vim.cmd("buffer " .. buf)
-end
-
 local function prepare(document)
+  local function map(key, description, action)
+    vim.keymap.set("n", key, function()
+      local label = document.entries[vim.fn.line(".") - 1]
+      action(document, label and url.join(document.path, label))
+    end, { buffer = document.buf, desc = description, nowait = true })
+  end
   local function up()
-    visit(document, url.parent(document.path))
+    names.visit(document, url.parent(document.path))
   end
-  local function enter()
-    local label = document.entries[vim.fn.line(".") - 1]
-    return label and visit(document, url.join(document.path, label)) or not label and up()
-  end
-  vim.keymap.set("n", "<CR>", enter, { buffer = document.buf, desc = "Open this entry" })
-  vim.keymap.set("n", "-", up, { buffer = document.buf, desc = "Open the parent directory" })
+  map("<CR>", "Open this entry", function(_, path)
+    return path and names.visit(document, path) or not path and up()
+  end)
+  map("-", "Open the parent directory", up)
+  map("%", "Create a file", entries.ask_to_create)
+  map("d", "Create a directory", entries.ask_to_create_directory)
+  map("R", "Rename this entry", entries.ask_to_rename)
+  map("D", "Delete this entry", entries.ask_to_delete)
   vim.bo[document.buf].filetype = "farhand"
   api.nvim_buf_call(document.buf, function()
     vim.cmd([[syntax match Directory ".*/$"]])
@@ -45,7 +45,7 @@ function M.show(document, result)
     local label = M.label(entry)
     table.insert(vim.endswith(label, "/") and directories or files, label)
   end
-  document.entries, document.path = vim.list_extend(directories, files), result.path
+  document.entries = vim.list_extend(directories, files)
   document.version = "listed" -- `ls` gives none, so every report of the watch causes a refresh
   local lines = vim.list_extend({ "../" }, vim.tbl_map(ui.sanitized, document.entries))
   content.show(document.buf, { lines = lines })

@@ -3,8 +3,13 @@ local conflict = require("farhand.conflict")
 local content = require("farhand.content")
 local documents = require("farhand.documents")
 local listing = require("farhand.listing")
+local lsp = require("farhand.lsp")
+local names = require("farhand.names")
+local roots = require("farhand.roots")
 local rpc = require("farhand.rpc")
 local ui = require("farhand.ui")
+local unsaved = require("farhand.unsaved")
+local url = require("farhand.url")
 local api = vim.api
 
 local M = {}
@@ -32,12 +37,31 @@ local function show_directory(document, problem, result)
   if problem then
     return explain(document, problem)
   end
-  listing.show(document, result)
+  document.path = url.join(result.path, "")
+  if names.settle(document) then
+    listing.show(document, result)
+  end
+end
+
+-- A jump that came before the text could only reach the first line.
+local function repeat_quickfix_jump(buf)
+  local index = vim.fn.getqflist({ idx = 0 }).idx
+  local entry = vim.fn.getqflist({ idx = index, items = true }).items[1]
+  if entry and entry.bufnr == buf then
+    for _, window in ipairs(vim.fn.win_findbuf(buf)) do
+      pcall(api.nvim_win_set_cursor, window, { entry.lnum, math.max(entry.col - 1, 0) })
+    end
+  end
 end
 
 local function show_file(document, problem, bytes, version)
   if problem then
-    return explain(document, problem)
+    explain(document, problem)
+    return unsaved.offer(document)
+  elseif document.glimpsed then
+    return content.show(document.buf, content.decode(bytes or ""))
+  elseif not names.settle(document) then
+    return
   end
   if bytes then
     documents.run_autocommands(document, "BufReadPre")
@@ -46,16 +70,49 @@ local function show_file(document, problem, bytes, version)
   content.show(document.buf, text)
   if document.late then
     documents.mark_unmodified(document)
+    repeat_quickfix_jump(document.buf)
   end
   document.version, vim.bo[document.buf].modifiable = version, true
   local size = bytes and ("%dL, %dB"):format(#text.lines, #bytes) or "[New]"
-  ui.say(('"%s" %s%s'):format(document.name, text.binary and "[binary] " or "", size))
+  unsaved.follow(document)
+  if not (unsaved.offer(document) or document.quiet) then
+    ui.say(('"%s" %s%s'):format(document.name, text.binary and "[binary] " or "", size))
+    roots.project(rpc.background, document, function() end) -- so that a search need not ask first
+  end
   documents.run_autocommands(document, bytes and "BufReadPost" or "BufNewFile")
 end
 
 local function list(connection, document, show)
   local params = documents.params(document)
   return connection:gather("ls", params, "entries", then_release(document, show))
+end
+
+-- A name with no extension may be a directory's, so both are asked for in the same round trip.
+local function read_or_list(document)
+  local connection, listed, not_a_file = rpc.foreground, nil, nil
+  local function show_if_both_known()
+    if listed and not_a_file then
+      local is_neither = listed.problem and listed.problem.code == "wrong_type"
+      local problem = is_neither and not_a_file or listed.problem
+      then_release(document, show_directory)(problem, listed.result)
+    end
+  end
+  local function start_listing()
+    return connection:gather("ls", documents.params(document), "entries", function(problem, result)
+      listed = { problem = problem, result = result }
+      show_if_both_known()
+    end)
+  end
+  local listing_call
+  document.opening = documents.fetch(connection, document, function(problem, ...)
+    if not (problem and problem.code == "wrong_type") then
+      return then_release(document, show_file)(problem, ...)
+    end
+    not_a_file, document.opening = problem, listing_call or start_listing()
+    show_if_both_known()
+  end)
+  -- Under sudo, two calls could ask for the password twice.
+  listing_call = not (document.path:find("[^/]%.[^/]*$") or document.sudo) and start_listing()
 end
 
 --- BufReadCmd. The wait is for `:edit +42` and quickfix jumps; a slow host fills the buffer later.
@@ -66,20 +123,16 @@ function M.open()
   if not document then
     return ui.fail("a name must be farhand://HOST/PATH")
   end
+  lsp.install()
   document.busy, document.arguments = true, vim.v.cmdarg
   if vim.endswith(document.path, "/") then
     document.opening = list(rpc.foreground, document, show_directory)
   else
-    document.opening = documents.fetch(rpc.foreground, document, function(problem, ...)
-      if problem and problem.code == "wrong_type" then
-        document.opening = list(rpc.foreground, document, function(_, other, result)
-          local is_neither = other and other.code == "wrong_type" -- neither a file nor a directory
-          show_directory(document, is_neither and problem or other, result)
-        end)
-      else
-        then_release(document, show_file)(problem, ...)
-      end
-    end)
+    read_or_list(document)
+  end
+  if documents.loading_many then
+    document.late, document.quiet = true, true
+    return
   end
   local finished = ui.wait(function()
     return document.version or not document.busy
@@ -88,6 +141,7 @@ function M.open()
     document.late = true
     ui.say(("Waiting for %s..."):format(document.host))
   end
+  names.give_way(document)
 end
 
 local function reload(document, problem, bytes, version)

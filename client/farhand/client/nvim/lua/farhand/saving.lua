@@ -3,9 +3,11 @@
 local conflict = require("farhand.conflict")
 local content = require("farhand.content")
 local documents = require("farhand.documents")
+local names = require("farhand.names")
 local reading = require("farhand.reading")
 local rpc = require("farhand.rpc")
 local ui = require("farhand.ui")
+local unsaved = require("farhand.unsaved")
 local api = vim.api
 
 local M = {}
@@ -79,6 +81,7 @@ local function send_and_wait(document, save, on_saved)
   send(document, save, function(problem, result)
     ended, message = true, problem and ui.sanitized(explain(document, problem))
     if result then
+      document.replaced[document.version or "absent"], document.path = true, result.path
       document.version, document.conflicting, document.unconfirmed = result.version, nil, {}
       ui.say(('"%s" %dB written'):format(document.name, #save.bytes))
     end
@@ -127,6 +130,8 @@ local function mark_saved(document, saved_stamp, late)
     documents.mark_unmodified(document)
   end
   vim.bo[buf].modified = changed
+  unsaved.update(document)
+  names.adopt(document)
   documents.run_autocommands(document, "BufWritePost")
 end
 
@@ -187,6 +192,8 @@ function M.write()
   elseif not document then -- it was given this name by :saveas or :file
     document = documents.attach(buf, reading.refresh)
     document.version, document.renamed, vim.bo[buf].modified = "absent", true, true
+    unsaved.follow(document)
+    require("farhand.lsp").adopt(buf)
   end
   return write_document(document, vim.v.cmdbang == 1, vim.v.cmdarg)
 end

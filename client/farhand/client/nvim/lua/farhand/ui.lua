@@ -51,6 +51,12 @@ function M.ask(question)
   return asked and answer ~= "\n" and answer or nil
 end
 
+--- Call `action` under a command modifier, such as `lockmarks`.
+function M.under(modifier, action)
+  M.modified_action = action
+  vim.cmd(modifier .. " lua require('farhand.ui').modified_action()")
+end
+
 --- Wait for `is_done()`: for a second, and then until a key is pressed or `limit_ms` is up.
 --- Time spent on a question does not count, and CTRL-C ends the wait at once.
 function M.wait(is_done, limit_ms)
