@@ -24,15 +24,25 @@ local function grep()
   end)
 end
 
+local offered
+local function find()
+  vim.ui.select = function(paths)
+    offered = paths
+  end
+  finish("FarhandFind " .. name, function()
+    return offered ~= nil
+  end)
+end
+
 if tool == "write" then
   open()
   vim.api.nvim_buf_set_lines(0, 0, -1, true, vim.split(params.content:sub(1, -2), "\n"))
 end
 local start = vim.uv.hrtime()
-local operation = ({ read = open, ls = open, write = save, grep = grep })[tool]
+local operation = ({ read = open, ls = open, write = save, grep = grep, find = find })[tool]
 operation()
 local seconds = (vim.uv.hrtime() - start) / 1e9
-local shown = tool == "grep" and vim.fn.getqflist() or vim.fn.getline(1, "$")
+local shown = offered or tool == "grep" and vim.fn.getqflist() or vim.fn.getline(1, "$")
 vim.fn.setqflist({}, "f")
 vim.cmd("cclose | silent %bwipeout!")
 return { seconds, shown }
