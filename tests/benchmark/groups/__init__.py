@@ -3,6 +3,7 @@
 from tests.benchmark.groups import (
     agent_tools,
     differences,
+    editing,
     fleet,
     forwards,
     history,
@@ -31,6 +32,7 @@ GROUPS = {
         latency.first,
         latency.policy,
         terminals.echo,
+        editing.neovim,
         search.search,
         transfers.download,
         transfers.upload,
