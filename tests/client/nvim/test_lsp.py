@@ -1,10 +1,12 @@
 """The user's own language servers, on farhand:// buffers."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.support.lsp import SCRIPTED_SERVER
+from tests.support.namespace import Account
 from tests.support.nvim import Nvim, url
 from tests.support.policy import plant
 from tests.support.programs import program
@@ -206,3 +208,21 @@ def test_a_lost_link_costs_the_server_no_unsaved_text(nvim, box, project):
     nvim.wait_for_message("the language server is back")
     [opened] = heard(nvim, "textDocument/didOpen")
     assert opened["textDocument"]["text"].splitlines() == nvim.lines
+
+
+@pytest.mark.root
+@only_current
+def test_a_nested_host_has_its_own_server_and_commands(sandbox, version):
+    service = Account("service")
+    namespace = sandbox.add_namespace(accounts=[service])
+    sandbox.add_host("outer", namespace=namespace, account=Account(sudo="nopasswd"))
+    plant(service.home, {"app/.git/HEAD": "", "server.py": Path(SCRIPTED_SERVER[1]).read_text()})
+    nvim, host = sandbox.own(Nvim(sandbox, version)), "outer+sudo.service"
+    config = {"cmd": ["/usr/bin/python3", "../server.py"], "root_markers": [".git"]}
+    nvim.lua("vim.lsp.config('s', ...) vim.lsp.enable('s')", config)
+    nvim.edit(url(host, "/~/app/a b.py"))
+    assert attached(nvim) == [url(host, service.home / "app")]
+    [opened] = heard(nvim, "textDocument/didOpen")
+    assert opened["textDocument"]["uri"] == f"file://{service.home}/app/a%20b.py"
+    nvim.command("%FarhandRun id -un")
+    wait_until(lambda: nvim.lines == ["service"], 30)

@@ -50,7 +50,7 @@ def test_only_the_hosts_files_can_be_named(place):
 
 
 def test_the_web_may_be_linked_to_but_not_opened():
-    link = {"target": "https://example.org/", "codeDescription": {"href": "https://example.org/"}}
+    link = dict.fromkeys(["target", "href", "schemaUri"], "https://example.org/")
     assert for_editor(id=1, result=link)[0]["result"] == link
     [notice] = for_editor(id=1, method="window/showDocument", params={"uri": "http://localhost/"})
     assert notice["method"] == "window/showMessage"

@@ -13,10 +13,11 @@ _BARE_URI = re.compile(r"(?:file:/|[a-z][a-z0-9+.-]*://).*", re.I)
 _WEB_URI = re.compile(r"https?://", re.I)
 
 # Fields are chosen by name and never by what they hold, since a document may hold a URI too.
-_URI_FIELD = re.compile(r"(?:uri|.*Uri|.*URI|uris|.*Uris|document)\Z")
-_LINK_FIELDS = ("target", "href")  # which a person clicks, and which may lead to the web
+_LOCATION_FIELDS = ("uri", "targetUri", "oldUri", "newUri", "scopeUri", "baseUri", "rootUri")
+# Links that a person clicks, and the fields of a server's own extensions, may lead to the web.
+_LINK_FIELD = re.compile(r"target|href|uris|.*(?:Uri|URI)s?")
 _KEYED_BY_URI = ("changes", "relatedDocuments")
-_UNNAMED_VALUES = ("arguments", "result", "params")  # a bare string in these may be a URI
+_UNNAMED_VALUES = ("arguments", "result", "params", "document")  # a string here may be a URI
 _OPAQUE = "data"  # an editor only hands it back
 
 
@@ -121,8 +122,10 @@ def rewritten(value: Any, convert: Callable[[str], str], field: str = "") -> Any
 
 
 def _is_uri(text: str, field: str) -> bool:
-    if field in _LINK_FIELDS:
+    if field in _LOCATION_FIELDS:
+        return text != ""
+    if _LINK_FIELD.fullmatch(field):
         return not _WEB_URI.match(text) and _LINK.match(text) is not None
     if field in _UNNAMED_VALUES:
         return not _WEB_URI.match(text) and _BARE_URI.fullmatch(text) is not None
-    return _URI_FIELD.match(field) is not None
+    return False
