@@ -295,3 +295,27 @@ def test_any_run_of_changes_is_undone_redone_and_shown_as_git_would_apply_it(her
     apply = program("git"), "apply", "--allow-empty"
     here.sandbox.execute(*apply, input=shown["diff"], cwd=copy, check=True)
     assert as_git_sees(copy) == as_git_sees(here.dir)
+
+
+def test_the_last_change_is_found_whole_behind_many_later_ones(here):
+    source = plant(here.sandbox.new_directory(), {"dir/small": "new"})
+    (source / "large").write_bytes(os.urandom(5 << 20))
+    here.wire.call("copy", path=source, to="copied", recursive=True)
+    for number in range(35):
+        write(here.wire, "other", str(number))
+    assert here.wire.call("undo", path="copied")["uncovered"] == []
+    assert os.listdir(here.dir) == ["other"]
+    here.wire.call("undo", path="copied")
+    assert tree(here.dir / "copied") == tree(source)
+
+
+def test_the_oldest_python_keeps_shows_and_undoes(sandbox):
+    host, wire = sandbox.add_host("old", python=program("python3.8")), sandbox.connect()
+    wire.defaults = {"host": "old"}
+    before = tree(plant(host.home / "dir", {"file": "old\n"}))
+    write(wire, "dir/file", "new\n")
+    wire.call("rename", path="dir", to="moved")
+    assert "-old\n+new\n" in wire.call("diff", path="moved")["diff"]
+    wire.call("undo", path="moved", since=0)
+    assert tree(host.home / "dir") == before
+    assert wire.call("undo", path=".", forget=True)["forgotten"] == 3

@@ -118,7 +118,7 @@ def _write_ahead(
         context.method,
         store.origin,
     )
-    call.record = f"{now:016x}-{context.change}-{os.urandom(4).hex()}"
+    call.record = records.new_name(context.change, now)
     store.append(CHANGES, call.record, records.header(author) + records.planned(steps))
     return steps
 

@@ -7,6 +7,7 @@ later line then settles them: it says what each one led to, or that it did not h
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -40,6 +41,15 @@ class Step(NamedTuple):
 class Record(NamedTuple):
     author: Author
     steps: list[Step]
+
+
+def new_name(change: str, now_ns: int) -> str:
+    """Names sort by time."""
+    return f"{now_ns:016x}-{change}-{os.urandom(4).hex()}"
+
+
+def change_in(name: str) -> str:
+    return name[17:].partition("-")[0]
 
 
 def _line(value: object) -> bytes:

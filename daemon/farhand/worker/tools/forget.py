@@ -14,7 +14,7 @@ from farhand.worker.undoing.by_changes import Scope, has_selector
 from farhand.worker.undoing.by_checkpoint import find_checkpoint
 from farhand.worker.undoing.checkpoints import Checkpoint, newest_first
 from farhand.worker.undoing.selection import Selection, open_store
-from farhand.worker.undoing.timeline import applies_here
+from farhand.worker.undoing.timeline import Timeline, applies_here
 
 if TYPE_CHECKING:
     from farhand.protocol import results
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def forget(call: Call, request: operations.Choose) -> results.UndoResult:
     """With no selector, all that is kept of the path goes, with the checkpoints that hold it."""
     store = open_store(call)
-    scope = Scope(call, store, request)
+    scope = Scope(call, Timeline(call, store), request)
     chosen = [] if request.to is not None else scope.chosen()
     paths = {step.path for step, _ in chosen}
     for path in paths | scope.trees:

@@ -23,12 +23,14 @@ from .timeline import Event, Timeline, other_names
 if TYPE_CHECKING:
     from farhand.worker.contract import operations
 
+_RECORDS_TO_TRY = (1, 30, 1000, None)
+
 
 class Scope:
     """The paths that a request is about, and what the history and the policy show of them."""
 
-    def __init__(self, call: Call, store: Store, request: operations.Choose) -> None:
-        timeline, named = Timeline(call, store), locate(call, request.path or ".")
+    def __init__(self, call: Call, timeline: Timeline, request: operations.Choose) -> None:
+        named = locate(call, request.path or ".")
         self.path, self.real = named
         self.fits = _filter(request)
         self.trees: set[str] = set()
@@ -61,9 +63,15 @@ def select_changes(
     call: Call, store: Store, request: operations.Choose, *, last_in_directory: bool
 ) -> Selection:
     """With no selector a file means its last change, as a directory does `last_in_directory`."""
-    scope = Scope(call, store, request)
-    only_last = not has_selector(request) and (last_in_directory or not _is_directory(call, scope))
-    chosen = _last_change(scope.candidates, scope.holds) if only_last else scope.chosen()
+    # The last change is mostly a recent one, and then the older records need not be read.
+    for latest in (None,) if has_selector(request) else _RECORDS_TO_TRY:
+        timeline = Timeline(call, store, latest)
+        scope = Scope(call, timeline, request)
+        only_last = not has_selector(request)
+        only_last = only_last and (last_in_directory or not _is_directory(call, scope))
+        chosen = _last_change(scope.candidates, scope.holds) if only_last else scope.chosen()
+        if timeline.is_whole or (only_last and chosen):
+            break
     selection, hidden, start = Selection(scope.path, scope.real), scope.hidden, request.since or 0
     selection.changes = list({event.author.change: event.author for event in chosen}.values())
     if chosen and (only_last or request.change is not None):
@@ -78,9 +86,12 @@ def select_changes(
 
 def _is_directory(call: Call, scope: Scope) -> bool:
     """Whether it is one, or was."""
-    paths = {step.path for step, _ in scope.visible}
-    return any(map(scope.holds, paths - scope.trees)) or any(
-        states.look_at(call.system, tree).kind == "directory" for tree in scope.trees
+    steps = [step for step, _ in scope.visible if scope.holds(step.path)]
+    kinds = {states.look_at(call.system, tree).kind for tree in scope.trees}
+    if steps and kinds == {"absent"}:
+        kinds = {steps[-1].before.kind}
+    return "directory" in kinds or (
+        "file" not in kinds and any(s.path not in scope.trees for s in steps)
     )
 
 

@@ -32,15 +32,21 @@ def applies_here(call: Call, store: Store) -> Callable[[str, str], bool]:
 
 
 class Timeline:
-    def __init__(self, call: Call, store: Store) -> None:
+    """With `latest`, it has only that many records, and the rest of the changes among them."""
+
+    def __init__(self, call: Call, store: Store, latest: int | None = None) -> None:
         self._call = call
         self._store = store
-        self._names = store.names(CHANGES)
+        self._names = names = store.names(CHANGES)
+        if latest is not None:
+            changes = set(map(records.change_in, names[-latest:]))
+            self._names = [name for name in names if records.change_in(name) in changes]
+        self.is_whole = len(self._names) == len(names)
         self._records: dict[str, Record | None] = {}
         self._applies = applies_here(call, store)
 
     def paths_of(self, change: str) -> set[str]:
-        self._load([name for name in self._names if f"-{change}-" in name], [b""])
+        self._load([name for name in self._names if records.change_in(name) == change], [b""])
         return {step.path for step, _ in self._events(lambda _: True)}
 
     def about(self, trees: Collection[str], paths: Collection[str]) -> list[Event]:

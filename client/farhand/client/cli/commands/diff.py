@@ -11,7 +11,8 @@ class _Diff(HistoryPrinter):
     def result(self, result: Fields) -> None:
         super().result(result)
         if not (result["count"] or result["uncovered_count"]):
-            self.warn(f"the history has no net change to {output.name(result['path'])}")
+            where = output.name(result["path"])
+            self.warn(f"no net change to {where} is in the history, or none that you selected")
 
 
 def _run(arguments: Arguments, target: str | None = None) -> int:
