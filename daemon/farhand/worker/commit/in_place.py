@@ -23,8 +23,8 @@ from farhand.worker.system.private import INTENT_LOGS
 from .draft import Draft
 from .intent_log import discard, inode_marker
 from .mutation import Mutation
+from .rewriting import Outpaced, Rewriter, same_content
 from .target import Changed, Target
-from .undo import Outpaced, Rewriter, same_content
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations

@@ -16,8 +16,8 @@ from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.versions import snapshot
 
 from .intent_log import IntentLog, discard, markers_of, wait_for_lock
+from .rewriting import recover
 from .steps import Run, remove_temporaries
-from .undo import recover
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations

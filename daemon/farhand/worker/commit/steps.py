@@ -25,7 +25,7 @@ from farhand.worker.system.private import INTENT_LOGS
 from farhand.worker.system.versions import HASHED_BYTES, version_of_bytes
 
 from .intent_log import IntentLog, discard, inode_marker, markers_of
-from .undo import Outpaced, Rewriter, recover, same_content
+from .rewriting import Outpaced, Rewriter, recover, same_content
 
 DIRECTORY = "directory"  # the mark of any directory
 _OUT_OF_REACH = FileNotFoundError, PermissionError

@@ -30,6 +30,7 @@ from .intent_log import discard
 from .mutation import Mutation, begin_mutation
 from .present import Present, Survey
 from .replace import NEEDS_IN_PLACE
+from .rewriting import Outpaced
 from .staging import UNKNOWN, Staging, require_writable
 from .steps import (
     STEP_FAILURES,
@@ -42,7 +43,6 @@ from .steps import (
     sync_directories,
 )
 from .target import Changed
-from .undo import Outpaced
 
 ResultT = TypeVar("ResultT", bound=Mapping[str, object])
 _ATTEMPTS = 8

@@ -5,7 +5,7 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farhand.worker.commit.undo import Outpaced, Rewriter
+from farhand.worker.commit.rewriting import Outpaced, Rewriter
 from farhand.worker.system.native import NativeFile, NativeSystem
 
 
