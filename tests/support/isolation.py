@@ -5,14 +5,17 @@ namespaces, and all that it starts afterwards is there too: sshd, the daemon, a 
 the program. There is no way back.
 """
 
+import atexit
 import ctypes
 import fcntl
 import functools
 import os
+import shutil
 import socket
 import struct
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import SkipTest
@@ -23,6 +26,8 @@ from tests.support.sandbox import Host, Sandbox
 APPLICATIONS = TOOLS / "applications"
 APPLICATIONS_BIN = APPLICATIONS / "bin"
 
+# Some agents distrust settings beneath a directory that others can write, such as /tmp.
+_SANDBOXES = Path("/home/farhand-sandboxes")
 _CLONE_NEWNS, _CLONE_NEWNET = 0x20000, 0x40000000
 _SIOCGIFFLAGS, _SIOCSIFFLAGS, _IFF_UP = 0x8913, 0x8914, 1
 _INTERFACE_REQUEST = struct.Struct("16sH22x")
@@ -51,6 +56,7 @@ def leave_machine():
     needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, CHECKOUT, TOOLS)}
     # A descriptor still leads to a directory once another has been mounted above it.
     kept = {path: os.open(path, os.O_PATH) for path in sorted(needed)}
+    kept[_SANDBOXES] = os.open(_directory_on_disk(), os.O_PATH)
     for point, options in _HIDDEN.items():
         if os.path.isdir(point):
             _mount("-t", "tmpfs", "-o", options, "tmpfs", point)
@@ -81,8 +87,7 @@ def application(name):
 def isolated_sandbox():
     """A sandbox that has the large programs on its PATH."""
     leave_machine()
-    # Some agents distrust settings beneath a directory that others can write, such as /tmp.
-    sandbox = Sandbox(parent="/home")
+    sandbox = Sandbox(parent=_SANDBOXES)
     sandbox.env["PATH"] = f"{APPLICATIONS_BIN}:{sandbox.env['PATH']}"
     return sandbox
 
@@ -108,11 +113,19 @@ class Project:
 
 def add_project(sandbox, name="web1", path="/srv/app", **host_arguments):
     """Add a host whose `hostname` is `name`, with an empty project at `path`, beneath /srv."""
-    namespace = sandbox.add_namespace(tmpfs={"/srv": "mode=755"})
+    namespace = sandbox.add_namespace(binds={"/srv": sandbox.new_directory("srv")})
     namespace.become(name)
     project = Project(sandbox.add_host(name, namespace=namespace, **host_arguments), path)
     project.files.mkdir(parents=True)
     return project
+
+
+def _directory_on_disk():
+    """The history keeps no file that is only in memory, so sandboxes cannot be on a tmpfs."""
+    directory = Path(tempfile.mkdtemp(prefix="fh-", dir="/var/tmp"))
+    directory.chmod(0o755)
+    atexit.register(shutil.rmtree, directory.name, dir_fd=os.open(directory.parent, os.O_RDONLY))
+    return directory
 
 
 def _interfaces_up():
