@@ -12,12 +12,16 @@ from tests.applications.agents.model import (
     Responses,
 )
 from tests.support.isolation import application
+from tests.support.sandbox import FARHAND
 
 KEY = "dummy-key-0123456789"
+_RUN_SECONDS = 240
 
 
 class Driver:
     """`asking` and `approving` are the arguments for one prompt, without and with approval."""
+
+    edit_keys = ("old_text", "new_text")
 
     def __init__(self, sandbox):
         self.sandbox = sandbox
@@ -33,22 +37,23 @@ class Driver:
         """A step of a script: call one of farhand's tools, and return what the model received."""
         return (yield Call(self.prefix + tool, arguments))
 
-    def run(self, project, script, arguments=None, env=None):
-        words = self.approving if arguments is None else arguments
-        command = ["run", self.name, project.target, "--", *words]
-        return self.play(script, lambda: self.sandbox.run(*command, env=self.env | (env or {})))
+    def run(self, project, script, arguments=None):
+        return self._play(script, self.command(project, arguments or self.approving))
 
     def run_alone(self, script, directory):
         """Without `farhand run`."""
-        command = [self.program, *self.approving]
         self.sandbox.execute("git", "init", directory, check=True)
-        return self.play(
-            script, lambda: self.sandbox.execute(*command, env=self.env, cwd=directory)
-        )
+        return self._play(script, [self.program, *self.approving], directory)
 
-    def play(self, script, start):
+    def command(self, project, arguments):
+        return [FARHAND, "run", self.name, project.target, "--", *arguments]
+
+    def execute(self, command, cwd=None):
+        return self.sandbox.execute(*command, env=self.env, cwd=cwd, timeout=_RUN_SECONDS)
+
+    def _play(self, script, command, cwd=None):
         self.model.play(script)
-        done = start()
+        done = self.execute(command, cwd)
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
         self.model.check()
         return done
@@ -118,9 +123,8 @@ class Opencode(Driver):
     def log_in(self, **settings):
         options = {"baseURL": f"{self.model.url}/v1", "apiKey": KEY}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}
-        # opencode adds `$schema` to a file that lacks it.
         config = {"model": "scripted/m", "provider": {"scripted": provider}}
-        config["$schema"] = "https://opencode.ai/config.json"
+        config["$schema"] = "https://opencode.ai/config.json"  # or opencode would add it
         self.configure(".config/opencode/opencode.json", config | settings)
         return {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
 
@@ -158,6 +162,7 @@ class Gemini(Driver):
 
 class Pi(Driver):
     name, wire, prefix = "pi", ChatCompletions, ""
+    edit_keys = ("oldText", "newText")
     asking = approving = ("--provider", "scripted", "--model", "m", "-p", "go")
     resuming = ("--continue", *approving)
 

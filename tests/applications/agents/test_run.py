@@ -113,7 +113,7 @@ def test_each_project_resumes_its_own_conversation(sandbox, agent, project):
 def attempt(agent, project, arguments):
     """Whether a command ran. An agent that is refused may end at once, or with an error."""
     agent.model.play(agent.call("bash", command="touch ran"))
-    agent.sandbox.run("run", agent.name, project.target, "--", *arguments, env=agent.env)
+    agent.execute(agent.command(project, arguments))
     assert agent.model.requests
     return (project.files / "ran").exists()
 

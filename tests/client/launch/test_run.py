@@ -1,6 +1,9 @@
 """`farhand run` with a shell script for an agent. tests/applications has the real ones."""
 
 import re
+import shlex
+import signal
+import termios
 
 import pytest
 from hypothesis import given
@@ -126,3 +129,47 @@ def test_no_text_of_the_host_ends_its_code_block(text):
     text = text.replace("a", "`" * 7)
     written = note.opening_note(facts | {"git": text, "instructions": [], "left_out": []})
     assert "@" not in re.sub(r"(`+).*?\1", "", written, flags=re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("ctrl-c", -signal.SIGINT), ("crash", 137), ("terminate", 143)]
+)
+def test_changes_are_reported_however_the_agent_ends(shared_sandbox, app, ending, status):
+    change = f"cd {shlex.quote(str(app))}; echo new > file; touch made"
+    last = "stty raw -echo; kill -KILL $$" if ending == "crash" else "echo ready; exec sleep 60"
+    terminal = shared_sandbox.terminal("run", "claude", f"box:{app}", f"{change}; {last}")
+    if ending != "crash":
+        terminal.expect("ready")
+        terminal.send("\x03") if ending == "ctrl-c" else terminal.process.terminate()
+    terminal.expect(f"2 files changed in box:{app}\r\n")
+    undo = terminal.expect(re.compile(r"Undo: +(.*)\r\n"))[1]
+    assert terminal.modes()[3] & termios.ECHO
+    assert terminal.wait() == status
+    shared_sandbox.execute("sh", "-c", undo, check=True)
+    assert [(path.name, path.read_text()) for path in app.iterdir()] == [("file", "old\n")]
+
+
+def test_the_report_outlives_the_daemon(sandbox):
+    install(sandbox, "claude", CLAUDE)
+    app = plant(sandbox.add_host("box").home / "app", {"file": "old\n"})
+    done = sandbox.run("run", "claude", "box:app", f"rm {app}/file; farhand daemon --stop")
+    assert b"1 file changed" in done.stderr and b"  deleted " in done.stderr
+
+
+def test_without_a_checkpoint_the_agent_runs_and_the_gap_is_named(sandbox):
+    install(sandbox, "claude", CLAUDE)
+    sandbox.add_host("box", busybox=True)
+    done = sandbox.run("run", "claude", "box:", 'cat "$note"', check=True)
+    assert b"Host: box" in done.stdout
+    assert b"no checkpoint" in done.stderr and b"Undo:" not in done.stderr
+
+
+def test_a_change_to_an_ignored_file_gets_its_own_undo(shared_sandbox, app):
+    plant(app, {".gitignore": ".env\n", ".env": "old\n"})
+    target = shlex.quote(f"box:{app}/.env")
+    name = 'FARHAND_CLIENT=$(sed -n "s/.*--name=//p" "${note%/*}/serve.sh")'
+    script = f"echo new | {name} farhand write {target}"
+    report = shared_sandbox.run("run", "claude", f"box:{app}", script, check=True).stderr.decode()
+    assert "no files changed" in report and "  updated .env" in report
+    shared_sandbox.execute("sh", "-c", re.search("Undo: +(.*)", report)[1], check=True)
+    assert (app / ".env").read_text() == "old\n"

@@ -4,12 +4,12 @@ All that farhand prints goes to stderr, since the agent's own output may be read
 """
 
 import os
-import shlex
 import signal
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import takewhile
 
 from farhand.client.cli import output
+from farhand.client.cli.agent_report import report
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.calls import cli_hello, open_connection
 from farhand.client.cli.command import UsageError
@@ -18,8 +18,6 @@ from farhand.client.launch.plan import Plan
 from farhand.client.launch.preparation import AGENTS, find_program, prepared, server_was_ignored
 from farhand.client.launch.process import run_in_foreground
 from farhand.protocol.errors import FarhandError
-
-_LISTED_FILES = 20
 
 
 def run_agent(arguments: Arguments, name: str, host: str, path: str, words: list[str]) -> int:
@@ -38,7 +36,7 @@ def run_agent(arguments: Arguments, name: str, host: str, path: str, words: list
         status = run_in_foreground([program, *plan.arguments, *words], plan.directory, plan.env)
         if server_was_ignored(plan):
             output.complain(f"{name} never started farhand's tools. Do its settings allow them?")
-    _report(connection, plan, has_checkpoint)
+    output.complain("\n".join(report(connection, plan, has_checkpoint=has_checkpoint)))
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
     return 128 - status if status < 0 else status
@@ -63,49 +61,3 @@ def _take_checkpoint(connection: Connection, plan: Plan) -> bool:
         return False
     output.complain(f"took the checkpoint {plan.client} of {plan.host}:{plan.path}")
     return True
-
-
-def _report(connection: Connection, plan: Plan, has_checkpoint: bool) -> None:
-    """The checkpoint covers the project, and the history what the file tools changed anywhere."""
-    if not has_checkpoint:
-        lines = _changes(connection, plan, "/", "client", f"by {plan.agent}'s file tools")
-        lines.append("There was no checkpoint, so what its commands changed is not known.")
-    else:
-        lines = _changes(connection, plan, plan.path, "to", f"in {plan.host}:{plan.path}")
-        lines += _changes_elsewhere(connection, plan)
-    output.complain("\n".join(lines))
-
-
-def _changes(connection: Connection, plan: Plan, path: str, by: str, where: str) -> list[str]:
-    """`by` is the parameter of `diff` that takes the run's name."""
-    commands = _commands(plan, path, by)
-    try:
-        diff = connection.call("diff", {"host": plan.host, "path": path, by: plan.client})
-    except FarhandError as error:
-        return [f"cannot tell what changed {where}: {error.message}", *commands]
-    count, files = diff["count"], diff["files"]
-    lines = [f"{count or 'no'} file{'s' * (count != 1)} changed {where}", *_listed(files, count)]
-    uncovered = [{"action": "not covered:", **each} for each in diff["uncovered"]]
-    lines += _listed(uncovered, diff["uncovered_count"])
-    return lines + commands if count else lines
-
-
-def _changes_elsewhere(connection: Connection, plan: Plan) -> list[str]:
-    with suppress(FarhandError):  # it would only repeat why the project could not be compared
-        diff = connection.call("diff", {"host": plan.host, "path": "/", "client": plan.client})
-        inside = plan.path.rstrip("/") + "/"
-        paths = [file | {"path": os.path.join("/", file["path"])} for file in diff["files"]]
-        if files := [file for file in paths if not file["path"].startswith(inside)]:
-            heading = "Its file tools also changed, outside the project:"
-            return [heading, *_listed(files, len(files)), *_commands(plan, "/", "client")]
-    return []
-
-
-def _listed(files: list[Fields], count: int) -> list[str]:
-    lines = [f"  {each['action']} {output.name(each['path'])}" for each in files[:_LISTED_FILES]]
-    return lines + [f"  and {count - len(lines)} more"] * (count > len(lines))
-
-
-def _commands(plan: Plan, path: str, by: str) -> list[str]:
-    words = shlex.join([f"{plan.host}:{path}", f"--{by}", plan.client])
-    return [f"Review:  farhand diff {words}", f"Undo:    farhand undo {words}"]

@@ -16,6 +16,7 @@ _SETTINGS = {
     "include_permissions_instructions": False,
     "project_doc_max_bytes": 1 << 20,
 }
+_SERVER = {"enabled": True, "startup_timeout_sec": 60}
 _PATCH_TOOL = "apply_patch_tool_type"
 
 
@@ -25,7 +26,7 @@ def _prepare(plan: Plan) -> None:
     plan.write(plan.directory / "AGENTS.md", plan.note)
     settings = {
         **_SETTINGS,
-        "mcp_servers.farhand": AGENTS["codex"].entry(plan.server) | {"enabled": True},
+        "mcp_servers.farhand": AGENTS["codex"].entry(plan.server) | _SERVER,
         "model_catalog_json": plan.write(plan.scratch / "models.json", _without_patching(plan)),
     }
     plan.arguments += _FLAGS
