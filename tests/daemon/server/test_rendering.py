@@ -129,7 +129,7 @@ def test_an_empty_search_says_what_it_left_out(remote):
     (remote.dir / ".ignore").write_text(".env\n")
     (remote.dir / ".env").write_text("needle\n")
     shown = display(remote, "grep", pattern="needle")
-    assert "No matches. Left out 1 ignored, such as .env. Use all=true" in shown
+    assert "No matches. Left out 1 ignored, such as .env. Use ignored=true" in shown
     assert display(remote, "grep", pattern="needle", all=True).startswith(".env:1: needle")
 
 
