@@ -245,6 +245,11 @@ class OnPath(OnHost, frozen=True):
     path: Path
 
 
+class Watch(OnHost, frozen=True):
+    path: Path
+    outages: bool = False
+
+
 class Remove(OnHost, frozen=True):
     path: Path
     recursive: bool = False

@@ -152,6 +152,19 @@ def test_reports_what_changed_while_the_link_was_down(sandbox, kind):
     assert watch.next()["version"] == wire.call("stat", host="box", path=file)["version"]
 
 
+def test_tells_of_an_outage_if_asked_and_then_of_the_unchanged_file(sandbox):
+    relay, wire = sandbox.add_host("box", delay=0).relay, sandbox.connect()
+    watch = Watch(wire, "file", host="box", outages=True)
+    before = watch.latest
+    relay.refuse()
+    relay.cut()
+    assert "refused" in watch.next()["waiting"]
+    relay.restore()
+    while "waiting" in watch.latest:
+        watch.next()
+    assert watch.latest == before
+
+
 def test_outlasts_a_link_that_was_given_up_as_silent(sandbox):
     relay, wire = sandbox.add_host("box", delay=0).relay, sandbox.connect()
     file = sandbox.new_directory() / "file"

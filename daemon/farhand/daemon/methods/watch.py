@@ -15,7 +15,7 @@ _RECONNECT_SECONDS = 2
 _SUPERVISE_SECONDS = 0.25
 
 
-async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
+async def watch(exchange: Exchange, request: requests.Watch) -> Fields:
     reported: list[Fields] = []
 
     async def report(part: Fields) -> None:
@@ -32,11 +32,14 @@ async def watch(exchange: Exchange, request: requests.OnPath) -> Fields:
             # A new route gives up at once on a host that is down, but a watch that has begun waits.
             if error.code != "unreachable" or not reported:
                 raise
+            if request.outages and reported != [outage := {"waiting": error.message}]:
+                reported[:] = [outage]  # so that the path's state is sent again when it is known
+                await exchange.emit(outage)
             await trio.sleep(_RECONNECT_SECONDS)
 
 
 async def _watch_until_outdated(
-    exchange: Exchange, request: requests.OnPath, report: OnPart
+    exchange: Exchange, request: requests.Watch, report: OnPart
 ) -> None:
     """Returns when the link is retired or the policy changes."""
     core = exchange.core
@@ -55,7 +58,8 @@ async def _watch_until_outdated(
 
     with trio.CancelScope() as scope:
         try:
-            await route.call(methods.WATCH, request, report, patient=True, alongside=enrol)
+            patient = not request.outages  # a patient call does not tell that it is waiting
+            await route.call(methods.WATCH, request, report, patient=patient, alongside=enrol)
         except FarhandError:
             if not scope.cancel_called:
                 raise

@@ -26,7 +26,7 @@ _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 @implements(lambda: methods.WATCH)
-def watch(call: Call, request: requests.OnPath) -> NoReturn:
+def watch(call: Call, request: requests.Watch) -> NoReturn:
     try:
         _report_changes(call, anchored(call, request.path), _Observer(call, request.path))
     finally:
