@@ -12,9 +12,11 @@ const [REQUEST, REPLY] = [0, 1];
 const HELLO_ID = 0;
 
 export class FarhandError extends Error {
-  constructor(code, message) {
+  /** `details` are the other fields of the daemon's error. */
+  constructor(code, message, details = {}) {
     super(message);
     this.code = code;
+    this.details = details;
   }
 }
 
@@ -24,6 +26,7 @@ export class Daemon {
   #command;
   #hello;
   #onNotice;
+  #onPrompt;
   #channel; // a promise, which calls await in the order that they were made
   #closed = false;
   #repeatable = []; // the methods that change nothing, as `hello` last listed them
@@ -31,15 +34,17 @@ export class Daemon {
   /**
    * `command` runs farhand; `hello` has the parameters for each connection's `hello`.
    * `onNotice` gets what the user should know about an upgrade of the daemon.
+   * `onPrompt` gets each `prompt` notification, and resolves to the answer, or undefined to decline.
    */
-  constructor(command, hello, onNotice) {
+  constructor(command, hello, onNotice, onPrompt) {
     this.#command = command;
     this.#hello = hello;
     this.#onNotice = onNotice;
+    this.#onPrompt = onPrompt;
   }
 
   /** Aborting `signal` asks the daemon to stop. Its reply still decides the outcome. */
-  async call(method, params, { signal, onData } = {}) {
+  async call(method, params, { signal = undefined, onData = undefined } = {}) {
     for (let retried = false; ; retried = true) {
       const channel = await (this.#channel ??= this.#connect());
       if (signal?.aborted) throw new FarhandError("cancelled", `${method} was cancelled`);
@@ -70,6 +75,7 @@ export class Daemon {
       return new Channel(socket, this.#hello, {
         onHello: ({ repeatable = [] }) => (this.#repeatable = repeatable),
         onClose: () => (this.#channel = undefined),
+        onPrompt: this.#onPrompt,
       });
     } catch (error) {
       this.#channel = undefined;
@@ -109,9 +115,11 @@ class Channel {
   #calls = new Map();
   #lastId = HELLO_ID;
   #refusal;
+  #onPrompt;
 
-  constructor(socket, hello, { onHello, onClose }) {
+  constructor(socket, hello, { onHello, onClose, onPrompt }) {
     this.#socket = socket;
+    this.#onPrompt = onPrompt;
     const decoder = new Decoder();
     socket.on("data", (chunk) => {
       try {
@@ -157,14 +165,21 @@ class Channel {
     this.#socket.write(request);
   }
 
+  async #answer(fields) {
+    const text = await Promise.resolve(this.#onPrompt?.(fields)).catch(() => undefined);
+    if (fields.prompt !== null)
+      this.#send(++this.#lastId, "answer", { prompt: fields.prompt, text });
+  }
+
   #receive([kind, ...rest]) {
     if (kind !== REPLY) {
       const [method, [fields]] = rest;
       if (method === "data") this.#calls.get(fields.id)?.onData?.(fields);
+      if (method === "prompt") this.#answer(fields);
       return;
     }
     const [id, error, result] = rest;
-    const failure = error && new FarhandError(error.code, error.message);
+    const failure = error && new FarhandError(error.code, error.message, error);
     if (failure && id === HELLO_ID) {
       this.#refusal = failure;
       this.close();
