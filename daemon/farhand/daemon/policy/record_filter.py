@@ -9,7 +9,7 @@ from farhand.protocol import methods, requests
 from farhand.protocol.errors import CODES, FarhandError
 from farhand.protocol.results import Report
 
-_CLIENT_KINDS = ("cli", "library", "mcp", "pi", "nvim", "socket")
+_CLIENT_KINDS = ("cli", "library", "mcp", "pi", "nvim", "vscode", "socket")
 _OUTCOMES = ("ok", "partial", "would-block", *sorted(CODES))
 _TOOL_ALIASES = {"cp": "copy", "job": "job_*", "fences": "fence_clear"}
 _MAX_OFFERED = 40

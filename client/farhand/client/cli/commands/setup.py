@@ -5,7 +5,7 @@ from farhand.client.cli import output
 from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.command import Command, Operand, Option, Usage, UsageError
 from farhand.client.cli.commands import mcp
-from farhand.client.setup import agents, installation, plugins, systemd
+from farhand.client.setup import agents, installation, plugins, systemd, vscode
 
 
 def _set_up(name: str, set_up: Callable[[bool], str], arguments: Arguments) -> int:
@@ -16,6 +16,10 @@ def _set_up(name: str, set_up: Callable[[bool], str], arguments: Arguments) -> i
             raise UsageError(f"`setup {name}` takes no --{option.name}")
     output.line(output.sanitized(set_up(arguments.flag("undo"))))
     return 0
+
+
+def _set_up_vscode(arguments: Arguments, editor: str | None = None) -> int:
+    return _set_up("vscode", partial(vscode.set_up, editor), arguments)
 
 
 def _set_up_mcp(arguments: Arguments, agent: str | None = None) -> int:
@@ -43,6 +47,7 @@ COMMAND = Command(
     Usage(_set_up_mcp, Operand("AGENT", choices=agents.AGENTS, optional=True), action="mcp"),
     Usage(partial(_set_up, "pi", plugins.set_up_pi), action="pi", options="[--undo]"),
     Usage(partial(_set_up, "nvim", plugins.set_up_nvim), action="nvim", options="[--undo]"),
+    Usage(_set_up_vscode, Operand("EDITOR", optional=True), action="vscode", options="[--undo]"),
     summary="Install the service, or connect an agent or editor",
     details="With no agent named, `setup mcp` prints the entry and changes nothing.",
     options=(Option("--undo", "remove what was installed"), *mcp.OPTIONS),
