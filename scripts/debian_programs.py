@@ -64,8 +64,8 @@ _DATA_VARIABLES = {
 _INSTALL = ["install", "--yes", "--no-install-recommends", "--no-remove"]
 
 
-def install_missing() -> None:
-    if not (packages := _missing()):
+def install_missing(wanted: dict[str, str] = PACKAGES) -> None:
+    if not (packages := _missing(wanted)):
         return
     if not shutil.which("apt-get"):
         sys.exit(f"there is no apt-get here; install the equivalents of: {' '.join(packages)}")
@@ -74,12 +74,12 @@ def install_missing() -> None:
         _install(packages)
     else:
         _unpack(packages)
-    if packages := _missing():
+    if packages := _missing(wanted):
         sys.exit(f"still missing after installation: {' '.join(packages)}")
 
 
-def _missing() -> list[str]:
-    return [package for package, name in PACKAGES.items() if not _is_present(name)]
+def _missing(wanted: dict[str, str]) -> list[str]:
+    return [package for package, name in wanted.items() if not _is_present(name)]
 
 
 def _is_present(name: str) -> bool:

@@ -43,7 +43,7 @@ def install_missing() -> None:
         for environment, (packages, programs) in ENVIRONMENTS.items():
             if not all(map(locate, programs)):
                 print("Installing from conda-forge:", *packages, flush=True)
-                asyncio.run(_create(TOOLS / environment, packages, Path(cache)))
+                asyncio.run(create_environment(TOOLS / environment, packages, Path(cache)))
                 for name, file in programs.items():
                     link(PINNED_BIN / name, TOOLS / environment / "bin" / file)
         if not (locate("pi") and _PI_SCRIPT.exists()):
@@ -54,7 +54,7 @@ def install_missing() -> None:
             install_from_npm(PYRIGHT_PACKAGE, TOOLS / "pyright", "pyright-langserver", Path(cache))
 
 
-async def _create(prefix: Path, packages: list[str], cache: Path) -> None:
+async def create_environment(prefix: Path, packages: list[str], cache: Path) -> None:
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", CONDA_CLIENT], check=True)
     importlib.invalidate_caches()
     import rattler
