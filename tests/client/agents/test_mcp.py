@@ -367,8 +367,8 @@ def test_an_agent_patches_reviews_and_undoes_only_its_own_work(shared_sandbox, h
         edits = [{"old_text": "one", "new_text": "two"}]
         files = [{"path": "a", "edits": edits}, {"path": "b", "content": "new\n" * 9000}]
         assert "+two" in agent.call("patch", files=files[:1], dry_run=True)
-        with refused("invalid_content"):
-            agent.call("edit", path="a", edits=edits, validate="grep -q one {}")
+        with refused("invalid_request"):
+            agent.call("edit", path="a", edits=edits, validate="true {}")
         patched = agent.call("patch", files=files)
         assert patched.startswith("updated a (+1 -1)\ncreated b (+9000 -0)\n\n[")
         agent.call("patch", diff="--- a/a\n+++ b/a\n@@ -1 +1 @@\n-two\n+three\n")
