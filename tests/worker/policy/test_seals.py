@@ -235,3 +235,15 @@ def test_a_passphrase_is_asked_for(box, skills):
 def test_input_is_not_lost_while_a_seal_is_first_checked(box, skills):
     done = box.run("bash", "skills/run.sh it; cat", input="fed\n")
     assert done.stdout == b"ran it\nfed\n"
+
+
+@python_host
+def test_a_patch_changes_no_sealed_file_and_copies_only_what_the_seal_vouches_for(skills):
+    def patch(how, to):
+        names = f"{how} from skills/run.sh\n{how} to {to}\n"
+        diff = f"diff --git a/skills/run.sh b/{to}\n{names}"
+        return attempt(skills.box.wire, "patch", diff=diff)[0]
+
+    assert (patch("rename", "moved"), patch("copy", "one")) == ("denied", "ok")
+    (skills.dir / "run.sh").write_text("echo tampered\n")
+    assert patch("copy", "two") == "denied"
