@@ -30,7 +30,7 @@ RENAMED, LINKED = ("a", "b", "c"), ("x",)
 # Each client has two files to itself, so that no later work stands in the way of its undos.
 OWN = [(f"own{client}", f"own{client}b") for client in range(CLIENTS)]
 FILES = (*RENAMED, *LINKED, *itertools.chain(*OWN))
-STEPS = 56  # More than any edit has, and about as many as a patch.
+STEPS = [*range(1, 33), *range(33, 49, 2)]  # Only a patch has the later ones.
 PATCH_SHARE, UNDO_SHARE = 0.1, 0.04
 FAULTS = ("kill worker", "cut", "kill worker", "silence", "kill worker", "cut", "kill daemon")
 UNTOLD = ("outcome_unknown", "daemon killed")
@@ -200,7 +200,7 @@ class Run:
 
     def _break(self):
         chance = random.Random(self._seed)
-        steps = itertools.cycle(chance.sample(range(1, STEPS + 1), STEPS))
+        steps = itertools.cycle(chance.sample(STEPS, len(STEPS)))
         for fault, step in zip(itertools.cycle(FAULTS), steps):
             seen = len(self.history.outcomes)  # Paced by the edits, so a slow machine gets as many.
             while len(self.history.outcomes) < seen + 100:
