@@ -20,8 +20,8 @@ def patch(bench):
         **{link: _changing(bench, link, _by_patch) for link in (NEAR, FAR)},
     }
     times = race(contestants, bench.rounds(5))
-    added = times[FAR] - times[NEAR]
-    yield Row(f"{FAR}, less its time on {NEAR}", added, "one round trip", times["trip"], within=2)
+    allowed = 2 * times["trip"] + times[NEAR]
+    yield Row(str(FAR), times[FAR], f"two round trips and its time on {NEAR}", allowed, within=1)
     yield Row(f"whole time, {FAR}", times[FAR], f"{_FILES} edits", times["edits"], peer=True)
     yield Row(f"whole time, {NEAR}", times[NEAR])
 
