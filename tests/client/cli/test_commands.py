@@ -7,7 +7,9 @@ from farhand import client
 from farhand.protocol.methods import METHODS
 
 # These manage a connection or another call, or serve only editors and ssh's askpass.
-NOT_FOR_PEOPLE = {"hello", "cancel", "input", "answer", "askpass", "watch"}
+NOT_FOR_PEOPLE = {"hello", "cancel", "input", "answer", "askpass", "watch", "upward"}
+# These serve agents and completion.
+NOT_FOR_PEOPLE |= {"workspace", "read_many", "containers"}
 
 
 def texts_passed_to_calls(file):
@@ -25,7 +27,9 @@ def test_every_method_that_people_can_use_has_a_command():
     package = Path(client.__file__).parent
     files = [
         *package.glob("cli/commands/*.py"),
+        package / "cli/agent_run.py",
         package / "cli/attaching.py",
+        package / "lsp/relay.py",
         package / "cli/many_hosts.py",
         package / "daemon_control.py",
     ]
