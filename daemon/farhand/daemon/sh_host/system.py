@@ -364,6 +364,8 @@ class ShellSystem(System):
         return self.shell.look(Request("fh_mount_table", limit=_MOUNTS_BYTES))
 
     def mounts_mentioning(self, text: bytes) -> list[bytes]:
+        if text == b"/":  # every line holds that, so the usual answer would always be wrong
+            return self.shell.look(Request("fh_mounts", text, limit=_MOUNTS_BYTES)).split(b"\n")
         return self.shell.look_expecting(b"", "fh_mounts", text, limit=_MOUNTS_BYTES).split(b"\n")
 
 
