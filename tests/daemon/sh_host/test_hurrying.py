@@ -334,3 +334,18 @@ def test_a_hard_linked_file_keeps_its_attributes_or_is_refused(worker):
         worker.call("write", "f", **fields)
         assert worker.tree()["f"] == "new"
     assert (worker.tree()["snapshot"], os.getxattr(worker.dir / "f", "user.note")) == (OLD, b"kept")
+
+
+@pytest.mark.parametrize("worker", ["busybox"], indirect=True)
+@pytest.mark.parametrize(
+    ("mode", "reason"),
+    [(0o644, b"Invalid argument"), (0o644, b"Not supported"), (0o4755, b"Permission denied")],
+)
+def test_a_failed_write_is_not_taken_for_a_harmless_failure_of_the_next_step(worker, mode, reason):
+    """A sync may be unsupported, and restoring a set-id bit may be forbidden."""
+    (worker.dir / "f").chmod(mode)
+    worker.tell_shell(b"fh_refuse() { fh_fail '%s'; }" % reason)
+    worker.alter = lambda text: text.replace(b"' 0 'fh_fill'", b"' 0 'fh_refuse'")
+    with pytest.raises(OSError, match=f"(?i){reason.decode()}"):
+        worker.call("write", "f", path="f", content=OLD.upper().encode())
+    assert (worker.tree()["f"], worker.leftovers()) == (OLD, [])

@@ -66,6 +66,7 @@ class ShellFile(File):
         if opened is not None and stat.S_ISREG(opened.mode) and opened.links > 1:
             self._lock_names.append(identity_of(opened))
         self._locked = False
+        self._filling: Request | None = None  # until `sync` has reported how it ended
         # The first bytes came with `opened`. They are dropped as soon as the caller could know of
         # a later state of the file, or be looking for one.
         self._head = head
@@ -161,8 +162,8 @@ class ShellFile(File):
         if self._shell.attempt is None:
             self.fill_from(source)
         else:
-            request = Request(*self._changing(*fill_command(source)), path=self.path)
-            self._shell.defer(Step(request, final=True, reported=True))
+            self._filling = Request(*self._changing(*fill_command(source)), path=self.path)
+            self._shell.defer(Step(self._filling, final=True, reported=True))
 
     def _changing(self, *words: Word) -> tuple[Word, ...]:
         if not self._writable:
@@ -182,11 +183,14 @@ class ShellFile(File):
         self._shell.ask(*self._on_file(*words), path=self.path)
 
     def sync(self) -> None:
+        filling, self._filling = self._filling, None
         try:
             self._sync()
         except OSError as error:
             if error.errno not in _SYNC_UNSUPPORTED:
                 raise
+        if filling is not None:
+            filling.output()  # its error may have passed for a harmless one of a later primitive
 
     def _sync(self) -> None:
         self._run("fh_sync")

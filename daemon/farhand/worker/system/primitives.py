@@ -186,7 +186,7 @@ class File(ABC):
             offset += len(chunk)
 
     def start_filling_from(self, source: File) -> None:
-        """As `fill_from`, but an error may come from the next primitive instead."""
+        """As `fill_from`, but an error may come from the next primitive, and from `sync`."""
         self.fill_from(source)
 
     def __enter__(self: AnyFile) -> AnyFile:
