@@ -13,7 +13,7 @@ def install_missing() -> None:
     wanted = [dependencies.of_checkout(python) for python in dependencies.PYTHONS]
     wanted.append(dependencies.of_build(dependencies.OLDEST_PYTHON))
     try:
-        wanted.append(dependencies.of_first_release())
+        wanted += map(dependencies.of_release, dependencies.RELEASES)
     except dependencies.MissingCommit as error:
         # The tests that need the commit fail with the same message, and the others can run.
         print(f"Warning: {error}", file=sys.stderr)

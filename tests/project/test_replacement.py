@@ -27,7 +27,7 @@ from tests.support.wire import fails
 def wheels(shared_sandbox):
     """Of release 0.1.0, and of the checkout."""
     source, out = shared_sandbox.new_directory("source"), shared_sandbox.new_directory("dist")
-    archive = dependencies.first_release_archive()
+    archive = dependencies.release_archive(dependencies.FIRST_RELEASE)
     shared_sandbox.execute(program("tar"), "-x", input=archive, cwd=source, check=True)
     pip(shared_sandbox, sys.executable, "wheel", "--no-deps", f"-w{out}", source)
     pip(shared_sandbox, sys.executable, "wheel", "--no-deps", f"-w{out}", CHECKOUT)
@@ -37,7 +37,7 @@ def wheels(shared_sandbox):
 @pytest.fixture(scope="module")
 def old(shared_sandbox, wheels):
     """The command of release 0.1.0."""
-    return install(shared_sandbox, wheels[0], dependencies.of_first_release())
+    return install(shared_sandbox, wheels[0], dependencies.of_release(dependencies.FIRST_RELEASE))
 
 
 @pytest.fixture
@@ -176,7 +176,7 @@ def test_neovim_uses_a_busy_daemon_and_follows_its_replacement(sandbox, old_daem
 
 
 def test_an_old_agent_outlives_an_upgrade_in_place_and_a_reinstall(sandbox, old, wheels):
-    farhand = install(sandbox, wheels[0], dependencies.of_first_release())
+    farhand = install(sandbox, wheels[0], dependencies.of_release(dependencies.FIRST_RELEASE))
     host = sandbox.add_host("web1")
     sandbox.add_host("tiny", busybox=True)
     for name in "read", "changed", "unread":
@@ -235,7 +235,7 @@ def test_a_downgrade_in_place_is_not_undone_by_a_newer_client_that_still_runs(sa
 
 @pytest.mark.root
 def test_the_service_is_replaced_only_when_a_newer_one_would_start(sandbox, wheels):
-    farhand = install(sandbox, wheels[0], dependencies.of_first_release())
+    farhand = install(sandbox, wheels[0], dependencies.of_release(dependencies.FIRST_RELEASE))
     manager = sandbox.own(UserManager(sandbox))
     manager.execute(farhand, "setup", "systemd")
     first = manager.show("MainPID")

@@ -1,4 +1,4 @@
-"""What a user stored with release 0.1.0 opens with the current code.
+"""What a user stored with each release opens with the current code.
 
 Both versions are driven only through the command line, the socket and files.
 """
@@ -6,6 +6,7 @@ Both versions are driven only through the command line, the socket and files.
 import json
 import shutil
 import sys
+from functools import cache, partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,10 +16,10 @@ from tests.support.connecting import configure, transports
 from tests.support.copies import MIB, noise
 from tests.support.installation import InstalledCommand, install, pip
 from tests.support.jobs import pid_in, until_exists
-from tests.support.policy import plant, set_policy
+from tests.support.policy import contents, plant, set_policy
 from tests.support.processes import is_alive
 from tests.support.programs import program
-from tests.support.sandbox import FARHAND
+from tests.support.sandbox import FARHAND, Sandbox
 from tests.support.sshd import make_key
 from tests.support.waiting import wait_until
 from tests.support.wire import edit, fails
@@ -28,15 +29,34 @@ READ_FILES = {"small": b"text\n", "large": noise(5 * MIB)}
 
 
 @pytest.fixture(scope="module")
-def first_release(shared_sandbox):
-    return install_first_release(shared_sandbox)
+def installed():
+    """Gives the command of a release, which is installed once."""
+    with Sandbox() as sandbox:
+        yield cache(partial(install_release, sandbox))
+
+
+@pytest.fixture
+def first_release(installed):
+    return installed(dependencies.FIRST_RELEASE)
+
+
+@pytest.fixture(scope="module", params=dependencies.RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def stored(shared_sandbox, first_release):
-    """Release 0.1.0 has stored one of everything, and the current daemon has taken its place."""
+def shared_sandbox(release):
+    """One for each release."""
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def stored(shared_sandbox, installed, release):
+    """A release has stored one of everything, and the current daemon has taken its place."""
     sandbox = shared_sandbox
-    old = InstalledCommand(sandbox, first_release)
+    old = InstalledCommand(sandbox, installed(release))
     sandbox.add_host("web1", transport="ssh")
     stored = SimpleNamespace(dir=sandbox.new_directory(), flaky=sandbox.add_host("flaky", delay=0))
     store_settings(sandbox, stored.dir)
@@ -46,6 +66,9 @@ def stored(shared_sandbox, first_release):
     store_read_versions(sandbox, stored.dir)
     store_seal(old, stored.dir)
     start_jobs(old, stored.dir)
+    if release != dependencies.FIRST_RELEASE:
+        source = plant(stored.dir / "site", {"plain": "1", "mended": "1"})
+        old("sync", source, "web1:deployed")
     with fails("denied"):
         sandbox.connect().call("read", path="secret")
     stored.fence = lose_an_answer(sandbox, stored.flaky)
@@ -66,12 +89,12 @@ def farhand(shared_sandbox, stored):
     return lambda *arguments: shared_sandbox.run(*arguments, check=True).stdout.decode()
 
 
-def install_first_release(sandbox):
+def install_release(sandbox, version):
     source, out = sandbox.new_directory("source"), sandbox.new_directory("dist")
-    archive = dependencies.first_release_archive()
+    archive = dependencies.release_archive(version)
     sandbox.execute(program("tar"), "-x", input=archive, cwd=source, check=True)
     pip(sandbox, sys.executable, "wheel", "--no-deps", f"-w{out}", source)
-    return install(sandbox, next(out.glob("*.whl")), dependencies.of_first_release())
+    return install(sandbox, next(out.glob("*.whl")), dependencies.of_release(version))
 
 
 def store_settings(sandbox, directory):
@@ -170,6 +193,14 @@ def test_a_seal_verifies_and_still_guards(shared_sandbox, stored, farhand):
     assert farhand("read", "skills/kept") == "obey\n"
     with fails("denied"):
         wire.call("read", path="skills/changed")
+
+
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_sync_tells_its_own_files_from_those_changed_since(shared_sandbox, stored):
+    source = plant(stored.dir / "site", {"plain": "22", "mended": "22"})
+    deployed = plant(stored.dir / "deployed", {"mended": "by hand"})
+    assert shared_sandbox.run("sync", source, "web1:deployed").returncode == 1
+    assert contents(deployed) == {"plain": "22", "mended": "by hand"}
 
 
 def test_the_settings_apply(shared_sandbox, stored):

@@ -14,9 +14,10 @@ from tests.support.programs import CHECKOUT, TOOLS, MissingProgram, program
 # The wheel is installed on each of these.
 PYTHONS = ("python3.11", "python3.14", "python-newest")
 OLDEST_PYTHON = PYTHONS[0]
-# Release 0.1.0. It depends on trio-asyncio, which does not run on every current Python.
-FIRST_RELEASE = "abfd79b"
-FIRST_RELEASE_PYTHON = "python3.11"
+RELEASES = {"0.1.0": "abfd79b", "0.2.0": "b3d26db"}
+FIRST_RELEASE = "0.1.0"
+# 0.1.0 depends on trio-asyncio, which does not run on every current Python.
+RELEASE_PYTHON = "python3.11"
 
 
 class MissingCommit(Exception):
@@ -52,27 +53,28 @@ def of_build(python):
     return Dependencies(python, _pyproject()["build-system"]["requires"])
 
 
-def of_first_release():
-    pyproject = tomllib.loads(_from_history("show", f"{FIRST_RELEASE}:pyproject.toml").decode())
-    return Dependencies(FIRST_RELEASE_PYTHON, pyproject["project"]["dependencies"])
+def of_release(version):
+    text = _from_history(version, "show", f"{RELEASES[version]}:pyproject.toml").decode()
+    pyproject = tomllib.loads(text)
+    return Dependencies(RELEASE_PYTHON, pyproject["project"]["dependencies"])
 
 
-def first_release_archive():
+def release_archive(version):
     """Its source, as the bytes of a tar file."""
-    return _from_history("archive", FIRST_RELEASE)
+    return _from_history(version, "archive", RELEASES[version])
 
 
 def _pyproject():
     return tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 
 
-def _from_history(*arguments):
+def _from_history(version, *arguments):
     # The checkout may belong to another user, as in a container. Its code is being run already.
     git = program("git"), "-c", f"safe.directory={CHECKOUT}"
     done = subprocess.run([*git, *arguments], cwd=CHECKOUT, capture_output=True)
     if done.returncode:
         raise MissingCommit(
-            f"the upgrade tests need commit {FIRST_RELEASE} (release 0.1.0) in this checkout's "
+            f"the upgrade tests need commit {RELEASES[version]} ({version}) in this checkout's "
             "history: use a full clone or `git fetch --unshallow`, then run `sh scripts/test`. "
             f"git said: {done.stderr.decode(errors='replace').strip()}"
         )
