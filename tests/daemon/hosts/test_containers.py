@@ -152,6 +152,19 @@ def test_a_rule_of_the_parent_follows_its_path_into_a_volume(world, policy):
     wire.call("write", host=PYTHON, path="/data/open", content="")
 
 
+def test_an_id_is_no_way_round_the_rule_for_a_name(world, policy):
+    policy.write_text(f'[[rule]]\nhosts = ["{PYTHON}"]\naccess = "deny"\n')
+    wire, whole = world.sandbox.connect(), world.podman("inspect", "--format={{.Id}}", "py").strip()
+    for id in whole[:5], whole:
+        with fails("unreachable") as failure:
+            wire.call("ls", host=f"box+podman.{id}")
+        assert "the one with that id is +podman.py" in failure.message
+    wire.call("ls", host=BUSYBOX)  # a name that could be an id
+    policy.write_text(f'[[rule]]\nhosts = ["box+podman.{whole[:12]}"]\naccess = "deny"\n')
+    with fails("config"):
+        wire.call("ls", host=PYTHON)
+
+
 def test_a_container_here_has_the_policy_file_only_where_it_is_mounted(world, policy):
     policy.write_text("")
     root = world.podman.run("own", volumes=[(policy.parent, "/settings")])

@@ -17,6 +17,7 @@ from tests.support.wire import fails
 # Each runs the command where it is, and adds its own part of the way to $WAY.
 _ENGINES = {
     "docker": """[ "$1" = ps ] && exec printf 'app\\ndb\\n'
+        [ "$1 $2" = "container inspect" ] && exec echo "/$5"
         [ "$1 $2" = "exec -i" ] && export WAY="$WAY docker$DOCKER_HOST:$3" && shift 3 && exec "$@"
     """,
     "kubectl": """[ "$1" = get ] && exec echo pod/api-0

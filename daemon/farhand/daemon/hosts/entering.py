@@ -106,6 +106,7 @@ class Entrance(ABC):
 class EnterCommand:
     kind: str  # as `farhand status` shows it
     words: tuple[str, ...]
+    check: str  # shell text that runs first, and may exit
     parent: str
     on_this_machine: bool
     may_queue: bool
@@ -147,7 +148,8 @@ class CommandEntrance(Entrance):
         boot, context = Boot(self._way.python, login.progressed), Context()
         if command.on_this_machine:
             context.env, context.umask = dict(login.env), _LOCAL_UMASK
-        pipe = self._run(carrier, f"exec {words}", boot.argv(), context, command.env())
+        enter = f"{command.check}exec {words}"
+        pipe = self._run(carrier, enter, boot.argv(), context, command.env())
         pipe.silent_failure = (
             f"`{words}` ended without a word; it must run the command that is appended to "
             "it and pass on its standard input, as `docker exec -i NAME` does"

@@ -74,6 +74,7 @@ def _enter_command(parent: Host, step: Step | None, options: NamedHost) -> Enter
     return EnterCommand(
         kind,
         words,
+        step.name_check() if step else "",
         parent.name,
         on_this_machine=parent.name == LOCAL,
         may_queue=step is None,

@@ -37,7 +37,9 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for name in (*(self.hosts or ()), *(self.clients or ())):
             if re.search(r"[\s,]|^!", name):
                 raise ValueError(f"{name!r} is not one name or pattern")
-            outermost = all_steps(name)[0]
+            outermost, steps = all_steps(name)
+            if any(step.is_printed_id for step in steps):
+                raise ValueError(f"{name!r} has a container's id; give its name")
             if name.startswith(SCHEME) and re.search(r"[*?[]", outermost):
                 raise ValueError(f"{name!r} has a wildcard; leave out {SCHEME} and the port")
             if name.startswith(SCHEME):
