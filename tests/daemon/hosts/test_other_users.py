@@ -94,6 +94,10 @@ def test_it_is_no_way_round_the_rules(sandbox):
     for name in "box+sudo.root", SERVICE, f"{SERVICE}+docker.app":
         with fails("denied"):
             wire.call("ls", host=name)
+    policy.write_text('[[rule]]\nhosts = ["box+sudo.root"]\naccess = "deny"\n')
+    wire.call("ls", host="box")
+    with fails("denied"):
+        wire.call("ls", host="box", sudo=True)
     policy.write_text('[[rule]]\nhosts = ["box"]\npaths = ["~/secret"]\naccess = "deny"\n')
     wire.call("ls", host="box+sudo.root")
     (private,) = host.home.glob(".local/state/farhand/worker-*")

@@ -11,6 +11,7 @@ from farhand.daemon.host_urls import bare_name, join_url, split_url
 from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.login import CONNECT_SECONDS, LoginContext
 from farhand.daemon.hosts.pool import Pool, resolve_in_time
+from farhand.daemon.nested_names import Step
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.reloading import Signature
 from farhand.daemon.settings import LOCAL, host_name
@@ -71,7 +72,8 @@ class AddressBook:
         To enter a host is to run a command on its parent, so the parent's rules hold beneath it.
         """
         if host.parent is not None:
-            return await self._matching_nested(patterns, host, host.parent, context)
+            by_name = {pattern for pattern in patterns if matches(host.name, pattern)}
+            return by_name | await self.matching_beneath(patterns, host.parent, host.step, context)
         if (resolved := self._pool.ssh_settings(host)) is None:
             return {pattern for pattern in patterns if matches(LOCAL, pattern)}
         bare, user = bare_name(host.name), resolved.get("user")
@@ -92,22 +94,18 @@ class AddressBook:
                     matched.add(pattern)
         return matched
 
-    async def _matching_nested(
-        self, patterns: set[str], host: Host, parent: Host, context: LoginContext
+    async def matching_beneath(
+        self, patterns: set[str], parent: Host, step: Step | None, context: LoginContext
     ) -> set[str]:
-        """What comes before a pattern's last `+` may be any name of a host further out."""
+        """Those patterns that name `parent`, or that end in `step` after any name for it."""
         outer_parts = {
             pattern: outer
             for pattern in patterns
             for outer, _, last in [pattern.rpartition("+")]
-            if outer and host.step and matches(str(host.step), f"+{last}")
+            if outer and step and matches(str(step), f"+{last}")
         }
         outer = await self.matching(patterns | set(outer_parts.values()), parent, context)
-        return {
-            p
-            for p in patterns
-            if p in outer or outer_parts.get(p) in outer or matches(host.name, p)
-        }
+        return {p for p in patterns if p in outer or outer_parts.get(p) in outer}
 
     def _is_for_nested_hosts(self, pattern: str, context: LoginContext) -> bool:
         files = self._pool.config_files(context.ssh_config)

@@ -12,6 +12,7 @@ from farhand.daemon.hosts.host import Host
 from farhand.daemon.hosts.link import Link, PathRules
 from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.hosts.pool import Pool
+from farhand.daemon.nested_names import SUDO, Step
 from farhand.daemon.policy.addresses import FRESH_SECONDS, AddressBook, matches
 from farhand.daemon.policy.inheriting import carried_in
 from farhand.daemon.policy.program_files import program_file_rules
@@ -66,7 +67,7 @@ class Policy:
         self._pool = pool
         self._addresses = AddressBook(pool)
         self._cache: WeakKeyDictionary[
-            Host, dict[tuple[str, ...], tuple[PolicyFile, object, ClientRules]]
+            Host, dict[tuple[tuple[str, ...], bool], tuple[PolicyFile, object, ClientRules]]
         ] = WeakKeyDictionary()
         self._path_rules: dict[tuple[object, ...], PathRules] = {}
         self._nested_rules: WeakKeyDictionary[
@@ -74,20 +75,20 @@ class Policy:
         ] = WeakKeyDictionary()
 
     async def rules_for(
-        self, host: Host, client: tuple[str, ...], context: LoginContext
+        self, host: Host, client: tuple[str, ...], context: LoginContext, *, sudo: bool
     ) -> ClientRules:
         """`client` is each name that the client goes by."""
         policy = self.file.current()
         cached = self._cache.setdefault(host, {})
         inputs = self._inputs(policy, context) if policy.rule else None
-        known = cached.get(client)
+        known = cached.get((client, sudo))
         if known is None or known[0] is not policy or known[1] != inputs:
             if len(cached) > _MAX_CACHED:
                 cached.clear()
-            known = cached[client] = (
+            known = cached[client, sudo] = (
                 policy,
                 inputs,
-                await self._work_out(policy, host, client, context),
+                await self._work_out(policy, host, client, context, sudo=sudo),
             )
         return known[2]
 
@@ -113,7 +114,13 @@ class Policy:
         return rules
 
     async def _work_out(
-        self, policy: PolicyFile, host: Host, client: tuple[str, ...], context: LoginContext
+        self,
+        policy: PolicyFile,
+        host: Host,
+        client: tuple[str, ...],
+        context: LoginContext,
+        *,
+        sudo: bool = False,
     ) -> ClientRules:
         rules = [
             (f"rule {number}{f', {rule.name},' if rule.name else ''} of policy.toml", rule)
@@ -121,7 +128,11 @@ class Policy:
             if any(matches(name, pattern) for pattern in rule.clients or "*" for name in client)
         ]
         patterns = {pattern for _, rule in rules for pattern in rule.hosts or ()}
-        named = await self._addresses.matching(patterns, host, context)
+        named = await (
+            self._addresses.matching_beneath(patterns, host, Step(SUDO, "root"), context)
+            if sudo
+            else self._addresses.matching(patterns, host, context)
+        )
         client_rules = ClientRules(policy.mode == "shadow", policy.seals)
         path_rules: list[PathRule] = []
         for name, rule in rules:

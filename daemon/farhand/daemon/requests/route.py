@@ -252,7 +252,8 @@ async def open_route(
     exchange.host = name = chosen_host(exchange, request.host)
     caller.require_reach(name, sudo=request.sudo)
     host = await core.pool.host(name, login_context)
-    rules = await core.policy.rules_for(host, client or caller.names, login_context)
+    names = client or caller.names
+    rules = await core.policy.rules_for(host, names, login_context, sudo=request.sudo)
     access = access or exchange.method.access_for(request)
     if objection := rules.objection(access, sudo=request.sudo or host.is_under_sudo):
         rule, reason = objection
