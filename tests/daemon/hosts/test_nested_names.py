@@ -89,6 +89,7 @@ def test_steps_nest_to_any_depth_and_have_settings_of_their_own(sandbox):
 def test_an_alias_with_a_plus_is_still_the_alias(sandbox):
     wire = sandbox.connect(agent=True, confine={})
     assert way(wire, "real+docker.alias") == way(wire, "plain+alias") == ""
+    assert way(sandbox.connect(agent=True, confine={"hosts": ["plain+*"]}), "plain+alias") == ""
     assert way(sandbox.connect(), "real+docker.alias+docker.app") == "docker:app"
     said = sandbox.run("bash", "-H", "r*+docker.alias", "echo $WAY").stdout
     assert said.split() == [b"real+docker.alias:"]
@@ -143,6 +144,8 @@ def test_completion_asks_every_engine_until_one_is_named(sandbox):
         ({"hosts": ["*+docker.*"]}, "local+docker.app", False),
         ({"hosts": ["*+docker.*"]}, "root@web1+docker.app", False),
         ({"hosts": ["web1+*"]}, "web1+sudo.root", False),
+        ({"hosts": ["web1+docker.*"]}, "web1+docker.x+web2", False),
+        ({"hosts": ["root@web1+docker.*"]}, "root@web1+docker.x@other", False),
         ({"hosts": [], "local": True}, "local+sudo.root", False),
     ],
 )

@@ -86,6 +86,11 @@ class Pool:
             for pattern in files.patterns()
         )
 
+    def is_named_with_plus(self, name: str, ssh_config: str | None) -> bool:
+        """Whether a `Host` line that has a `+` in it matches this name."""
+        files, bare = self.config_files(ssh_config), bare_name(name)
+        return any("+" in p and fnmatchcase(bare, p) for p in (*files.names(), *files.patterns()))
+
     async def host(self, name: str, context: LoginContext) -> Host:
         """The host as the ssh config now has it. It may not be connected."""
         key = (name, None if name == LOCAL else context.ssh_config)
@@ -116,9 +121,9 @@ class Pool:
         self, name: str, resolved: Resolved, context: LoginContext
     ) -> None:
         """`Host web*` also matches `web1+dokcer.app`, and could lead to web1 itself."""
-        files, bare = self.config_files(context.ssh_config), bare_name(name)
-        if any("+" in p and fnmatchcase(bare, p) for p in (*files.names(), *files.patterns())):
+        if self.is_named_with_plus(name, context.ssh_config):
             return
+        bare = bare_name(name)
         unresolvable = "+" in resolved.get("hostname") and not resolved.proxy
         parent = name.replace(bare, bare.partition("+")[0])
         if unresolvable or _account(await resolve_in_time(parent, context)) == _account(resolved):

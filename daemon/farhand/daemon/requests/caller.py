@@ -7,6 +7,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from farhand.daemon.core import Core
+from farhand.daemon.host_urls import bare_name
 from farhand.daemon.mutations.seen_versions import SeenVersions
 from farhand.daemon.nested_names import SUDO, Step, is_nested
 from farhand.daemon.requests.workspaces import Workspaces
@@ -15,6 +16,10 @@ from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import Confine, Hello, Settings
 
 _numbers = itertools.count(1)
+
+
+def _has_wildcard(pattern: str) -> bool:
+    return not set(pattern).isdisjoint("*?[")
 
 
 def _admits(pattern: str, host: str) -> bool:
@@ -112,15 +117,21 @@ class Caller:
 
     def _is_given(self, pattern: str, host: str) -> bool:
         if (way_in := self._step_into(host)) is None:
-            return _admits(pattern, host)
+            # `web1+docker.*` also matches `web1+docker.x+prod`, which `Host *prod` leads elsewhere.
+            for_steps = "+" in bare_name(pattern) and _has_wildcard(pattern)
+            return _admits(pattern, host) and (not for_steps or self._is_spelled_out(host))
         outer = _before_step(pattern, way_in[1], sudo=bool(self.confine and self.confine.sudo))
         if outer is None or (way_in[0] == LOCAL and outer != LOCAL):
             return False  # as with `local` itself, no wildcard stands for this machine
         return self._is_given(outer, way_in[0])
 
+    def _is_spelled_out(self, host: str) -> bool:
+        by_ssh = self._core.pool.is_named_with_plus(host, self.defaults().ssh_config)
+        return by_ssh or host in self.configured_hosts()
+
     def reachable_hosts(self) -> list[str]:
         patterns = (self.confine.hosts if self.confine else None) or ()
-        named = [pattern for pattern in patterns if not set(pattern) & set("*?[")]
+        named = [pattern for pattern in patterns if not _has_wildcard(pattern)]
         nested = filter(is_nested, self._core.config().hosts)
         candidates = [*self.configured_hosts(), *nested, *named, self.defaults().host, LOCAL]
         return [host for host in dict.fromkeys(candidates) if self.may_reach(host)]
