@@ -141,15 +141,30 @@ def test_edits_from_inside_and_outside_lose_nothing(world, mount):
         assert wires[0].call("read", host=host, path=str(path))["text"].split() == ["done"] * 32
 
 
-def test_a_rule_of_the_parent_follows_its_path_into_a_volume(world, policy):
+@pytest.mark.parametrize("by_link", [False, True])
+def test_a_rule_of_the_parent_follows_its_path_into_a_volume(world, policy, by_link):
     (world.volume / "secret").write_text("hidden")
-    paths = [str(world.volume / "secret"), str(world.single.parent)]
+    (link := world.sandbox.new_directory() / "link").symlink_to(world.volume)
+    paths = [str((link if by_link else world.volume) / "secret"), str(world.single.parent)]
     policy.write_text(f'[[rule]]\nhosts = ["box"]\npaths = {paths}\naccess = "deny"\n')
     wire = world.sandbox.connect()
     for host, path in (PYTHON, "/data/secret"), (BUSYBOX, "/mnt/x/secret"), (PYTHON, "/etc/one"):
         with fails("denied"):
             wire.call("read", host=host, path=path)
     wire.call("write", host=PYTHON, path="/data/open", content="")
+
+
+def test_the_history_of_the_parent_is_closed_in_a_volume_too(world, policy):
+    wire, host = world.sandbox.connect(), "box+podman.home"
+    for content in "the old password", "the new password":
+        path = wire.call("write", host="box", path="~/secret", content=content)["path"]
+    world.podman.run("home", volumes=[(path.removesuffix("/secret"), "/home")])
+    history = "/home/.local/state/farhand/history"
+    wire.call("ls", host=host, path=history)
+    policy.write_text('[[rule]]\nhosts = ["box"]\npaths = ["~/secret"]\naccess = "deny"\n')
+    with fails("denied"):
+        wire.call("ls", host=host, path=history)
+    world.podman("rm", "--force", "home")
 
 
 def test_an_id_is_no_way_round_the_rule_for_a_name(world, policy):

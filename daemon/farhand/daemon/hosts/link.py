@@ -296,9 +296,14 @@ class Link:
         self._calls[call.id] = call
         return call
 
-    async def ask(self, operation: Operation[RequestT, ResultT], request: RequestT) -> ResultT:
-        """A call of the daemon's own, which no policy applies to."""
-        call = self.start(operation, request)
+    async def ask(
+        self,
+        operation: Operation[RequestT, ResultT],
+        request: RequestT,
+        rules: PathRules | None = None,
+    ) -> ResultT:
+        """A call of the daemon's own, which no policy applies to unless `rules` are given."""
+        call = self.start(operation, request, rules=rules)
         try:
             await call.finished()
             return call.result()

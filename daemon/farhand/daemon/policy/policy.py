@@ -43,6 +43,17 @@ class ClientRules:
     paths: PathRules | None = None
     paths_here: PathRules | None = None  # in place of `paths`, on the daemon's own machine
     outer: "ClientRules | None" = None  # those on the host that it is entered from
+    # In place of `paths` on each link to a nested host, with the rules that come from `outer`.
+    nested: WeakKeyDictionary[Link, PathRules | None] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
+
+    def for_worker(self, link: Link, this_machine: str) -> PathRules | None:
+        """The path rules for a host's workers. `link` is its own, and not that of its `sudo`."""
+        if self.outer is not None:
+            return self.nested[link]
+        # A host that falsely claims to be this machine only gets more rules.
+        return self.paths_here if link.greeting["machine"] == this_machine else self.paths
 
     def objection(self, access: Access, *, sudo: bool) -> tuple[str, str] | None:
         """The name of a rule against this, and what it says."""
@@ -70,9 +81,6 @@ class Policy:
             Host, dict[tuple[tuple[str, ...], bool], tuple[PolicyFile, object, ClientRules]]
         ] = WeakKeyDictionary()
         self._path_rules: dict[tuple[object, ...], PathRules] = {}
-        self._nested_rules: WeakKeyDictionary[
-            Link, dict[tuple[PathRules | None, ...], PathRules | None]
-        ] = WeakKeyDictionary()
 
     async def rules_for(
         self, host: Host, client: tuple[str, ...], context: LoginContext, *, sudo: bool
@@ -165,23 +173,20 @@ class Policy:
             client_rules.outer = await self._work_out(policy, host.parent, client, context)
         return client_rules
 
-    def for_worker(self, rules: ClientRules, link: Link, this_machine: str) -> PathRules | None:
-        """The path rules for a host's workers. `link` is its own, and not that of its `sudo`."""
-        # A host that falsely claims to be this machine only gets more rules.
-        here = link.greeting["machine"] == this_machine
-        if rules.outer is None or link.carrier is None:
-            return rules.paths_here if here else rules.paths
-        known = self._nested_rules.setdefault(link, {})
-        if (key := (rules.paths, rules.paths_here)) not in known:
-            outer = self.for_worker(rules.outer, link.carrier, this_machine)
-            # A container on this machine has farhand's own files only where they are mounted.
-            came_back = here and link.carrier.greeting["machine"] != this_machine
-            own = rules.paths_here if came_back else rules.paths
-            inherited = carried_in(outer.rules if outer else (), link, link.carrier)
-            known[key] = self.path_rules(
-                [*dict.fromkeys([*(own.rules if own else ()), *inherited])]
-            )
-        return known[key]
+    async def inherit(self, rules: ClientRules, link: Link, this_machine: str) -> None:
+        """Work out the path rules of a nested host, as `rules.for_worker` needs of its link."""
+        carrier = link.carrier
+        if rules.outer is None or carrier is None or link in rules.nested:
+            return
+        await self.inherit(rules.outer, carrier, this_machine)
+        outer = rules.outer.for_worker(carrier, this_machine)
+        inherited = await carried_in(outer, link, carrier) if outer else []
+        # A container on this machine has farhand's own files only where they are mounted.
+        came_back = link.greeting["machine"] == this_machine != carrier.greeting["machine"]
+        own = rules.paths_here if came_back else rules.paths
+        rules.nested[link] = self.path_rules(
+            [*dict.fromkeys([*(own.rules if own else ()), *inherited])]
+        )
 
     def path_rules(self, rules: list[PathRule]) -> PathRules | None:
         """Equal rules give the same object, with which a worker keeps the verdicts on seals."""

@@ -3,6 +3,7 @@
 import math
 import posixpath
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -59,7 +60,10 @@ class Route:
 
     async def link(self) -> Link:
         try:
-            return await self.host.link(self.login_context, sudo=self.sudo)
+            link = await self.host.link(self.login_context, sudo=self.sudo)
+            with suppress(LinkLost):  # a parent's link can turn out to be dead; nothing has run
+                return await self._with_rules(link)
+            return await self._with_rules(await self.host.link(self.login_context, sudo=self.sudo))
         except trio.Cancelled:
             error = self.exchange.stop_error()
             if error.code == "timeout" and self._waiting:
@@ -68,6 +72,14 @@ class Route:
             raise
         finally:
             self._waiting = None
+
+    async def _with_rules(self, link: Link) -> Link:
+        core = self.exchange.core
+        await core.policy.inherit(self.rules, self._without_sudo(link), core.machine_id)
+        return link
+
+    def _without_sudo(self, link: Link) -> Link:
+        return link.carrier if self.sudo and link.carrier else link
 
     async def _tell(self, host: str, news: str) -> None:
         exchange, self._waiting = self.exchange, news
@@ -110,8 +122,7 @@ class Route:
         if self.host.name == LOCAL and not self.sudo:
             context.umask = exchange.caller.umask
             context.env = exchange.caller.env if runs_command else None
-        own_link = link.carrier if self.sudo and link.carrier else link
-        rules = exchange.core.policy.for_worker(self.rules, own_link, exchange.core.machine_id)
+        rules = self.rules.for_worker(self._without_sudo(link), exchange.core.machine_id)
         call = link.start(operation, request, context, rules)
         call.judge_seal = self._judge_seal
         return call

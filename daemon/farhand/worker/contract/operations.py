@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from farhand.protocol import results
 from farhand.protocol.methods import Operation
 from farhand.protocol.requests import MAX_PATH_CHARACTERS, OnJob, Size
+from farhand.worker.contract.rules import PathRule
 
 PathText = Annotated[str, Meta(max_length=MAX_PATH_CHARACTERS)]
 Outcome = Literal["landed", "undone", "torn", "unknown"]
@@ -255,7 +256,12 @@ class ViewDescription(TypedDict):
     instance: str  # it changes when a container is replaced
 
 
+class ResolvedRules(TypedDict):
+    rules: list[PathRule]
+
+
 VIEW_DESCRIBE = Operation("view_describe", NoRequest, ViewDescription)
+VIEW_RULES = Operation("view_rules", NoRequest, ResolvedRules)
 HOST_PING = Operation("host_ping", NoRequest, NoResult)
 HOST_DESCRIBE = Operation("host_describe", NoRequest, HostDescription)
 FILESYSTEM_EXAMINE = Operation("filesystem_examine", OnPath, Findings)

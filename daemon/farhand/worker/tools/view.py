@@ -1,4 +1,4 @@
-"""What a nested host and its parent have mounted, and which container a worker is in."""
+"""What the daemon must know of a nested host and of its parent, to tell which files they share."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from farhand.worker.calls.call import Call, implements
+from farhand.worker.contract.rules import DENY, READ_ONLY, SEALED
 from farhand.worker.system.mounts import mounts_in
 
 if TYPE_CHECKING:
@@ -30,3 +31,10 @@ def view_describe(call: Call, request: operations.NoRequest) -> operations.ViewD
         "mounts": [(m.device.decode(), m.root, m.point, m.filesystem.decode()) for m in mounts],
         "instance": sha256(ascii(marks).encode()).hexdigest()[:16],
     }
+
+
+@implements(lambda: operations.VIEW_RULES)
+def view_rules(call: Call, request: operations.NoRequest) -> operations.ResolvedRules:
+    """The call's rules with no link in their paths, and those for this host's private files."""
+    guarded = [each for kind in (DENY, READ_ONLY, SEALED) for each in call.guard.named_paths(kind)]
+    return {"rules": [each.rule._replace(path=each.real) for each in guarded]}
