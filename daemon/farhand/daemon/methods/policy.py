@@ -14,6 +14,7 @@ from farhand.daemon.policy import signatures
 from farhand.daemon.policy.record import MAX_UNREAD
 from farhand.daemon.policy.record_aliases import RecordAliases
 from farhand.daemon.policy.record_filter import RecordFilter
+from farhand.daemon.policy.policy import ClientRules
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import open_route
@@ -69,8 +70,12 @@ async def seal(exchange: Exchange, request: requests.Seal) -> results.SealResult
         kept = [rule for rule in (paths.rules if paths else ()) if rule.access != SEALED]
         return exchange.core.policy.path_rules(kept)
 
-    rules = route.rules
-    route.rules = replace(rules, paths=unsealed(rules.paths), paths_here=unsealed(rules.paths_here))
+    def without_seals(rules: ClientRules) -> ClientRules:
+        paths, here = unsealed(rules.paths), unsealed(rules.paths_here)
+        outer = rules.outer and without_seals(rules.outer)
+        return replace(rules, paths=paths, paths_here=here, outer=outer)
+
+    route.rules = without_seals(route.rules)
     contents = await route.call(operations.SEAL_MANIFEST, operations.OnPath(request.path))
     root, files = contents["path"], contents["files"]
     fields = {"format": SEAL_FORMAT, "files": files, "links": contents["links"]}
