@@ -20,7 +20,7 @@ _INSTRUCTION_BYTES = 64 << 10  # of all the files together
 _COMMAND_SECONDS = 5
 _OUTPUT_BYTES = 8 << 10
 _ACCOUNT_AND_SYSTEM = """
-id -un 2>/dev/null || id -u
+user=$(id -un 2>/dev/null) || user=$(id -u); echo "$user"
 uname -srm
 sed -n 's/^PRETTY_NAME="*\\([^"]*\\).*/\\1/p' /etc/os-release
 """

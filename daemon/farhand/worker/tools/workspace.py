@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from farhand.protocol import results
     from farhand.worker.contract import operations
 
-_WHO_AND_WHAT = 'PATH=/usr/bin:/bin:$PATH; echo "$(id -un || id -u)"; uname -srm'
+# For a user with no name, `id -un` fails, and may print the number all the same.
+_WHO_AND_WHAT = 'PATH=/usr/bin:/bin:$PATH; u=$(id -un) || u=$(id -u); echo "$u"; uname -srm'
 _EXPANDED = re.compile(r"(?a)\$(?:(\$)|([A-Za-z_]\w*)|\{(\w+)\})|(?<![^:])~(?![^/:])")
 
 
