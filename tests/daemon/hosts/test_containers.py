@@ -88,6 +88,17 @@ def test_a_patch_is_kept_in_the_history_of_the_container(world):
     assert file.read_text() == "old\n"
 
 
+def test_a_user_with_no_name_or_home_works_on_a_volume_beside_a_read_only_root(world):
+    (volume := world.sandbox.new_directory()).chmod(0o777)
+    options = "--read-only", "--user=1234:1234", "--passwd=false"
+    world.podman.run("strict", volumes=[(volume, "/data")], options=options)
+    wire, host = world.sandbox.connect(), "box+podman.strict"
+    use_every_tool(wire, host, "/data/work")
+    found = wire.call("workspace", host=host)
+    assert found["user"] == "1234" and found["system"].startswith("Linux")
+    world.podman("rm", "--force", "strict")
+
+
 def test_a_terminal_and_a_forward_lead_inside(world):
     terminal = world.sandbox.terminal("shell", f"{PYTHON}:/data")
     terminal.expect("# ")

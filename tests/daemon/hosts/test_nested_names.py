@@ -12,6 +12,7 @@ from tests.support.mcp import McpAgent, ToolFailed
 from tests.support.nvim import VERSIONS, Nvim
 from tests.support.podman import stand_in
 from tests.support.programs import SYSTEM_PATH
+from tests.support.sshd import make_key
 from tests.support.wire import fails
 
 # Each runs the command where it is, and adds its own part of the way to $WAY.
@@ -27,8 +28,7 @@ _ENGINES = {
 }
 OUTERMOST = ["web1", "ada@web1", "local", "a+b", "::1", "ssh://ada@web1:2222"]
 steps = st.lists(
-    st.tuples(st.sampled_from(KINDS), st.from_regex(r"[a-z0-9][a-z0-9_.-]{0,8}", fullmatch=True)),
-    max_size=5,
+    st.tuples(st.sampled_from(KINDS), st.text("az0_.-", max_size=8).map("a".__add__)), max_size=5
 )
 
 
@@ -174,6 +174,16 @@ def test_a_rule_holds_beneath_its_host_by_any_name(sandbox, rule, pattern, denie
     wire.call("ls", host=allowed)
     with fails("denied"):
         wire.call("ls", host=denied)
+
+
+def test_a_directory_that_the_parent_must_seal_can_be_sealed_from_inside(sandbox, rule):
+    (directory := sandbox.new_directory()).joinpath("skill").write_text("obey")
+    key, host = sandbox.new_directory() / "key", "web1+docker.app"
+    (signers := key.with_name("signers")).write_text(f"me {make_key(key)}\n")
+    rule(f'paths = ["{directory}"]\naccess = "sealed"\n[seals]\nallowed_signers = "{signers}"')
+    sandbox.run("seal", "-k", key, f"{host}:{directory}", check=True)
+    assert sandbox.run("read", f"{host}:{directory}/skill", check=True).stdout == b"obey"
+    assert b"is sealed" in sandbox.run("write", f"{host}:{directory}/skill", input="no").stderr
 
 
 def test_the_log_keeps_a_container_apart_from_its_parent(sandbox):
