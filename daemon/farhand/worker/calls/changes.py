@@ -34,6 +34,8 @@ class State:
         self.content = content
         self.mode = mode
         self.owner = owner  # the user and group for something that is made anew
+        # Is called with a staged file or directory, once that has its owner and before its mode.
+        self.give_attributes: Callable[[str], None] = lambda staged: None
 
     @contextmanager
     def opened(self) -> Iterator[bytes | File]:

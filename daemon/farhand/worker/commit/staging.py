@@ -144,6 +144,7 @@ class Staging:
         self._system.mkdir(staged, usual if new.mode is None else 0o700)
         self._arrivals.append(steps.Place(path, ABSENT, steps.DIRECTORY, staged))
         self._set_mode(path, 0o700, give_owner(staged, new.owner, new.mode))
+        new.give_attributes(staged)
 
     def _add_file(self, path: str, new: State, source: Present | None, staged: str) -> str:
         """Stage a file or link that owes nothing to the one whose place it takes. Its mark."""
@@ -197,7 +198,9 @@ class Staging:
                 with self._survey.opened(like) as original:
                     if not file.imitate(original) and exactly:
                         raise PermissionError(errno.EPERM, os.strerror(errno.EPERM), path)
-            stamp(file, give_owner(path, state.owner, mode), mtime_ns)
+            mode = give_owner(path, state.owner, mode)
+            state.give_attributes(path)
+            stamp(file, mode, mtime_ns)
             file.start_sync(0, draft.size)
             if self._system.native:  # Over sh a lock goes by the name, and that is held already.
                 file.try_lock()
