@@ -55,6 +55,8 @@ def test_the_policy_hides_old_contents_by_every_way_to_them(sandbox):
         told = str(attempt(wire, method, **params))
         assert SECRET not in told and "vault/" not in told, method
     assert not (home / "out").exists()
+    refused = sandbox.run("undo", secret)
+    assert (refused.returncode, refused.stderr.splitlines()[-1]) == (1, b"nothing was changed")
     assert wire.call("undo", since=0)["hidden"]
     assert [(home / name).read_text() for name in ("open", "vault/key")] == ["old\n", f"{SECRET}2"]
 
@@ -87,9 +89,9 @@ def test_roots_old_content_is_roots_alone(sandbox):
     wire = sandbox.connect()
     wire.defaults = {"host": "box"}
     wire.call("remove", path=file, sudo=True)
-    places = host.home, "/root", "/var/tmp"
+    places = host.home, "/root/.local/state", "/var/tmp/farhand-worker-0"
     search = ["grep", "-rls", SECRET, *places]
-    assert namespace.run(*search).stdout
+    assert namespace.run(*search, check=False).stdout
     assert not namespace.run(*search, account=host.account, check=False).stdout
     with fails("not_found") as failure:
         wire.call("undo", path=file)

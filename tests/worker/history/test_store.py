@@ -24,8 +24,8 @@ def store(tmp_path, monkeypatch):
     for name, value in (limits | {"HISTORY_RECORDS": 5}).items():
         monkeypatch.setattr(store_module, name, value)
     store = Store(f"{tmp_path}/history/1", "here")
-    store.prepare()
-    return store
+    with store.at_work():
+        yield store
 
 
 def size_of(tmp_path):
@@ -58,6 +58,14 @@ def test_what_is_old_goes_unless_it_is_held(store):
     store.trim()
     assert list(map(store.get, (old, held, recent))) == [None, b"held", b"recent"]
     assert store.names(CHECKPOINTS) == []
+
+
+def test_a_moment_is_quiet_only_once_nobody_is_at_work(store):
+    def give_up():
+        raise EOFError
+
+    with pytest.raises(EOFError):
+        store.quiet_moment(give_up)
 
 
 def test_only_the_latest_records_are_kept(store):

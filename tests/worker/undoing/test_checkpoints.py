@@ -166,6 +166,14 @@ def test_forgetting_a_checkpoint_erases_only_what_no_other_needs(here):
     assert b"held by both" not in stored_bytes(here.home)
 
 
+def test_forgetting_erases_what_a_replaced_checkpoint_held(here):
+    for content in ("held by the replaced one", "harmless"):
+        plant(here.dir, {"file": content})
+        here.wire.call("checkpoint", path=".", name="same")
+    here.wire.call("undo", path="file", forget=True)
+    assert b"held by the replaced one" not in stored_bytes(here.home)
+
+
 def test_the_policy_and_the_settings_hold(sandbox):
     app = plant(sandbox.root / "app", {"secret": "sesame", "key.pem": "private", "page": "old"})
     (sandbox.config_dir / "config.toml").write_text('no_history = ["/*.pem"]\n')

@@ -3,16 +3,20 @@
 import os
 import random
 import shutil
+import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from tests.support.faults import Faults
 from tests.support.history import reasons, store_in, stored_bytes, tree
 from tests.support.policy import plant
 from tests.support.programs import program
 from tests.support.remote import Remote
+from tests.support.waiting import wait_until
 from tests.support.wire import WireError, fails
 
 LARGE = 33 << 20
@@ -131,6 +135,118 @@ def test_a_file_too_large_to_keep_is_said_so_but_can_be_moved_back(here):
     undone = here.run("undo", "replaced")
     assert (undone.returncode, (here.dir / "replaced").read_text()) == (1, "small")
     assert b"larger than 32 MiB" in undone.stderr
+
+
+def test_what_the_history_could_not_keep_is_destroyed_only_by_force(here):
+    os.truncate(plant(here.dir, {"original": "precious"}) / "original", LARGE)
+    here.wire.call("copy", path="original", to="only copy")
+    here.wire.call("remove", path="original")
+    write(here.wire, "log", "small")
+    os.truncate(here.dir / "log", LARGE)
+    with fails("no_space") as failure:
+        here.wire.call("undo", path="only copy")
+    assert "larger than 32 MiB" in failure.fields["message"]
+    with fails("stale") as failure:
+        here.wire.call("undo", since=0)
+    told = failure.fields["message"]
+    assert told.count("could not be kept") == 2 and told.endswith("lost for good.")
+    assert sorted(os.listdir(here.dir)) == ["log", "only copy"]
+    assert "not_kept" in here.wire.call("undo", since=0, force=True)
+    assert os.listdir(here.dir) == []
+
+
+def test_later_work_in_a_large_renamed_file_survives_a_forced_undo(here):
+    plant(here.dir, {"old": "small"})
+    here.wire.call("rename", path="old", to="new")
+    os.truncate(here.dir / "new", 5 << 20)
+    worked = tree(here.dir)
+    here.wire.call("undo", force=True)
+    assert (here.dir / "old").read_text() == "small"
+    assert here.wire.call("undo")["uncovered"] == []
+    assert tree(here.dir) == worked
+
+
+def _acl(user):
+    """Its owner and `user` may read, and the group may not, although the mode then says so."""
+    entries = (1, 5, -1), (2, 5, user), (4, 0, -1), (16, 5, -1), (32, 0, -1)
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+def _attributes(root):
+    return {p: {name: os.getxattr(p, name) for name in os.listxattr(p)} for p in root.rglob("*")}
+
+
+@pytest.mark.parametrize("way", ["remove", "rename", "remove and write", "checkpoint"])
+def test_an_acl_and_extended_attributes_come_back_and_none_is_inherited(here, way):
+    plant(here.dir, {"dir/marked": "old", "dir/plain": "old"})
+    for name in ("dir", "dir/marked"):
+        os.setxattr(here.dir / name, "user.note", b"\xff\0")
+        os.setxattr(here.dir / name, "system.posix_acl_access", _acl(1234))
+    (here.dir / "dir").chmod(0o750)
+    os.setxattr(here.dir, "system.posix_acl_default", _acl(4321))
+    before, selector = (tree(here.dir), _attributes(here.dir)), {"since": 0}
+    if way == "checkpoint":
+        selector = {"to": here.wire.call("checkpoint", path=".")["name"]}
+        shutil.rmtree(here.dir / "dir")
+    elif way == "rename":
+        here.wire.call("rename", path="dir", to="other")
+    elif way == "remove":
+        here.wire.call("remove", path="dir", recursive=True)
+    else:
+        here.wire.call("remove", path="dir/marked")
+        write(here.wire, "dir/marked", "new")
+    assert here.wire.call("undo", path=".", **selector)["uncovered"] == []
+    assert (tree(here.dir), _attributes(here.dir)) == before
+
+
+@pytest.mark.root
+def test_an_owner_and_attributes_that_were_set_later_stay(here):
+    file = plant(here.dir, {"file": "old"}) / "file"
+    write(here.wire, "file", "new")
+    os.chown(file, 7, 8)
+    os.setxattr(file, "user.note", b"later")
+    here.wire.call("undo")
+    assert (file.read_text(), file.stat().st_uid, file.stat().st_gid) == ("old", 7, 8)
+    assert os.getxattr(file, "user.note") == b"later"
+
+
+def test_a_change_that_has_partly_expired_is_said_to_have(sandbox):
+    source, wire = plant(sandbox.new_directory(), {"dir/file": "new"}), sandbox.connect()
+    wire.call("copy", path=source, to=sandbox.home / "copied", recursive=True)
+    first, *rest = sorted(store_in(sandbox.home).glob("1/changes/*"))
+    assert rest
+    first.rename(store_in(sandbox.home) / "1/expired")  # which keeps its time, as a trim would
+    assert "expired" in reasons(wire.call("undo", path=sandbox.home / "copied"))["copied"]
+
+
+def test_a_worker_killed_at_any_step_of_an_undo_leaves_it_whole_and_undoable(sandbox):
+    faults, wire = Faults(sandbox), sandbox.connect()
+    thread = sandbox.own(ThreadPoolExecutor(1))
+    # Starting a worker for every step takes long, so the suite tries only some.
+    for step in range(1, 1000, int(os.environ.get("FARHAND_TEST_STRIDE", "9"))):
+        root = plant(sandbox.new_directory(), {"edited": "old", "dir/gone": "old", "a": "moved"})
+        wire.defaults, before = {"cwd": root}, tree(root)
+        write(wire, "edited", "new")
+        write(wire, "made", "new")
+        wire.call("remove", path="dir", recursive=True)
+        wire.call("rename", path="a", to="b")
+        after = tree(root)
+        faults.arm(step)
+        undo = thread.submit(wire.call, "undo", since=0)
+        wait_until(lambda step=step, undo=undo: faults.sprung(step) or undo.done())
+        if faults.disarm(step):
+            break
+        with faults.stopped() as worker:
+            worker.kill()
+        with suppress(WireError):
+            undo.result()
+        if tree(root) != before:
+            assert tree(root) == after, worker.step
+            assert wire.call("undo", since=0)["uncovered"] == [], worker.step
+            assert tree(root) == before, worker.step
+        assert wire.call("undo")["uncovered"] == [], worker.step
+        assert tree(root) == after, worker.step
+    assert step > 10
 
 
 def test_forcing_never_removes_the_only_copy_of_a_moved_file(here):

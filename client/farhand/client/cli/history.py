@@ -57,7 +57,11 @@ class HistoryPrinter(Printer):
             )
 
     def status(self, result: Fields) -> int:
-        return 1 if result["uncovered_count"] or result["diff_truncated"] else 0
+        return 1 if has_gaps(result) or result["diff_truncated"] else 0
+
+
+def has_gaps(result: Fields) -> bool:
+    return bool(result["uncovered_count"] or result["hidden"])
 
 
 def named_changes(result: Fields) -> str:

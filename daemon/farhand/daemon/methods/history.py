@@ -45,8 +45,6 @@ async def undo(exchange: Exchange, request: requests.Undo) -> results.UndoResult
     except FarhandError as error:
         if error.code == "not_found":
             _require_history_on(route)
-        elif error.code == "stale" and not exchange.caller.agent:
-            error.message += "\nTo replace that work too, force the undo; that can be undone."
         raise
 
 

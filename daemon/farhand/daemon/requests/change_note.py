@@ -20,15 +20,17 @@ def owner_of(caller: Caller) -> str:
 class ChangeNote:
     def __init__(self) -> None:
         self._id: str | None = None
+        self._began = 0.0
         self._kept = False
         self._not_kept = ""
 
     def for_worker(self, caller: Caller, method: str, options: HostOptions) -> History | None:
         if options.history is False:
             return None
-        self._id = self._id or os.urandom(4).hex()
+        if self._id is None:  # A time chooses all of a change or none, however long it takes.
+            self._id, self._began = os.urandom(4).hex(), time.time()
         author = caller.kind, caller.name, owner_of(caller)
-        return History(self._id, time.time(), *author, method, options.no_history)
+        return History(self._id, self._began, *author, method, options.no_history)
 
     def learn(self, findings: Findings) -> None:
         self._kept = self._kept or findings.get("kept", False)

@@ -20,11 +20,11 @@ from farhand.worker.contract.limits import (
 from farhand.worker.system.primitives import File
 from farhand.worker.system.versions import HASHED_BYTES, snapshot
 
-from . import records, states
+from . import attributes, records, states
 from .exclusions import why_excluded
 from .records import Step
 from .states import ABSENT, DIRECTORY, UNKNOWN, State
-from .store import CHANGES, NotKept, Store, store_of
+from .store import CHANGES, DISK_IS_TIGHT, NotKept, Store, on_disk, store_of
 
 if TYPE_CHECKING:
     from farhand.worker.contract import messages
@@ -57,6 +57,38 @@ def recording_directories(call: Call, real: str) -> ContextManager[set[str]]:
     return _recording(call, lambda plan: plan.missing_directories(real))
 
 
+def beyond_keeping(call: Call, store: Store, files: Mapping[str, State]) -> dict[str, str]:
+    """Of these files, those that a change could not keep if it replaced them all, and why."""
+    if call.context.history is None:
+        return dict.fromkeys(files, HISTORY_OFF)
+    reasons, spent, room = {}, 0, store.spare_bytes() if files else 0
+    for real, state in files.items():
+        try:
+            if reason := why_excluded(call, store, real):
+                raise NotKept(reason)
+            if not os.access(real, os.R_OK):
+                raise NotKept("it could not be read")
+            if (spent := _spend(spent, state)) > room:
+                raise NotKept(DISK_IS_TIGHT)
+        except NotKept as error:
+            reasons[real] = str(error)
+    return reasons
+
+
+def _spend(spent: int, state: State) -> int:
+    """What a change has spent of the store once it has kept this file too."""
+    if state.size > HISTORY_FILE_BYTES:
+        raise NotKept(f"the file was larger than {HISTORY_FILE_BYTES >> 20} MiB")
+    if (spent := spent + on_disk(state.size)) > HISTORY_CHANGE_BYTES:
+        raise NotKept(f"the change replaced more than {HISTORY_CHANGE_BYTES >> 20} MiB")
+    return spent
+
+
+def keep_attributes(store: Store, real: str, state: State) -> None:
+    if state.attributes:
+        store.put(attributes.read(real))
+
+
 @contextmanager
 def _recording(call: Call, steps_of: Callable[[_Plan], Iterable[Step]]) -> Iterator[set[str]]:
     left_alone: set[str] = set()
@@ -65,8 +97,8 @@ def _recording(call: Call, steps_of: Callable[[_Plan], Iterable[Step]]) -> Itera
         if (context := call.context.history) is None:
             raise NotKept(HISTORY_OFF)
         store = store_of(call.machine)
-        store.prepare()
-        steps = _write_ahead(call, store, context, list(steps_of(_Plan(call, store, context))))
+        with store.at_work():
+            steps = _write_ahead(call, store, context, list(steps_of(_Plan(call, store, context))))
     failed = True
     try:
         yield left_alone
@@ -150,7 +182,11 @@ class _Plan:
 
     def steps(self, new: Mapping[str, New], moves: Sequence[tuple[str, str]]) -> Iterable[Step]:
         steps: dict[str, Step] = {}
-        moved = [pair for source, destination in moves for pair in self._move(source, destination)]
+        moved = [
+            pair
+            for source, destination in moves
+            for pair in self._move(source, destination, rewritten=new.get(destination) is not None)
+        ]
         steps.update((leaving.path, leaving) for leaving, _ in moved)
         for _, arriving in moved:  # which may take a name that another file gives up
             went_to = steps.get(arriving.path, arriving).went_to
@@ -192,11 +228,11 @@ class _Plan:
                         return None
         return names
 
-    def _move(self, source: str, destination: str) -> Iterator[tuple[Step, Step]]:
-        """The files of a directory are not read: moving them back needs no copy."""
+    def _move(self, source: str, to: str, *, rewritten: bool) -> Iterator[tuple[Step, Step]]:
+        """Large files and those of a directory are not read: moving them back needs no copy."""
         names = self._tree(source)
         for name in names or [""]:
-            old, new = source + name, destination + name
+            old, new = source + name, to + name
             reason = _TOO_MANY if names is None else self._excluded(old) or self._excluded(new)
             if reason:  # undoing one half alone would lose the file
                 yield (
@@ -204,12 +240,18 @@ class _Plan:
                     Step(new, UNKNOWN, UNKNOWN, came_from=old, not_kept=reason),
                 )
                 continue
-            state = states.look_at(self._system, old, self._direct)
-            if not name and state.kind == "file" and state.size <= HASHED_BYTES:
-                with suppress(NotKept, OSError):
-                    state = self._kept(old, state)
+            leaving = self._step(old, ABSENT) if rewritten else self._leaving(old, read=not name)
+            state = leaving.before
             arriving = Step(new, ABSENT, state) if name else self._step(new, state)
-            yield Step(old, state, ABSENT, went_to=new), arriving._replace(came_from=old)
+            yield leaving._replace(went_to=new), arriving._replace(came_from=old)
+
+    def _leaving(self, real: str, *, read: bool) -> Step:
+        state = states.look_at(self._system, real, self._direct)
+        with suppress(NotKept, OSError):
+            keep_attributes(self._store, real, state)
+            if read and state.kind == "file" and state.size <= HASHED_BYTES:
+                state = self._kept(real, state)
+        return Step(real, state, ABSENT)
 
     def _excluded(self, real: str) -> str:
         return why_excluded(self._call, self._store, real)
@@ -222,6 +264,7 @@ class _Plan:
         try:
             if before.kind == "other":
                 raise NotKept("it is a special file")
+            keep_attributes(self._store, real, before)
             if before.kind == "file" and content is not None:
                 before = self._kept(real, before)
             elif before.kind == "file" and before.size <= HASHED_BYTES:
@@ -245,13 +288,8 @@ class _Plan:
         return states.state_of_content(content)
 
     def _kept(self, real: str, state: State) -> State:
-        if state.size > HISTORY_FILE_BYTES:
-            raise NotKept(f"the file was larger than {HISTORY_FILE_BYTES >> 20} MiB")
         change = self._context.change
-        spent = _spent_bytes.get(change, 0) + state.size
-        if spent > HISTORY_CHANGE_BYTES:
-            raise NotKept(f"the change replaced more than {HISTORY_CHANGE_BYTES >> 20} MiB")
-        _spent_bytes[change] = spent
+        _spent_bytes[change] = _spend(_spent_bytes.get(change, 0), state)
         if len(_spent_bytes) > 1000:
             _spent_bytes.popitem(last=False)
         content = states.content_of(real, state)

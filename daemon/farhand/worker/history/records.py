@@ -112,6 +112,6 @@ def _step(fields: list[object]) -> Step:
 
 def _state(fields: Iterable[object]) -> State:
     state = State._make(fields)
-    if not _DIGEST.fullmatch(state.digest):  # it is used as a file's name
+    if not all(map(_DIGEST.fullmatch, (state.digest, state.attributes))):  # they name files
         raise ValueError("not a digest")
     return state

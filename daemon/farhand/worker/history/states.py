@@ -10,6 +10,8 @@ from typing import NamedTuple
 from farhand.worker.system.primitives import Stat, System, kind_of
 from farhand.worker.system.versions import version_of_bytes
 
+from . import attributes
+
 
 class State(NamedTuple):
     """A file is known by its digest, or, where reading it would cost too much, by its stamp."""
@@ -23,6 +25,7 @@ class State(NamedTuple):
     gid: int = -1
     stamp: str = ""  # a file's inode, size and modification time, which a rename leaves alone
     ctime_ns: int = 0
+    attributes: str = ""  # the digest of its extended attributes, if it has any
 
 
 ABSENT = State("absent")
@@ -41,12 +44,14 @@ def state_of_link(target: str) -> State:
 def state_of(system: System, real: str, found: Stat) -> State:
     """As far as it can be told without reading the file."""
     kind, mode = kind_of(found.mode), stat.S_IMODE(found.mode)
-    if kind == "file":
-        stamp = f"{found.inode:x}-{found.size:x}-{found.mtime_ns:x}"
-        return State(kind, found.size, "", "", mode, found.uid, found.gid, stamp, found.ctime_ns)
     if kind == "symlink":
         return State(kind, target=system.readlink(real), uid=found.uid, gid=found.gid)
-    return State(kind, mode=mode, uid=found.uid, gid=found.gid)
+    extended = version_of_bytes(content) if (content := attributes.read(real)) else ""
+    state = State(kind, mode=mode, uid=found.uid, gid=found.gid, attributes=extended)
+    if kind == "file":
+        stamp = f"{found.inode:x}-{found.size:x}-{found.mtime_ns:x}"
+        return state._replace(size=found.size, stamp=stamp, ctime_ns=found.ctime_ns)
+    return state
 
 
 def look_at(system: System, real: str, direct: set[str] | None = None) -> State:

@@ -1,22 +1,23 @@
 """The files of a history: contents under their digests, and the records that refer to them.
 
-Any number of workers, on any machines that share the home, use one store without a lock. A content
-appears whole, by a rename, and a record has one writer. Whatever was used longest ago goes first,
-so a record may outlive a content, and readers must expect that. Nothing is synced to the disk: a
-content is checked against its digest when it is read.
+Any number of workers, on any machines that share the home, add to one store at the same time. A
+content appears whole, by a rename, and a record has one writer. Whatever was used longest ago goes
+first, so a record may outlive a content, and readers must expect that. Nothing is synced to the
+disk: a content is checked against its digest when it is read.
 """
 
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import stat
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from farhand.protocol.errors import NEEDS_PYTHON
 from farhand.worker.contract.limits import (
@@ -81,12 +82,14 @@ class Store:
             return None
         return content
 
-    def keep_only(self, needed: Collection[str], *, erasing: Collection[str]) -> None:
-        """Remove other contents. A recent one may be about to get a record, so it must be named."""
-        recent = time.time() - _UNRECORDED_SECONDS
+    def keep_only(self, needed: Collection[str], quiet: float, *, erasing: Collection[str]) -> None:
+        """Remove other contents.
+
+        One used after the `quiet_moment` may be about to get a record, so it must be named.
+        """
         for used, _, path in self._files(_CONTENTS):
             name = os.path.basename(path)
-            if name not in needed and (used < recent or name in erasing):
+            if name not in needed and (used < quiet or name in erasing):
                 self.discard(name)
 
     def discard(self, digest: str) -> None:
@@ -148,7 +151,7 @@ class Store:
             self._added_bytes = 0
             files = sorted(self._files(CHANGES, CHECKPOINTS, _CONTENTS))
             excess = sum(file.size for file in files) - (HISTORY_BYTES - _HEADROOM_BYTES)
-            excess = max(excess, freeing, -self._spare_bytes())
+            excess = max(excess, freeing, -self.spare_bytes())
             changes = self._path(CHANGES, "")
             surplus = sum(file.path.startswith(changes) for file in files) - HISTORY_RECORDS
             oldest, recent = time.time() - HISTORY_SECONDS, time.time() - _UNRECORDED_SECONDS
@@ -167,11 +170,35 @@ class Store:
                     os.utime(f"{self.root}/expired", (latest_dropped, latest_dropped))
             return latest_dropped > 0
 
-    def has_room(self, size: int) -> bool:
-        return self._spare_bytes() >= size
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Enclose the adding of contents, and of the record that refers to them."""
+        self._prepare()
+        with self._adding():
+            lock = self._open_lock()
+        with lock:
+            with suppress(OSError):  # not every filesystem has locks
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            yield
 
-    def prepare(self) -> None:
-        """Make the store if it is missing, and see that it is private. Call this before adding."""
+    def quiet_moment(self, check: Callable[[], None]) -> float:
+        """Wait until nobody is `at_work`, and return that time as the store's disk tells it."""
+        with suppress(OSError), self._open_lock() as lock:
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    os.utime(lock.fileno())
+                    return os.fstat(lock.fileno()).st_mtime
+                check()
+                time.sleep(0.01)
+        return time.time() - _UNRECORDED_SECONDS
+
+    def _open_lock(self) -> BinaryIO:
+        flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        return open(os.open(f"{self.root}/lock", flags, 0o600), "r+b", 0)
+
+    def _prepare(self) -> None:
+        """Make the store if it is missing, and see that it is private."""
         with self._adding():
             _make_private(os.path.dirname(self.root))
             if not os.path.isdir(self._path(_CONTENTS, "")):
@@ -194,7 +221,7 @@ class Store:
                         found = entry.stat(follow_symlinks=False)
                         yield _Stored(found.st_mtime, on_disk(found.st_size), entry.path)
 
-    def _spare_bytes(self) -> int:
+    def spare_bytes(self) -> int:
         """What the disk has free beyond a tenth of its size, or a gigabyte if that is less."""
         disk = os.statvfs(self.root)
         if not disk.f_blocks:  # it does not say
@@ -205,11 +232,11 @@ class Store:
         return disk.f_bavail * disk.f_frsize - reserve
 
     def _make_room(self, size: int) -> None:
-        size, spare = on_disk(size), self._spare_bytes()
+        size, spare = on_disk(size), self.spare_bytes()
         self._added_bytes += size
         if spare < 0 or self._added_bytes > _TRIM_EVERY_BYTES:
             self.trim()
-            spare = self._spare_bytes()
+            spare = self.spare_bytes()
         if spare < size:
             raise NotKept(DISK_IS_TIGHT)
 

@@ -13,6 +13,7 @@ from farhand.worker.commit.mutation import begin_mutation
 from farhand.worker.contract.limits import CHECKPOINT_BYTES
 from farhand.worker.history import states
 from farhand.worker.history.exclusions import why_excluded
+from farhand.worker.history.recording import keep_attributes
 from farhand.worker.history.store import CHECKPOINTS, DISK_IS_TIGHT, NotKept, Store, on_disk
 from farhand.worker.search.ignore_rules import Rules
 from farhand.worker.system.versions import is_settled
@@ -37,7 +38,9 @@ def checkpoint(call: Call, request: requests.Checkpoint) -> results.CheckpointRe
     ]
     with begin_mutation(call, top):
         try:
-            listings = _take(call, store, name, top, earlier[0].listings(store) if earlier else {})
+            known = earlier[0].listings(store) if earlier else {}
+            with store.at_work():
+                listings = _take(call, store, name, top, known)
         except NotKept as reason:
             raise FarhandError("no_space", f"no checkpoint was taken: {reason}") from None
     replaced = [each for each in earlier if each.name == name]
@@ -54,12 +57,12 @@ def _take(
     state = states.state_of(call.system, top, call.system.stat(top))
     if state.kind != "directory":
         raise FarhandError("wrong_type", f"{top} is not a directory")
-    store.prepare()
     reason = HISTORY_OFF if call.context.history is None else why_excluded(call, store, top)
     if reason:
         raise FarhandError("invalid_request", f"no checkpoint can be taken of {top}: {reason}")
     keeper = _Keeper(call, store, earlier)
     listings = _survey(call, store, top)
+    keep_attributes(store, top, state)
     checkpoints.save(store, name, top, state, keeper.keep_all(top, listings))
     return listings
 
@@ -108,8 +111,10 @@ class _Keeper:
             relative = os.path.relpath(directory, top)
             known = checkpoints.get_listing(self._store, self._earlier.get(relative)) or {}
             for name, entry in listing.items():
-                if entry.state.kind == "file" and not entry.left_out:
-                    real = os.path.join(directory, name)
+                if entry.left_out:
+                    continue
+                keep_attributes(self._store, real := os.path.join(directory, name), entry.state)
+                if entry.state.kind == "file":
                     listing[name] = self._kept(real, entry, known.get(name, entry))
             digests[relative] = checkpoints.put_listing(self._store, listing)
         # On a tight disk, the store may have made room for the last files by dropping the first.

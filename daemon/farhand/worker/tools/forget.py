@@ -43,7 +43,7 @@ def forget(call: Call, request: operations.Choose) -> results.UndoResult:
             is_allowed = path not in hidden and not call.guard.hides(path, path)
             return is_named and is_allowed and scope.fits(by) and applies(by.origin, path)
 
-        needed = _erase(store, goes, checkpoints)
+        needed = _erase(store, goes, checkpoints, store.quiet_moment(call.check))
         for step, _ in chosen:
             if any(
                 state.size and state.digest in needed and store.get(state.digest)
@@ -71,9 +71,12 @@ def _checkpoints(
 
 
 def _erase(
-    store: Store, goes: Callable[[Author, str], bool], checkpoints: list[Checkpoint]
+    store: Store, goes: Callable[[Author, str], bool], checkpoints: list[Checkpoint], quiet: float
 ) -> set[str]:
-    """Returns the contents that are still needed."""
+    """Returns the contents that are still needed.
+
+    All others go, since what a replaced or unfinished checkpoint has left no longer has a path.
+    """
     needed: set[str] = set()
     erased: set[str] = set()
     for each in newest_first(store):
@@ -93,5 +96,5 @@ def _erase(
                 store.remove(CHANGES, name)
                 continue
         needed |= records.digests_in(data)
-    store.keep_only(needed, erasing=erased)
+    store.keep_only(needed, quiet, erasing=erased)
     return needed

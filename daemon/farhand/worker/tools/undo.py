@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from farhand.protocol.errors import HISTORY_OFF, FarhandError
+from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.calls.paths import locate
-from farhand.worker.contract.limits import HISTORY_CHANGE_BYTES
-from farhand.worker.history.store import DISK_IS_TIGHT, Store, on_disk
 from farhand.worker.undoing.by_changes import select_changes
 from farhand.worker.undoing.by_checkpoint import select_since_checkpoint
-from farhand.worker.undoing.selection import Selection, open_store
+from farhand.worker.undoing.selection import open_store
 from farhand.worker.undoing.taking_back import take_back
 
 if TYPE_CHECKING:
@@ -25,7 +23,7 @@ def undo(call: Call, request: operations.Choose) -> results.UndoResult:
     if request.path is not None:
         locate(call, request.path, write=True)
     if request.to is not None:
-        return take_back(call, store, _undoable_since_checkpoint(call, store, request), request)
+        return take_back(call, store, select_since_checkpoint(call, store, request), request)
     selection = select_changes(call, store, request, last_in_directory=True)
     if not (selection.changes or selection.hidden):
         message = (
@@ -37,24 +35,3 @@ def undo(call: Call, request: operations.Choose) -> results.UndoResult:
             message += "; a change made with sudo needs sudo here too"
         raise FarhandError("not_found", message)
     return take_back(call, store, selection, request)
-
-
-def _undoable_since_checkpoint(call: Call, store: Store, request: operations.Choose) -> Selection:
-    """What commands made is in no history yet, so it is lost unless this undo keeps it."""
-    selection = select_since_checkpoint(call, store, request)
-    if request.force or request.dry_run:
-        return selection
-    sizes = [item.expected.size for item in selection.items]
-    if call.context.history is None:
-        reason = HISTORY_OFF
-    elif sum(sizes) > HISTORY_CHANGE_BYTES:
-        reason = f"that is more than {HISTORY_CHANGE_BYTES >> 20} MiB"
-    elif not store.has_room(sum(map(on_disk, sizes))):
-        reason = DISK_IS_TIGHT
-    else:
-        return selection
-    raise FarhandError(
-        "no_space",
-        f"the history could not keep what this would replace: {reason}. Nothing was changed. "
-        "Name a part of the directory, or force the undo, which then cannot be undone.",
-    )

@@ -76,7 +76,8 @@ def select_changes(
     selection.changes = list({event.author.change: event.author for event in chosen}.values())
     if chosen and (only_last or request.change is not None):
         hidden = [event for event in hidden if event.author.change == chosen[0].author.change]
-        start = chosen[0].author.time
+        if store.expired_until() > (start := chosen[0].author.time):
+            selection.uncovered[scope.real] = "part of the change may have expired"
     selection.hidden = len({event.step.path for event in hidden})
     _add_items(selection, chosen, scope.visible)
     if store.expired_until() > start:

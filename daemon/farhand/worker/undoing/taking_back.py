@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from farhand.protocol.errors import FarhandError
@@ -14,7 +15,9 @@ from farhand.worker.calls.paths import locate
 from farhand.worker.calls.problems import Problems
 from farhand.worker.commit.present import Present
 from farhand.worker.commit.transaction import Plan, transact
-from farhand.worker.history import states
+from farhand.worker.history import attributes, states
+from farhand.worker.history.recording import beyond_keeping
+from farhand.worker.history.states import State
 from farhand.worker.history.store import Store
 from farhand.worker.text.git_diff import report_changes
 
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
 def take_back(
     call: Call, store: Store, selection: Selection, request: operations.Choose
 ) -> results.UndoResult:
-    """Raises `stale`, naming each file, if that would destroy later work and is not forced."""
+    """Unless it is forced, it destroys neither later work nor what the history cannot keep."""
     reals = [item.path for item in selection.items]
     for real in reals:
         call.guard.check(real, real, write=True)
@@ -39,14 +42,22 @@ def take_back(
     base, uncovered = selection.base(call), selection.uncovered
 
     def plan_for(present: Mapping[str, Present]) -> Plan[results.UndoResult]:
-        reversal = _Reversal(call, store, selection.items, present, force=request.force)
-        planned = reversal.changes()
+        def note_gap(path: str, reason: str) -> None:
+            """Some show only while the plan is being staged."""
+            selection.uncovered[path] = reason
+            result.update(selection.coverage())  # type: ignore[typeddict-item]
+
+        reversal = _Reversal(call, store, selection.items, present, note_gap)
+        planned = reversal.plan()
+        if not request.force:
+            reversal.require_harmless(planned, by_agent=request.owner is not None)
         selection.uncovered = {**uncovered, **reversal.uncovered}
         if request.dry_run:
             report = report_changes(planned, base, call.check, full=not request.render)
         else:
             report = {"files": _rows(planned), "diff": "", "diff_truncated": False}
-        return Plan(planned, selection.result(base, report))
+        result = selection.result(base, report)
+        return Plan(planned, result)
 
     return transact(call, reals, plan_for, dry_run=request.dry_run)
 
@@ -58,12 +69,12 @@ class _Reversal:
         store: Store,
         items: Sequence[Item],
         present: Mapping[str, Present],
-        *,
-        force: bool,
+        note_gap: Callable[[str, str], None],
     ) -> None:
         self._call = call
         self._store = store
         self._present = present
+        self._note_gap = note_gap
         self._now = {item.path: state_now(call, item) for item in items}
         pending = {i.path for i in items if not states.same(i.earlier, self._now[i.path])}
         self._items = {i.path: i for i in items if pending & {i.path, i.renamed_from}}
@@ -75,18 +86,39 @@ class _Reversal:
             and self._items[item.renamed_from].earlier.kind == self._now[item.path].kind != "other"
         }
         self.uncovered: dict[str, str] = {}
-        if not force:
-            self._require_undisturbed()
 
-    def _require_undisturbed(self) -> None:
+    def require_harmless(self, planned: Sequence[Change], *, by_agent: bool) -> None:
+        """The error names all that forcing would do, so that nobody forces more than they know."""
+        lost = beyond_keeping(self._call, self._store, self._destroyed(planned))
         problems = Problems()
         for path, item in self._items.items():
             with problems.about(path):
                 if news := item.disturbance(self._now[path]):
-                    raise FarhandError("stale", f"{path} {news}")
-        problems.raise_any()
+                    also = f", and could not be kept: {lost[path]}" if path in lost else ""
+                    raise FarhandError("stale", f"{path} {news}{also}")
+        for path, reason in lost.items():
+            with problems.about(path):
+                if not self._items[path].disturbance(self._now[path]):
+                    raise FarhandError("no_space", f"{path} could not be kept: {reason}")
+        try:
+            problems.raise_any()
+        except FarhandError as error:
+            way_on = "Only the user can force the undo" if by_agent else "To go on, force the undo"
+            price = "what cannot be kept is then lost for good" if lost else "that can be undone"
+            error.message += f"\n{way_on}; {price}."
+            raise
 
-    def changes(self) -> list[Change]:
+    def _destroyed(self, planned: Sequence[Change]) -> dict[str, State]:
+        """The files whose present content would be left under no name."""
+        surviving = {
+            change.moved_from or change.path
+            for change in planned
+            if change.new.kind == "file" and change.new.content is None
+        }
+        paths = (change.path for change in planned if change.path not in surviving)
+        return {path: self._now[path] for path in paths if self._now[path].kind == "file"}
+
+    def plan(self) -> list[Change]:
         planned: dict[str, Change] = {}
         for path, item in self._items.items():
             self._call.check()
@@ -111,11 +143,28 @@ class _Reversal:
         if is_at_hand and earlier.kind in ("file", "symlink") and states.same_content(earlier, now):
             kind = self._present[source or path].kind
             return Change(path, old, changes.State(kind, None, earlier.mode), source)
-        if (new := restorable(self._call, self._store, earlier)) is None:
+        if (new := self._restored(item, self._items[source or path].expected, now)) is None:
             return None
         if source is None and now.kind == earlier.kind == "file" and not (now.mode or 0) & 0o222:
             source = path  # a copy of a read-only file cannot be written to, so it is replaced
         return Change(path, old, new, source)
+
+    def _restored(self, item: Item, expected: State, now: State) -> changes.State | None:
+        """If somebody has since given the file another owner or other attributes, those stay."""
+        earlier, stays = item.earlier, item.earlier.kind == expected.kind == now.kind == "file"
+        new = restorable(self._call, self._store, earlier)
+        kept = self._store.get(earlier.attributes) if earlier.attributes else b""
+        if new is None or kept is None:
+            return None
+        if stays and (now.uid, now.gid) != (expected.uid, expected.gid):
+            new.owner = None
+        if not stays or now.attributes == expected.attributes:
+            new.give_attributes = partial(self._give_attributes, item.path, kept)
+        return new
+
+    def _give_attributes(self, path: str, kept: bytes, staged: str) -> None:
+        if failed := attributes.give(staged, kept):
+            self._note_gap(path, f"it is restored, but for its attribute {', '.join(failed)}")
 
     def _drop_harmful(self, planned: dict[str, Change]) -> bool:
         """Leave alone what would take something with it that cannot come back. True if any."""

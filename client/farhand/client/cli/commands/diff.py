@@ -3,14 +3,14 @@ from farhand.client.cli.arguments import Arguments
 from farhand.client.cli.calls import call
 from farhand.client.cli.command import Command, Usage
 from farhand.client.cli.common import ON_HOST
-from farhand.client.cli.history import SELECTORS, TARGET, HistoryPrinter, selection
+from farhand.client.cli.history import SELECTORS, TARGET, HistoryPrinter, has_gaps, selection
 from farhand.client.connection import Fields
 
 
 class _Diff(HistoryPrinter):
     def result(self, result: Fields) -> None:
         super().result(result)
-        if not (result["count"] or result["uncovered_count"]):
+        if not (result["count"] or has_gaps(result)):
             where = output.name(result["path"])
             self.warn(f"no net change to {where} is in the history, or none that you selected")
 

@@ -4,7 +4,14 @@ from farhand.client.cli.calls import call
 from farhand.client.cli.changes import file_row
 from farhand.client.cli.command import Command, Option, Usage
 from farhand.client.cli.common import ON_HOST
-from farhand.client.cli.history import SELECTORS, TARGET, HistoryPrinter, named_changes, selection
+from farhand.client.cli.history import (
+    SELECTORS,
+    TARGET,
+    HistoryPrinter,
+    has_gaps,
+    named_changes,
+    selection,
+)
 from farhand.client.connection import Fields
 
 
@@ -27,9 +34,9 @@ class _Undone(HistoryPrinter):
             count = result["forgotten"]
             return f"{verb} {count:,} {'entry' if count == 1 else 'entries'} of the history"
         if not result["count"]:
-            return "nothing was changed" + ": all is as it was" * (not result["uncovered_count"])
+            return "nothing was changed" + ": all is as it was" * (not has_gaps(result))
         what = named_changes(result) if result["changes"] else "what differed"
-        what = "part of " * bool(result["uncovered_count"] or result["hidden"]) + what
+        what = "part of " * has_gaps(result) + what
         if self._dry_run:
             return f"would undo {what}"
         own = f"; this is change {output.name(result['change'])}" if "change" in result else ""
@@ -47,13 +54,14 @@ COMMAND = Command(
     Usage(_run, TARGET),
     summary="Take back changes that farhand has made",
     details="With no other selector, it takes back the last change to PATH or beneath it, which "
-    "may be an undo. If a file has been changed since, it is named and nothing is changed. "
+    "may be an undo. If a file has been changed since, or the undo could not itself be undone, "
+    "the file is named and nothing is changed. "
     "Changes made with --sudo are in root's history, so give it here too. The exit status is 1 if "
     "something could not be taken back.",
     options=(
         *SELECTORS,
         Option("-n --dry-run", "print the diff, and change nothing"),
-        Option("--force", "replace later changes too; undoing this brings them back"),
+        Option("--force", "replace later changes too, and files that the history cannot keep"),
         Option("--forget", "change no file, but erase from the history all that is selected"),
         *ON_HOST,
     ),
