@@ -11,10 +11,10 @@ import trio
 from farhand.daemon.hosts.link import PathRules
 from farhand.daemon.hosts.login import LoginContext
 from farhand.daemon.policy import signatures
+from farhand.daemon.policy.policy import ClientRules
 from farhand.daemon.policy.record import MAX_UNREAD
 from farhand.daemon.policy.record_aliases import RecordAliases
 from farhand.daemon.policy.record_filter import RecordFilter
-from farhand.daemon.policy.policy import ClientRules
 from farhand.daemon.requests.exchange import Exchange, Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import open_route
