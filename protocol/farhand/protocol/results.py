@@ -218,6 +218,7 @@ class Marker(TypedDict):
 
 
 class UpwardResult(PathResult):
+    real_path: str
     found: list[Marker]
 
 

@@ -313,6 +313,24 @@ FORWARD_PROBE = Operation("forward_probe", OnPort, Probed)
 FORWARD_TUNNEL = Operation("forward_tunnel", OnPort, NoResult)
 
 
+# Language servers.
+
+
+class Stamps(Struct):
+    limit: int
+
+
+class StampsPart(TypedDict):
+    stamps: dict[PathText, Annotated[str, Meta(max_length=64)]]  # each changes when its file does
+
+
+class Stamped(TypedDict):
+    truncated: bool
+
+
+LSP_STAMPS = Operation("lsp_stamps", Stamps, Stamped)
+
+
 # Uploads.
 
 
@@ -636,4 +654,13 @@ SYNC_NOTE = Operation("sync_note", Note, NoResult)
 SYNC_REMOVE = Operation("sync_remove", Removal, Outcomes)
 
 CopyPart = Staged | Matched | Signature | ScanPart | Piece | ListPart | Extras
-AnyPart = results.Part | ReadPart | JobLogPart | JobRun | TerminalPart | CopyPart | StripePiece
+AnyPart = (
+    results.Part
+    | ReadPart
+    | JobLogPart
+    | JobRun
+    | TerminalPart
+    | CopyPart
+    | StripePiece
+    | StampsPart
+)
