@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.lsp import SCRIPTED_SERVER, Editor
-from tests.support.policy import records, rule, set_policy
+from tests.support.policy import plant, records, rule, set_policy
 from tests.support.waiting import wait_until
 
 on_one_host = pytest.mark.parametrize("remote", ["asyncssh"], indirect=True)
@@ -32,6 +32,21 @@ def say(editor, **message):
 def answer(editor, result):
     order = {"json": json.dumps({"id": "answer", "result": result})}
     return editor.answer_to(editor.ask("say", order))
+
+
+def test_a_server_hears_what_changed_on_the_host_before_a_rename(remote):
+    plant(remote.dir, {".git/HEAD": "", ".gitignore": "*.log", "same": "", "a b": "1", "gone": ""})
+    editor = started(remote)
+    editor.ask("textDocument/references")
+    assert heard(editor, "workspace/didChangeWatchedFiles") == []
+    plant(remote.dir, {"a b": "22", "sub/new": "", "ignored.log": ""})
+    (remote.dir / "gone").unlink()
+    editor.ask("textDocument/rename")
+    *_, news, rename = json.loads(editor.request("heard"))
+    kinds = {event["uri"]: event["type"] for event in news["params"]["changes"]}
+    top = f"file://{remote.dir}"
+    assert kinds == {f"{top}/sub/new": 1, f"{top}/a%20b": 2, f"{top}/gone": 3}
+    assert rename["method"] == "textDocument/rename"
 
 
 def test_maps_uris_both_ways_and_leaves_text_alone_on_each_kind_of_host(remote):

@@ -73,3 +73,21 @@ def test_definitions_references_diagnostics_and_rename(sandbox, server):
     await_complaint("first_mistake")  # which was never saved
     assert uris(editor.request("textDocument/definition", at(main, 3, own))) == {library}
     assert editor.stop() == 0
+
+
+def test_pyright_renames_in_files_as_they_are_now(sandbox):
+    """Left to itself, it would give the positions of the text that it read first."""
+    real = plant(sandbox.new_directory(), PYTHON)
+    (project := sandbox.home / "app").symlink_to(real)
+    main, library = (f"farhand://local{project}/{name}" for name in ("main.py", "shapes.py"))
+    editor = Editor.start(sandbox, f"local:{project}", program("pyright-langserver"), "--stdio")
+    root = f"farhand://local{project}"
+    editor.initialize(root, workspaceFolders=[{"uri": root, "name": "app"}])
+    editor.notify("workspace/didChangeConfiguration", {"settings": {}})
+    editor.open(main, PYTHON["main.py"])
+    everywhere = at(main, 3, 7, context={"includeDeclaration": True})
+    assert library in uris(editor.request("textDocument/references", everywhere))
+    (real / "shapes.py").write_text("\n\n" + PYTHON["shapes.py"])
+    edit = editor.request("textDocument/rename", at(main, 3, 7, newName="surface"))
+    edits = {change["textDocument"]["uri"]: change["edits"] for change in edit["documentChanges"]}
+    assert [each["range"]["start"]["line"] for each in edits[library]] == [2]

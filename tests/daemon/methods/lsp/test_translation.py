@@ -73,6 +73,13 @@ def test_a_bare_uri_is_mapped_and_text_is_not():
     assert for_editor(id=1, result=[item])[0]["result"] == [item]
 
 
+def test_links_in_markdown_lead_to_the_host_and_quoted_code_is_left_alone():
+    code = "`[a](file:///a)`\n```md\n[a](file:///a)\n```\n[web](https://example.org/)"
+    hover = {"contents": {"kind": "markdown", "value": f"{code} [b](file:///a%20b.go#L3)"}}
+    shown = for_editor(id=1, result=hover)[0]["result"]["contents"]["value"]
+    assert shown == f"{code} [b](farhand://box/a%20b.go#L3)"
+
+
 @pytest.mark.parametrize(
     ("host", "authority"),
     [("web1+docker.app",) * 2, ("ssh://me@box:2222", "me@box:2222"), ("[::1]",) * 2],
@@ -111,6 +118,6 @@ values = st.recursive(
 def test_any_message_is_passed_on_or_called_malformed(message):
     translator, body = Translator(uri_map()), json.dumps(message).encode()
     with suppress(lsp.Malformed):
-        assert len(unframed(translator.from_editor(body))) == 1
+        assert len(unframed(translator.from_editor(body)[0])) == 1
     with suppress(lsp.Malformed):
         assert unframed(translator.from_server(body)[0])

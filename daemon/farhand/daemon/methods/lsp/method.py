@@ -7,6 +7,7 @@ import trio
 
 from farhand.daemon.hosts.link import LinkLost, checked
 from farhand.daemon.methods.commands import InputPump
+from farhand.daemon.methods.lsp import file_changes
 from farhand.daemon.methods.lsp.translation import Translator
 from farhand.daemon.methods.lsp.uris import UriMap
 from farhand.daemon.nurseries import open_nursery_with_one_error
@@ -31,9 +32,10 @@ async def lsp_server(exchange: Exchange, request: requests.Lsp) -> results.LspRe
         capture=False,
     )
     try:
-        streams = _Streams(exchange, Translator(await _uri_map(route, request)))
+        uris = await _uri_map(route, request)
+        streams = _Streams(exchange, Translator(uris), file_changes.FileChanges(route, uris.root))
         async with open_nursery_with_one_error() as nursery:
-            nursery.start_soon(streams.pass_input)
+            nursery.start_soon(streams.pass_input, nursery)
             ended = await route.call(
                 methods.BASH,
                 command,
@@ -59,23 +61,47 @@ async def _uri_map(route: Route, request: requests.Lsp) -> UriMap:
 
 
 class _Streams:
-    def __init__(self, exchange: Exchange, translator: Translator) -> None:
+    def __init__(
+        self, exchange: Exchange, translator: Translator, changes: file_changes.FileChanges
+    ) -> None:
         self.to_server = Inbox()
         self._exchange = exchange
         self._translator = translator
+        self._changes = changes
         self._output = lsp.Decoder()
-        self._sending = trio.Lock()  # a refusal must not land in the middle of a message
+        # A refusal or a notice must not land in the middle of a message.
+        self._sending, self._telling = trio.Lock(), trio.Lock()
 
-    async def pass_input(self) -> None:
+    async def pass_input(self, nursery: trio.Nursery) -> None:
         decoder, inbox = lsp.Decoder(), self._exchange.inbox
         try:
             while inbox is not None and (data := await inbox.get()):
                 for body in decoder.feed(data):
-                    await self._send(await _translated(self._translator.from_editor, body))
+                    message, method = await _translated(self._translator.from_editor, body)
+                    if self._translator.has_project and method == "initialize":
+                        nursery.start_soon(self._changes.look)
+                    elif self._translator.has_project and method in file_changes.ABOUT_ALL_FILES:
+                        await self._report_changes()
+                    await self._send(message)
         except lsp.Malformed as error:
             raise FarhandError("invalid_request", f"the editor sent {error}") from error
         await self._sending.acquire()  # for good, since nothing may follow the end
         self.to_server.put(b"", True, lambda: None)
+
+    async def _report_changes(self) -> None:
+        events = await self._changes.look()
+        if self._changes.is_partial:
+            why = "not every file could be checked for changes, so the answer may be out of date"
+            await self._tell_editor(lsp.encode(lsp.notice(why, lsp.WARNING)))
+        if events:
+            await self._send(file_changes.notification(events))
+        if any(event["type"] != file_changes.CHANGED for event in events):
+            await trio.sleep(file_changes.RESCAN_SECONDS)
+
+    async def _tell_editor(self, messages: bytes) -> None:
+        async with self._telling:
+            for piece in _pieces(messages):
+                await self._exchange.emit({"stdout": piece})
 
     async def pass_output(self, part: Fields) -> None:
         part = checked(part, results.Part)
@@ -84,8 +110,7 @@ class _Streams:
         try:
             for body in self._output.feed(part.get("stdout", b"")):
                 messages, refusal = await _translated(self._translator.from_server, body)
-                for piece in _pieces(messages):
-                    await self._exchange.emit({"stdout": piece})
+                await self._tell_editor(messages)
                 if refusal:
                     with trio.move_on_after(_REFUSAL_SECONDS):
                         await self._send(refusal)

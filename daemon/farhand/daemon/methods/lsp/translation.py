@@ -22,9 +22,10 @@ def _refusal(uri: object) -> str:
 class Translator:
     def __init__(self, uris: UriMap) -> None:
         self._uris = uris
+        self.has_project = False  # as opposed to single files, by the editor's `initialize`
 
-    def from_editor(self, body: bytes) -> bytes:
-        """The framed message for the server."""
+    def from_editor(self, body: bytes) -> tuple[bytes, str | None]:
+        """The framed message for the server, and its method."""
         message = lsp.parse(body)
         method, params = message.get("method"), message.get("params")
         if method == "initialize" and isinstance(params, dict):
@@ -33,7 +34,7 @@ class Translator:
         if method == "textDocument/didOpen" and isinstance(uri, str):
             self._uris.opened(uri)
         try:
-            return lsp.encode(rewritten(message, self._uris.to_server))
+            return lsp.encode(rewritten(message, self._uris.to_server)), method
         except (RecursionError, UnicodeError) as error:
             raise lsp.Malformed(f"a message that cannot be passed on: {error}") from error
 
@@ -42,10 +43,11 @@ class Translator:
         # A server exits when it finds no such process on its own machine.
         params["processId"] = None
         root = params.get("rootUri")
+        self.has_project = bool(root or params.get("workspaceFolders"))
         params["rootPath"] = (
             file_path(self._uris.to_server(root)) if isinstance(root, str) else None
         )
-        # The editor would watch this machine's files. Without it, a server watches for itself.
+        # The editor would watch this machine's files. file_changes.py stands in for it.
         if isinstance(workspace := member(params, "capabilities", "workspace"), dict):
             workspace.pop(_WATCHED_FILES, None)
 

@@ -19,6 +19,8 @@ _LINK_FIELD = re.compile(r"target|href|uris|.*(?:Uri|URI)s?")
 _KEYED_BY_URI = ("changes", "relatedDocuments")
 _UNNAMED_VALUES = ("arguments", "result", "params", "document")  # a string here may be a URI
 _OPAQUE = "data"  # an editor only hands it back
+# Code is matched so that it is passed over: it may be quoted from a document.
+_CODE_OR_LINK = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`?|(?<=\]\()(file:/[^\s()#]*)", re.I | re.S)
 
 
 class Foreign(Exception):
@@ -45,6 +47,10 @@ def _moved(path: str, source: str, target: str) -> str | None:
     return target.rstrip("/") + path[len(source) :] or "/"
 
 
+def file_uri(path: str) -> str:
+    return f"file://{_encoded(path)}"
+
+
 def file_path(uri: str) -> str | None:
     """The path of a `file:` URI, with no `..` left in it."""
     found = _FILE_URI.fullmatch(uri)
@@ -63,19 +69,19 @@ class UriMap:
         # Neovim takes any URI but a file's for a buffer's name, letter for letter.
         self.escapes = True
         self._authority = re.sub(r"\Assh://(.*:\d+[^:]*)\Z", r"\1", host)
-        self._home, self._root, self._real_root = home, _normal(root), real_root
+        self._home, self.root, self._real_root = home, _normal(root), real_root
         self._local_root = local_root and _normal(local_root)
         self._opened: dict[str, str] = {}  # the editor's own URI for each path that it has open
 
     def to_server(self, uri: str) -> str:
         path = self._host_path(uri)
-        return uri if path is None else f"file://{_encoded(path)}"
+        return uri if path is None else file_uri(path)
 
     def _host_path(self, uri: str) -> str | None:
         if uri.startswith(f"file://{_SCHEME}"):  # Neovim's URI for a root that is a URL
             name = _decoded(uri.removeprefix("file://"))
         elif (local := file_path(uri)) is not None:
-            return _moved(local, self._local_root, self._root) if self._local_root else None
+            return _moved(local, self._local_root, self.root) if self._local_root else None
         else:
             name = _decoded(uri) if self.escapes else uri
         if (path := _moved(name, _SCHEME + self._authority, "/")) is None:
@@ -94,12 +100,12 @@ class UriMap:
             return known
         if path is None or "\0" in path:
             raise Foreign(uri)
-        if _moved(path, self._root, "/") is None:
-            path = _moved(path, self._real_root, self._root) or path
+        if _moved(path, self.root, "/") is None:
+            path = _moved(path, self._real_root, self.root) or path
         if known := self._opened.get(path):
             return known
-        if self._local_root and (local := _moved(path, self._root, self._local_root)):
-            return f"file://{_encoded(local)}"
+        if self._local_root and (local := _moved(path, self.root, self._local_root)):
+            return file_uri(local)
         if not self.escapes:
             return _SCHEME + self._authority + path
         return _SCHEME + quote(self._authority, safe="@:+[]") + _encoded(path)
@@ -113,12 +119,23 @@ def rewritten(value: Any, convert: Callable[[str], str], field: str = "") -> Any
         return [rewritten(item, convert, field) for item in value]
     if not isinstance(value, dict):
         return value
+    if value.get("kind") == "markdown" and isinstance(value.get("value"), str):
+        return {"kind": "markdown", "value": _with_links_converted(value["value"], convert)}
     if field in _KEYED_BY_URI:
         return {convert(uri): rewritten(item, convert) for uri, item in value.items()}
     return {
         name: item if name == _OPAQUE else rewritten(item, convert, name)
         for name, item in value.items()
     }
+
+
+def _with_links_converted(markdown: str, convert: Callable[[str], str]) -> str:
+    def converted(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        return re.sub(r"[\s()]", lambda unsafe: quote(unsafe[0]), convert(found[1]))
+
+    return _CODE_OR_LINK.sub(converted, markdown)
 
 
 def _is_uri(text: str, field: str) -> bool:
