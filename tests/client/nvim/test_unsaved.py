@@ -61,6 +61,16 @@ def test_recovered_changes_do_not_overwrite_what_was_written_since(start):
     assert start.file.read_text() == "theirs\n"
 
 
+def test_changes_come_back_when_the_file_has_since_moved_behind_a_link(start):
+    crash(start)
+    start.file.symlink_to(moved := start.file.rename(start.file.with_name("moved")))
+    nvim = start()
+    nvim.lua("vim.ui.select = function(items, _, done) done(items[1]) end")
+    nvim.command("FarhandRecover")
+    nvim.save()
+    assert (moved.read_bytes(), start.kept()) == (b"caf\xe9\r\nunsaved\r\n", [])
+
+
 def test_changes_that_are_dropped_on_purpose_leave_nothing(start):
     crash(start)
     nvim = start()

@@ -141,25 +141,43 @@ local function restore(document, file)
   if M.update(document) then
     os.remove(file.path)
   end
+  vim.cmd("redraw") -- or earlier messages would stay, and the next would ask for Enter
   if current and current ~= kept.version then
     return ui.say("Recovered, but " .. conflict.record(document, current), "WarningMsg")
   end
   ui.say("Recovered; :w saves it")
 end
 
-local function choose_among_all()
-  local choices = {}
-  for _, file in ipairs(abandoned()) do
-    table.insert(choices, (load(file.path) or {}).name)
+local function restore_once_read(document, file)
+  local is_free = ui.wait(function()
+    return not document.busy
+  end, WAIT_MS)
+  if not is_free then
+    return ui.fail(("still waiting for %s; try again"):format(document.host))
   end
+  if document.original then -- the file has another buffer, which is the one now shown
+    return restore_once_read(documents.get(document.original), file)
+  end
+  restore(document, file)
+end
+
+-- The chosen file is handed on, since its buffer may take another name than the one that was kept.
+local function choose_among_all()
+  local choices = vim.tbl_filter(function(file)
+    file.name = (load(file.path) or {}).name
+    return file.name ~= nil
+  end, abandoned())
   if #choices == 0 then
     return ui.say("There is nothing to recover")
   end
-  vim.ui.select(choices, { prompt = "Unsaved changes:", format_item = ui.sanitized }, function(name)
-    local place = name and documents.from_url(name)
+  local function label(file)
+    return ui.sanitized(file.name)
+  end
+  vim.ui.select(choices, { prompt = "Unsaved changes:", format_item = label }, function(file)
+    local place = file and documents.from_url(file.name)
     if place then
       names.visit(place, place.path)
-      M.recover("")
+      restore_once_read(documents.get(api.nvim_get_current_buf()), file)
     end
   end)
 end
@@ -176,13 +194,7 @@ function M.recover(bang)
     os.remove(file.path)
     return M.offer(document) or ui.say("Dropped the unsaved changes")
   end
-  local is_free = ui.wait(function()
-    return not document.busy
-  end, WAIT_MS)
-  if not is_free then
-    return ui.fail(("still waiting for %s; try again"):format(document.host))
-  end
-  restore(document, file)
+  restore_once_read(document, file)
 end
 
 return M
