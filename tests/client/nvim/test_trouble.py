@@ -95,6 +95,7 @@ def test_a_lost_acknowledgement_is_no_conflict(sandbox, relay, nvim, file):
     relay.cut()
     nvim.wait_for_message("not known to be saved")
     assert nvim.modified
+    sandbox.run("ls", "box:", check=True)  # a fence is waited for too briefly to allow a slow login
     nvim.lines = ["more"]
     nvim.save()
     assert file.read_text() == "more\n"
@@ -215,3 +216,10 @@ def test_setup_can_be_undone_and_spares_a_file_that_is_not_its_own(sandbox):
     for undo in (), ("--undo",):
         assert sandbox.run("setup", "nvim", *undo).returncode == 1
     assert loader.read_text() == "-- mine\n"
+
+
+def test_a_wait_counts_work_that_ends_in_a_long_callback(nvim):
+    """The finder's callback lasts until the user has chosen, and "Searching" must not follow it."""
+    assert nvim.lua("""local done = false
+    vim.schedule(function() done = true vim.loop.sleep(50) end)
+    return require("farhand.ui").wait(function() return done end, 1)""")

@@ -64,6 +64,7 @@ function M.wait(is_done, limit_ms)
   while true do
     local done, why = vim.wait(20, is_done, 1)
     local waited = now() - math.max(started, answered_at)
+    done = done or is_done() -- the time may have run out in the very callback that finished the work
     if done or why == -2 or waited > (limit_ms or GRACE_MS) then
       return done
     end
