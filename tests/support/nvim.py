@@ -127,7 +127,7 @@ class Nvim:
 
     @property
     def remote_buffers(self):
-        names = self.eval("map(getbufinfo(), 'v:val.name')")
+        names = self.eval("map(getbufinfo({'buflisted': 1}), 'v:val.name')")
         return [name for name in names if name.startswith("farhand://")]
 
     @property

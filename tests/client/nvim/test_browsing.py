@@ -47,11 +47,12 @@ def test_the_home_directory_is_a_tilde(nvim, remote):
 def test_a_file_has_one_buffer_however_it_is_named(nvim, remote):
     (file := remote.dir / "file").write_text("one\ntwo\n")
     (home := remote.home / remote.dir.name).symlink_to(remote.dir)
-    name = url(remote.name, home / "file")
+    (remote.dir / "link").symlink_to("file")
+    name = url(remote.name, file)
     nvim.edit(url(remote.name, f"/~/{home.name}/file"))
     assert nvim.remote_buffers == [name]
     nvim.lines = ["unsaved", "too"]
-    for spelling in f"/~/{home.name}/file", f"{home}//sub/.././file":
+    for spelling in f"/~/{home.name}/file", f"{home}//sub/.././file", f"{home}/link":
         nvim.command("new")
         nvim.edit(url(remote.name, spelling), "+2")
         wait_until(lambda: nvim.remote_buffers == [name])
@@ -59,7 +60,32 @@ def test_a_file_has_one_buffer_however_it_is_named(nvim, remote):
     nvim.save()
     assert file.read_text() == "unsaved\ntoo\n"
     nvim.edit(url(remote.name, f"/~/{home.name}/new"))
-    assert nvim.eval("@%") == url(remote.name, home / "new")
+    assert nvim.eval("@%") == url(remote.name, remote.dir / "new")
+    nvim.save(f"saveas {url(remote.name, home)}/copy")
+    nvim.wait_for(f"@% == '{url(remote.name, remote.dir)}/copy'")
+    nvim.edit(url(remote.name, home))
+    assert nvim.eval("@%").rstrip("/") == url(remote.name, remote.dir)
+
+
+def test_matches_beneath_a_link_lead_to_the_buffer_that_is_open(nvim, remote):
+    plant(remote.dir, {"real/file": "hay\nneedle\nhay\nneedle\n"})
+    (remote.dir / "link").symlink_to("real")
+    nvim.edit(name := url(remote.name, remote.dir / "real/file"))
+    nvim.command(f"FarhandGrep needle {url(remote.name, remote.dir)}/link")
+    nvim.wait_for("len(getqflist())")
+    for jump in "cfirst", "cnext":
+        nvim.command(jump)
+        nvim.wait_for(f"@% == '{name}'")
+        wait_until(lambda: nvim.remote_buffers == [name])
+    assert [line for _, line in nvim.quickfix] == [2, 4]
+
+
+@pytest.mark.parametrize("version", ["nvim-current"])
+def test_a_links_name_gives_the_filetype_that_its_target_lacks(nvim, remote):
+    plant(remote.dir, {"dotfiles/git": ""})
+    (remote.dir / ".gitconfig").symlink_to("dotfiles/git")
+    nvim.edit(url(remote.name, remote.dir / ".gitconfig"))
+    assert nvim.eval("&filetype") == "gitconfig"
 
 
 def test_tab_completes_from_the_current_name(nvim, remote):

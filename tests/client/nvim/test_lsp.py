@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.lsp import SCRIPTED_SERVER
 from tests.support.namespace import Account
-from tests.support.nvim import Nvim, url
+from tests.support.nvim import Nvim, NvimError, url
 from tests.support.policy import plant
 from tests.support.programs import program
 from tests.support.waiting import wait_until
@@ -195,6 +195,56 @@ def test_an_edit_creates_renames_and_deletes_on_the_host(nvim, project, shared_s
     assert [(path.name, path.read_text()) for path in project.glob("a/*")] == [("moved", "text\n")]
     assert not (project / "setup.cfg").exists()
     assert not (shared_sandbox.home / "farhand:").exists()
+
+
+def inserting(*uris):
+    start = {"line": 0, "character": 0}
+    edits = [{"range": {"start": start, "end": start}, "newText": "X"}]
+    return [{"textDocument": {"uri": uri, "version": 0}, "edits": edits} for uri in uris]
+
+
+def test_a_file_that_a_server_knows_by_links_is_edited_once(nvim, project):
+    for name in "one", "two":
+        (project / name).symlink_to("setup.cfg")
+    one, two, real = (url("box", project / name) for name in ("one", "two", "setup.cfg"))
+    apply = "vim.lsp.util.apply_workspace_edit({documentChanges = ...}, 'utf-16')"
+    nvim.edit(url("box", project))
+    nvim.lua(apply, inserting(one, two))
+    nvim.lua(apply, inserting(one, real))
+    with pytest.raises(NvimError, match="cfg first"):
+        nvim.lua(apply, inserting(two))
+    nvim.edit(real)
+    assert nvim.lines == ["XX"]
+
+
+def test_an_edit_can_arrive_while_references_are_being_listed(nvim, project):
+    uris = [url("box", project / "my shapes" / name) for name in ("area.py", "main.py")]
+    nvim.edit(url("box", project))
+    nvim.lua(
+        """local changes, util = ..., vim.lsp.util
+        local edit = { documentChanges = changes }
+        vim.schedule(function() util.apply_workspace_edit(edit, "utf-16") end)
+        util.locations_to_items(vim.tbl_map(function(change)
+          return { uri = change.textDocument.uri, range = change.edits[1].range }
+        end, changes), "utf-16")""",
+        inserting(*uris),
+    )
+    assert [nvim.call("getbufline", nvim.call("bufadd", uri), 1)[0][0] for uri in uris] == ["X"] * 2
+
+
+@only_current
+def test_a_root_function_runs_its_programs_on_the_host(nvim, project):
+    """As nvim-lspconfig's does for rust-analyzer, which passes cargo the buffer's directory."""
+    nvim.lua("""vim.lsp.config("s", { cmd = { "scripted" }, root_dir = function(buf, done)
+      local script = 'test -n "$SSH_CONNECTION" && cd "$1/.." && pwd'
+      local directory = vim.fs.dirname(vim.api.nvim_buf_get_name(buf))
+      vim.system({ "sh", "-c", script, "sh", directory }, { text = true }, function(ended)
+        done(vim.trim(ended.stdout))
+      end)
+    end })
+    vim.lsp.enable("s")""")
+    nvim.edit(url("box", project / "my shapes/main.py"))
+    assert attached(nvim) == [url("box", project)]
 
 
 @only_current

@@ -20,6 +20,11 @@ def test_finds_names_and_patterns_nearest_first(remote):
     ]
 
 
+def test_gives_the_real_path_of_a_file_that_does_not_exist_yet(remote):
+    (remote.dir / "link").symlink_to(plant(remote.dir / "real", {"other": ""}))
+    assert remote.wire.call("upward", path="link/new")["real_path"] == f"{remote.dir}/real/new"
+
+
 def test_leaves_out_what_the_policy_hides(sandbox):
     root = plant(sandbox.new_directory(), {"a/open.marked": "", "shut.marked": "", "keys/k": ""})
     set_policy(sandbox, rule("deny", root / "shut.marked"), rule("deny", root / "keys"))

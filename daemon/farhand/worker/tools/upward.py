@@ -22,7 +22,8 @@ _WILDCARD = re.compile(r"[*?[]")
 
 @implements(lambda: methods.UPWARD)
 def upward(call: Call, request: requests.Upward) -> results.UpwardResult:
-    path = os.path.normpath(locate(call, request.path).path)
+    location = locate(call, request.path)
+    path = os.path.normpath(location.path)
     plain = [name for name in request.names if not _WILDCARD.search(name)]
     patterns = [name for name in request.names if _WILDCARD.search(name)]
     candidates: list[tuple[str, str]] = []
@@ -31,12 +32,14 @@ def upward(call: Call, request: requests.Upward) -> results.UpwardResult:
         names = dict.fromkeys([*plain, *_matching(call, directory, patterns)])
         candidates += [(directory, name) for name in names]
     # On a host that has only sh, these take one round trip together.
-    stats = call.system.stat_each([os.path.join(*each) for each in candidates])
+    stats = (
+        call.system.stat_each([os.path.join(*each) for each in candidates]) if candidates else []
+    )
     found: list[results.Marker] = []
     for (directory, name), stat in zip(candidates, stats):
         if stat and len(found) < _MAX_FOUND and _is_shown(call, os.path.join(directory, name)):
             found.append({"directory": directory, "name": name, "type": kind_of(stat.mode)})
-    return {"path": path, "found": found}
+    return {"path": path, "real_path": location.real, "found": found}
 
 
 def _directories(path: str) -> list[str]:

@@ -7,6 +7,8 @@
 --   conflicting  a later version that the user has been told of, which :w! may overwrite
 --   unconfirmed  the bytes of saves that may or may not have landed, as a set
 --   entries      of a directory
+--   original     the buffer that the file turned out to have already, which takes this one's place
+--   late         if it is filled after the command that opened it has returned
 --   renamed      if the buffer got its name from :saveas or :file, and is not yet saved
 --   glimpsed     if it is loaded only for a moment, for the lines that a language server named
 --   quiet        if it was not the user who opened it
@@ -147,11 +149,6 @@ function M.fetch(connection, document, done)
       done(nil, table.concat(result.rows), result.version)
     elseif problem.code ~= "not_found" then
       done(problem)
-    elseif vim.startswith(document.path, "~/") then
-      connection:call("stat", M.params(document, { path = "~" }), function(_, home)
-        document.path = home and url.join(home.path, document.path:sub(3)) or document.path
-        done(nil, nil, "absent")
-      end)
     else
       done(nil, nil, "absent")
     end
@@ -161,24 +158,26 @@ end
 --- Load these buffers in one round trip, where Neovim would wait for each in turn. Returns the
 --- documents of those that were not yet loaded, and whether all of them have arrived.
 function M.load_all(bufs, glimpsed)
-  local loading = {}
+  local loading, awaited = {}, {}
   for _, buf in ipairs(bufs) do
+    -- Another answer from a server can be handled while a glimpse is being waited for.
+    if not glimpsed and documents[buf] and documents[buf].glimpsed then
+      api.nvim_buf_delete(buf, { unload = true, force = true })
+    end
     if not api.nvim_buf_is_loaded(buf) then
-      M.loading_many = true
+      M.loading_many = { glimpsed = glimpsed }
       pcall(vim.fn.bufload, buf)
       M.loading_many = nil
-      if documents[buf] then
-        documents[buf].glimpsed = glimpsed
-        table.insert(loading, documents[buf])
-      end
+      loading[#loading + 1] = documents[buf]
     end
+    awaited[#awaited + 1] = documents[buf]
   end
   local waiting = 1
   return loading, ui.wait(function()
-    while loading[waiting] and not loading[waiting].busy do
+    while awaited[waiting] and not awaited[waiting].busy do
       waiting = waiting + 1
     end
-    return not loading[waiting]
+    return not awaited[waiting]
   end, LOAD_MS)
 end
 

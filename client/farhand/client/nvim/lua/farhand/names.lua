@@ -1,6 +1,7 @@
--- One buffer for each file. A buffer takes the name by which its host knows the path, so that
--- /~/notes and /home/me/notes are the same one.
+-- One buffer for each file. A buffer takes the file's real path for its name, so that /~/notes,
+-- /home/me/notes and a link to it are the same one, and language servers know it by that name too.
 local documents = require("farhand.documents")
+local rpc = require("farhand.rpc")
 local ui = require("farhand.ui")
 local url = require("farhand.url")
 local api = vim.api
@@ -24,6 +25,39 @@ function M.visit(place, path)
     vim.b[buf].farhand_sudo = true
   end
   switch_to(buf)
+end
+
+--- Ask for the document's real path. Returns a function that takes an action, and calls it once the
+--- document has that path. `is_wanted_now` sends the question at once, beside the caller's own.
+function M.resolver(document, is_wanted_now)
+  local is_asked, is_answered, place, action
+  local function act_if_ready()
+    if is_answered and action then
+      -- A read may have found the file under another spelling than the one that was asked about.
+      local is_same = place and url.join(place.path, "") == url.normal(document.path .. "/")
+      if is_same or place and vim.startswith(document.path, "~") then
+        document.path = place.real_path
+      end
+      action()
+    end
+  end
+  local function ask()
+    is_asked = true
+    rpc.foreground:call("upward", documents.params(document), function(_, result)
+      is_answered, place = true, result
+      act_if_ready()
+    end)
+  end
+  if is_wanted_now then
+    ask()
+  end
+  return function(next_action)
+    action = next_action
+    if is_asked then
+      return act_if_ready()
+    end
+    ask()
+  end
 end
 
 --- Name the buffer after the document's path, unless another has that name. Returns that other.
@@ -55,8 +89,8 @@ function M.give_way(document)
       switch_to(document.original, "keepalt keepjumps")
     end)
   end
-  vim.schedule(function()
-    return documents.is_open(document) and api.nvim_buf_delete(document.buf, { force = true })
+  vim.schedule(function() -- it is not wiped out, since quickfix entries may lead to it
+    return documents.is_open(document) and vim.cmd("silent bdelete! " .. document.buf)
   end)
 end
 

@@ -28,6 +28,24 @@ local function then_release(document, show)
   end
 end
 
+-- The real path is asked for in the same round trip as the content, and `show` waits for both.
+local function once_resolved(document)
+  -- Under sudo, two calls could ask for the password twice.
+  local resolve = names.resolver(document, not (document.sudo or document.glimpsed))
+  return function(show)
+    local finish = then_release(document, show)
+    return function(problem, found, version)
+      if problem or document.glimpsed then
+        return finish(problem, found, version)
+      end
+      document.path = type(found) == "table" and found.path or document.path -- a listing's
+      resolve(function()
+        finish(nil, found, version)
+      end)
+    end
+  end
+end
+
 local function explain(document, problem)
   local hint = problem.code == "permission_denied" and "; try :FarhandSudoEdit" or ""
   ui.fail(problem.message .. (document.sudo and "" or hint))
@@ -37,7 +55,7 @@ local function show_directory(document, problem, result)
   if problem then
     return explain(document, problem)
   end
-  document.path = url.join(result.path, "")
+  document.path = url.join(document.path, "")
   if names.settle(document) then
     listing.show(document, result)
   end
@@ -55,6 +73,7 @@ local function repeat_quickfix_jump(buf)
 end
 
 local function show_file(document, problem, bytes, version)
+  local typed = document.name
   if problem then
     explain(document, problem)
     return unsaved.offer(document)
@@ -80,25 +99,29 @@ local function show_file(document, problem, bytes, version)
     roots.project(rpc.background, document, function() end) -- so that a search need not ask first
   end
   documents.run_autocommands(document, bytes and "BufReadPost" or "BufNewFile")
+  -- A link's name may say more than its target's, as ~/.gitconfig does.
+  if typed ~= document.name and vim.bo[document.buf].filetype == "" and vim.filetype then
+    local ok, filetype = pcall(vim.filetype.match, { filename = typed })
+    vim.bo[document.buf].filetype = ok and filetype or ""
+  end
 end
 
-local function list(connection, document, show)
-  local params = documents.params(document)
-  return connection:gather("ls", params, "entries", then_release(document, show))
+local function list(connection, document, done)
+  return connection:gather("ls", documents.params(document), "entries", done)
 end
 
 -- A name with no extension may be a directory's, so both are asked for in the same round trip.
-local function read_or_list(document)
+local function read_or_list(document, finishing)
   local connection, listed, not_a_file = rpc.foreground, nil, nil
   local function show_if_both_known()
     if listed and not_a_file then
       local is_neither = listed.problem and listed.problem.code == "wrong_type"
       local problem = is_neither and not_a_file or listed.problem
-      then_release(document, show_directory)(problem, listed.result)
+      finishing(show_directory)(problem, listed.result)
     end
   end
   local function start_listing()
-    return connection:gather("ls", documents.params(document), "entries", function(problem, result)
+    return list(connection, document, function(problem, result)
       listed = { problem = problem, result = result }
       show_if_both_known()
     end)
@@ -106,7 +129,7 @@ local function read_or_list(document)
   local listing_call
   document.opening = documents.fetch(connection, document, function(problem, ...)
     if not (problem and problem.code == "wrong_type") then
-      return then_release(document, show_file)(problem, ...)
+      return finishing(show_file)(problem, ...)
     end
     not_a_file, document.opening = problem, listing_call or start_listing()
     show_if_both_known()
@@ -125,10 +148,12 @@ function M.open()
   end
   lsp.install()
   document.busy, document.arguments = true, vim.v.cmdarg
+  document.glimpsed = documents.loading_many and documents.loading_many.glimpsed
+  local finishing = once_resolved(document)
   if vim.endswith(document.path, "/") then
-    document.opening = list(rpc.foreground, document, show_directory)
+    document.opening = list(rpc.foreground, document, finishing(show_directory))
   else
-    read_or_list(document)
+    read_or_list(document, finishing)
   end
   if documents.loading_many then
     document.late, document.quiet = true, true
@@ -170,12 +195,12 @@ function M.refresh(document)
   if not document.entries then
     return documents.fetch(rpc.background, document, then_release(document, reload))
   end
-  list(rpc.background, document, function(_, _, result)
+  list(rpc.background, document, then_release(document, function(_, _, result)
     if not result then
       return documents.restart_watch(document)
     end
     listing.show(document, result)
-  end)
+  end))
 end
 
 --- FileReadCmd, as for `:read farhand://...`. Returns what went wrong, if anything.

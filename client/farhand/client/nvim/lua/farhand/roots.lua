@@ -155,6 +155,41 @@ function M.teach_neovim()
   end
 end
 
+local function system_on_host(system, place)
+  return function(cmd, options, on_exit)
+    if type(options) == "function" then
+      options, on_exit = nil, options
+    end
+    local function path_of(word)
+      local named = url.parse(word)
+      return named and named.host == place.host and named.path or word
+    end
+    local words = vim.tbl_map(function(word)
+      return "'" .. path_of(word):gsub("'", [['\'']]) .. "'"
+    end, cmd)
+    local cwd = options and is_url(options.cwd) and path_of(options.cwd) or url.parent(place.path)
+    local command = rpc.command("bash", "-H", place.host, "-C", cwd, "--", table.concat(words, " "))
+    -- Detached, it cannot ask on the editor's terminal. With no `on_exit`, the editor waits for it.
+    local spawning = { text = true, detach = true, timeout = not on_exit and WAIT_MS or nil }
+    return system(command, spawning, on_exit and vim.schedule_wrap(on_exit))
+  end
+end
+
+--- A `root_dir` function like `find`, whose vim.system() runs on the buffer's host. Those of
+--- nvim-lspconfig ask cargo and go, which this machine may lack, and which cannot see the project.
+function M.asking_the_host(find)
+  return function(buf, ...)
+    local place, system = url.parse(vim.api.nvim_buf_get_name(buf)), vim.system
+    if not place then
+      return find(buf, ...)
+    end
+    vim.system = system_on_host(system, place)
+    local ok, problem = pcall(find, buf, ...)
+    vim.system = system
+    return ok or error(problem, 0)
+  end
+end
+
 local taught
 
 --- The same for lspconfig's root_pattern(), which reveals its patterns only by calling glob().

@@ -3,11 +3,13 @@
 local conflict = require("farhand.conflict")
 local content = require("farhand.content")
 local documents = require("farhand.documents")
+local lsp = require("farhand.lsp")
 local names = require("farhand.names")
 local reading = require("farhand.reading")
 local rpc = require("farhand.rpc")
 local ui = require("farhand.ui")
 local unsaved = require("farhand.unsaved")
+local url = require("farhand.url")
 local api = vim.api
 
 local M = {}
@@ -83,6 +85,11 @@ local function send_and_wait(document, save, on_saved)
     if result then
       document.replaced[document.version or "absent"], document.path = true, result.path
       document.version, document.conflicting, document.unconfirmed = result.version, nil, {}
+      if not late then
+        -- Or the messages of :wall would pile up, and ask for Enter. It saves a hidden buffer in a
+        -- window of its own, whose ruler would be drawn over the message.
+        vim.fn.win_execute(vim.fn.win_getid(1), "redraw", "")
+      end
       ui.say(('"%s" %dB written'):format(document.name, #save.bytes))
     end
     documents.release(document)
@@ -131,8 +138,18 @@ local function mark_saved(document, saved_stamp, late)
   end
   vim.bo[buf].modified = changed
   unsaved.update(document)
-  names.adopt(document)
   documents.run_autocommands(document, "BufWritePost")
+end
+
+local function take_real_name(document)
+  names.resolver(document)(function()
+    if documents.is_open(document) and url.format(document.host, document.path) ~= document.name then
+      lsp.across_rename(document.buf, function()
+        names.adopt(document)
+      end)
+      unsaved.update(document)
+    end
+  end)
 end
 
 local function why_unsavable(document)
@@ -169,8 +186,11 @@ local function write_document(document, force, arguments)
   vim.bo[buf].modified = true
   local ended
   message, ended = send_and_wait(document, save, function(late)
-    document.renamed = nil
     mark_saved(document, saved_stamp, late)
+    if document.renamed then
+      document.renamed = nil
+      take_real_name(document)
+    end
   end)
   if not ended then
     ui.say(("Still saving to %s; the buffer stays modified until it is done"):format(document.host))
@@ -193,7 +213,7 @@ function M.write()
     document = documents.attach(buf, reading.refresh)
     document.version, document.renamed, vim.bo[buf].modified = "absent", true, true
     unsaved.follow(document)
-    require("farhand.lsp").adopt(buf)
+    lsp.adopt(buf)
   end
   return write_document(document, vim.v.cmdbang == 1, vim.v.cmdarg)
 end

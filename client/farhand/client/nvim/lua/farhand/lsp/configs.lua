@@ -9,7 +9,7 @@ local api = vim.api
 local M = {}
 
 local NOT_FOUND_STATUS = 127
-local SHOW_MESSAGE, ERROR = "window/showMessage", 1
+local SHOW_MESSAGE, RENAME, ERROR = "window/showMessage", "textDocument/rename", 1
 local missing = {} -- the servers that a host lacks, each with the buffers that have asked for it
 
 function M.host_of(config)
@@ -111,14 +111,22 @@ local function noting_absence(on_exit, key, buf)
 end
 
 -- News of the link comes while the user types, so it is cut to one line, which asks for no Enter.
+-- A rename that is refused is shown without a stack trace.
 local function showing_briefly(handlers)
+  local function usual(method)
+    return (handlers or {})[method] or vim.lsp.handlers[method]
+  end
+  local function rename(...)
+    local ok, problem = pcall(usual(RENAME), ...)
+    return ok or ui.fail((tostring(problem):gsub("^farhand: ", "")))
+  end
   local function show(problem, params, ...)
     if params.type ~= ERROR and vim.startswith(params.message, "farhand: ") then
       return ui.say(params.message, "WarningMsg")
     end
-    return ((handlers or {})[SHOW_MESSAGE] or vim.lsp.handlers[SHOW_MESSAGE])(problem, params, ...)
+    return usual(SHOW_MESSAGE)(problem, params, ...)
   end
-  return vim.tbl_extend("force", handlers or {}, { [SHOW_MESSAGE] = show })
+  return vim.tbl_extend("force", handlers or {}, { [SHOW_MESSAGE] = show, [RENAME] = rename })
 end
 
 --- Calls `done(config)` for the host of `buf`, or `done(nil)` if no server should be started.

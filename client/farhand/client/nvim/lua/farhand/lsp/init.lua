@@ -14,6 +14,7 @@ local M = {}
 local WAIT_MS = 5000
 local plain -- the functions as they were
 local started = {} -- the ids of the clients that were started here
+local taught = setmetatable({}, { __mode = "k" }) -- the root_dir functions that ask the host
 local is_launching = false -- some versions of start() call start_client()
 
 local function resolved(buf)
@@ -169,11 +170,24 @@ local function start_from_lspconfig(buf, server)
   end
 end
 
+-- Configurations can be loaded or changed at any time, so this is done again for each buffer.
+local function teach_configurations()
+  roots.teach_lspconfig()
+  for name in pairs(rawget(lsp, "_enabled_configs") or {}) do
+    local config = lsp.config[name] or {}
+    local find = config.root_dir
+    if type(find) == "function" and not taught[find] and not configs.is_left_alone(config) then
+      config.root_dir = roots.asking_the_host(find)
+      taught[config.root_dir] = true
+    end
+  end
+end
+
 local function start_passed_over(buf)
   if not (host_of(buf) and vim.bo[buf].filetype ~= "" and vim.bo[buf].filetype ~= "farhand") then
     return
   end
-  roots.teach_lspconfig()
+  teach_configurations()
   for name in pairs(rawget(lsp, "_enabled_configs") or {}) do
     start_enabled(buf, lsp.config[name] or {})
   end
@@ -187,6 +201,7 @@ end
 local function enable(...)
   roots.teach_lspconfig()
   plain.enable(...)
+  teach_configurations()
   vim.schedule(function()
     vim.tbl_map(start_passed_over, vim.tbl_filter(api.nvim_buf_is_loaded, api.nvim_list_bufs()))
   end)
@@ -194,7 +209,7 @@ end
 
 --- Call before a farhand:// buffer gets its filetype.
 function M.install()
-  roots.teach_lspconfig()
+  teach_configurations()
   if plain then
     return
   end
