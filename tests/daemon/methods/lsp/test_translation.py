@@ -87,6 +87,17 @@ def test_any_name_comes_back_as_it_went(host, authority, names, escapes):
     assert uris.to_server(f"farhand://{authority}2/x") == f"farhand://{authority}2/x"
 
 
+@pytest.mark.parametrize(
+    ("host", "authority"),
+    [("Web1", "%21web1"), ("ssh://Me@box:22", "%21me@box:22"), ("[::1]", "%3D5b%3D3a%3D3a1%3D5d")],
+)
+def test_a_host_may_be_spelled_as_vs_code_spells_it(host, authority):
+    uris = uri_map(host)
+    assert uris.to_server(f"farhand://{authority}/srv/app") == "file:///srv/app"
+    assert uris.to_editor("file:///usr/a.h") == f"farhand://{authority}/usr/a.h"
+    assert uris.to_server("farhand://web1/x") == "farhand://web1/x"
+
+
 def test_an_open_document_keeps_the_editors_spelling():
     uris = uri_map("me@box")
     for uri in "farhand://me%40box/~/a%2Bb", "untitled:1":

@@ -37,6 +37,12 @@ def _normal(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
+def _unescaped_authority(authority: str) -> str:
+    """VS Code loses case, so its extension spells a capital as `!a`, and an odd byte as `=XX`."""
+    capitalized = re.sub(r"!([a-z])", lambda found: found[1].upper(), authority)
+    return _decoded(re.sub(r"=(?=[0-9a-f]{2})", "%", capitalized))
+
+
 def _moved(path: str, source: str, target: str) -> str | None:
     """`path` beneath `target` instead of `source`, or None if it is not beneath `source`."""
     source = source.rstrip("/")
@@ -63,6 +69,7 @@ class UriMap:
         # Neovim takes any URI but a file's for a buffer's name, letter for letter.
         self.escapes = True
         self._authority = re.sub(r"\Assh://(.*:\d+[^:]*)\Z", r"\1", host)
+        self._host_names = host, self._authority
         self._home, self._root, self._real_root = home, _normal(root), real_root
         self._local_root = local_root and _normal(local_root)
         self._opened: dict[str, str] = {}  # the editor's own URI for each path that it has open
@@ -78,6 +85,9 @@ class UriMap:
             return _moved(local, self._local_root, self._root) if self._local_root else None
         else:
             name = _decoded(uri) if self.escapes else uri
+        authority = name.removeprefix(_SCHEME).partition("/")[0]
+        if _unescaped_authority(authority) in self._host_names and name.startswith(_SCHEME):
+            self._authority = authority  # the editor is answered in its own spelling
         if (path := _moved(name, _SCHEME + self._authority, "/")) is None:
             return None
         return _moved(path, "/~", self._home) or path
