@@ -17,7 +17,7 @@ from tests.support.programs import CHECKOUT, program
 from tests.support.sandbox import OTHER_VERSION
 from tests.support.vscode import NODE_MODULES, Editor, ScriptError, eventually
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("vscode")]
 
 # The capital would be lost if the name stood in an address as it is.
 HOST, AUTHORITY = "Web1", "!web1"
@@ -118,6 +118,23 @@ def configure(editor, **settings):
     )
 
 
+def rename(editor, old, new, **options):
+    """As the explorer does. Says whether it succeeded."""
+    return editor.api(
+        """const edit = new vscode.WorkspaceEdit();
+        edit.renameFile(...uris.map((uri) => vscode.Uri.parse(uri)), options);
+        return vscode.workspace.applyEdit(edit);""",
+        uris=[old.uri, new.uri],
+        options=options,
+    )
+
+
+def fail(editor, method, file, times):
+    """That many such calls end as if the link had gone for a moment."""
+    code = "calls.failing = { method, path, times }"
+    editor.api(code, method=method, path=str(file.path), times=times)
+
+
 def calls_during(editor, action):
     editor.api("calls.length = 0")
     action()
@@ -155,6 +172,68 @@ def test_a_file_in_another_format_is_reloaded_and_keeps_it(editor, file, before,
     edit(editor, file)
     editor.press("Control+s")
     eventually(lambda: file.path.read_bytes() == after)
+
+
+def test_a_save_that_would_damage_characters_is_refused(editor, project):
+    def change_encoding(how, name):
+        editor.run_command("Change File Encoding")
+        editor.click(".quick-input-list .monaco-list-row", how)
+        editor.await_text(".quick-input-list", "UTF-16")
+        editor.fill_input(name)
+        editor.click(".quick-input-list .monaco-list-row", name)
+
+    file = File(project / "latin")
+    file.path.write_bytes(b"caf\xe9\n")
+    editor.open(file.uri)
+    editor.press("Control+s")
+    editor.await_notice("is not UTF-8")
+    editor.choose("Revert")
+    editor.await_document(file.uri, "caf\ufffd\n", dirty=False)
+    editor.open(file.uri)
+    change_encoding("Reopen with Encoding", "Windows 1252")
+    editor.await_document(file.uri, "café\n", dirty=False)
+    editor.press("Control+Home")
+    edit(editor, file, "€")
+    editor.press("Control+s")
+    editor.await_document(file.uri, "€café\n", dirty=False)
+    edit(editor, file, "→")
+    editor.press("Control+s")
+    editor.await_notice("cannot hold “→”")
+    editor.screenshot("encoding")
+    assert file.path.read_bytes() == b"\x80caf\xe9\n"
+    change_encoding("Save with Encoding", "UTF-16 LE")
+    eventually(lambda: file.path.read_bytes() == "€→café\n".encode("utf-16"))
+
+
+def test_save_as_replaces_a_file_only_when_told_to(editor, file):
+    other = File(file.path.with_suffix(".other"))
+    other.path.write_text("theirs\n")
+    edit(editor, file)
+    editor.press("Control+Shift+s")
+    editor.await_text(".quick-input-list", file.path.name)
+    editor.answer("Save As", str(other.path))
+    editor.await_text(".quick-input-widget", "already exists")
+    assert other.path.read_text() == "theirs\n"
+    editor.press("Enter")
+    eventually(lambda: other.path.read_text() == "my one\n")
+    assert file.path.read_text() == "one\n"
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_failed_look_does_not_let_a_new_file_empty_an_old_one(editor, project, was_read):
+    file = File(project / f"src/old{next(_numbers)}")
+    file.path.write_text("one\n")
+    if was_read:
+        editor.api("await vscode.workspace.fs.readFile(vscode.Uri.parse(uri))", uri=file.uri)
+    fail(editor, "stat", file, times=2)  # VS Code makes sure twice that nothing is there
+    created = editor.api(
+        """const edit = new vscode.WorkspaceEdit();
+        edit.createFile(vscode.Uri.parse(uri));
+        return vscode.workspace.applyEdit(edit);""",
+        uri=file.uri,
+    )
+    assert (created, file.path.read_text()) == (False, "one\n")
+    file.path.unlink()
 
 
 def test_an_agents_edit_is_shown_and_can_be_built_on(editor, file, shared_sandbox):
@@ -300,21 +379,37 @@ def test_a_notebook_is_saved_and_does_not_overwrite(editor, project):
     eventually(lambda: file.path.read_text().count("mine") == 3 and not editor.texts(".tab.dirty"))
 
 
-def test_unsaved_text_follows_a_rename_with_its_base(editor, file):
+# A rename gives a file of over 4 MiB a new version.
+@pytest.mark.parametrize("rest", ["", ("x" * 99 + "\n") * 45_000], ids=["small", "large"])
+def test_unsaved_text_follows_a_rename_with_its_base(editor, project, rest):
+    file, moved = (File(project / f"name{next(_numbers)}") for _ in range(2))
+    file.path.write_text(f"one\n{rest}")
+    editor.open(file.uri)
     edit(editor, file)
-    moved = File(file.path.with_suffix(".moved"))
-    editor.api(
-        """const edit = new vscode.WorkspaceEdit();
-        edit.renameFile(vscode.Uri.parse(old), vscode.Uri.parse(moved));
-        await vscode.workspace.applyEdit(edit);""",
-        old=file.uri,
-        moved=moved.uri,
-    )
-    editor.await_document(moved.uri, "my one\n", dirty=True)
+    moved.path.write_text("to be replaced\n")
+    assert rename(editor, file, moved, overwrite=True)
     editor.open(moved.uri)
     editor.press("Control+s")
-    eventually(lambda: moved.path.read_text() == "my one\n")
+    eventually(lambda: moved.path.read_text() == f"my one\n{rest}")
     assert not file.path.exists()
+    moved.path.unlink()
+
+
+def test_a_rename_does_not_hide_a_conflict(editor, file):
+    edit(editor, file)
+    file.change_unnoticeably("two\n")
+    moved = File(file.path.with_suffix(".moved"))
+    assert rename(editor, file, moved)
+    editor.open(moved.uri)
+    editor.press("Control+s")
+    assert_conflict(editor, moved, "two\n")
+
+
+def test_a_refused_move_to_another_host_leaves_both_files(editor, file):
+    other = File(file.path.with_suffix(".there"), "local")
+    other.path.write_text("theirs\n")
+    assert not rename(editor, file, other, overwrite=True)
+    assert (file.path.read_text(), other.path.read_text()) == ("one\n", "theirs\n")
 
 
 def test_a_removed_file_is_marked_and_a_save_creates_it_again(editor, file):
@@ -490,6 +585,22 @@ def test_a_lost_link_is_said_and_survived(editor, file, host):
     editor.await_document(file.uri, "my one\n", dirty=False)
     assert file.path.read_text() == "my one\n"
     eventually(lambda: "a-meanwhile" in editor.explorer())
+
+
+def test_a_reload_that_the_link_cut_short_is_made_up_for(editor, file, host):
+    file.path.write_text("two\n")
+    editor.await_document(file.uri, "two\n", dirty=False)
+    fail(editor, "read", file, times=100)
+    file.path.write_text("six\n")
+    eventually(lambda: editor.api("return calls.failing.times < 100"))
+    host.relay.refuse()
+    host.relay.cut()
+    try:
+        editor.await_text(".statusbar", "not connected")
+        fail(editor, "read", file, times=0)
+    finally:
+        host.relay.restore()
+    editor.await_document(file.uri, "six\n", dirty=False)
 
 
 def test_a_killed_daemon_is_said_and_survived(editor, file, shared_sandbox):

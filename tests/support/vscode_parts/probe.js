@@ -5,12 +5,20 @@ const { createInterface } = require("node:readline");
 const vscode = require("vscode");
 const AsyncFunction = (async () => {}).constructor;
 
-/** Has `calls` list each call to the daemon that the user may be waiting for. */
+/**
+ * Has `calls` list each call to the daemon that the user may be waiting for.
+ * A call with the `method` and `path` of `calls.failing` fails instead, its number of `times`.
+ */
 async function recordCalls(calls) {
   const { extensionPath } = vscode.extensions.getExtension("farhand.farhand");
-  const { Daemon } = await import(`${extensionPath}/javascript/daemon.js`);
+  const { Daemon, FarhandError } = await import(`${extensionPath}/javascript/daemon.js`);
   const { call } = Daemon.prototype;
   Daemon.prototype.call = async function (method, params, options) {
+    const { failing } = calls;
+    if (failing?.times && failing.method === method && failing.path === params.path) {
+      failing.times--;
+      throw new FarhandError("unreachable", "the link was lost");
+    }
     const entry = { method, path: params.path, started: performance.now() };
     if (!options?.quiet) calls.push(entry);
     return call

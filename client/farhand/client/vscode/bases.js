@@ -3,6 +3,7 @@
 // text document gets a new base only when it is seen to hold that very content, or has been saved.
 // A wrong guess is thus a conflict too many, and never a lost change.
 
+const { createHash } = require("node:crypto");
 const vscode = require("vscode");
 const { isOurs, isWithin, keyOf } = require("./uris.js");
 
@@ -44,6 +45,7 @@ class Bases {
   #ofOthers;
   #offers = new Map(); // for each file, the latest reads, which a document may turn out to hold
   #written = new Map();
+  #digests = new Map(); // of each version's content
   #comparing = Promise.resolve();
   #subscriptions;
 
@@ -72,6 +74,11 @@ class Bases {
     return this.#current(uri);
   }
 
+  /** A large file gets a new version from a rename or a `touch`, which leave its content alone. */
+  isContentOf(version, bytes) {
+    return this.#digests.get(version) === digestOf(bytes);
+  }
+
   /** The user has chosen to overwrite `version`. */
   set(uri, version) {
     this.#ofDocuments.set(keyOf(uri), version);
@@ -82,14 +89,16 @@ class Bases {
   read(uri, content) {
     const [key, document] = [keyOf(uri), documentAt(uri)];
     this.#offers.set(key, [...(this.#offers.get(key) ?? []), content].slice(-MAX_OFFERS));
-    const { version } = content;
+    const { bytes, version } = content;
+    this.#digests.set(version, digestOf(bytes));
     setTimeout(() => this.#withdrawOffers(key, version), OFFER_MILLISECONDS);
     if (document) this.#compare(document);
     else if (!isUnsavedElsewhere(uri)) this.#setOfOthers(uri, version);
   }
 
   /** The writer may be another extension, so a document's base waits until it is said to be saved. */
-  wrote(uri, version) {
+  wrote(uri, { bytes, version }) {
+    this.#digests.set(version, digestOf(bytes));
     this.#offers.delete(keyOf(uri));
     const willBeTold = notebookAt(uri) || (documentAt(uri) && !isUnsavedElsewhere(uri));
     if (willBeTold) this.#written.set(keyOf(uri), version);
@@ -163,6 +172,8 @@ class Bases {
     }
   }
 }
+
+const digestOf = (bytes) => createHash("sha256").update(bytes).digest("base64");
 
 /** A document has no byte order mark, and one kind of line ending. */
 const normalized = (text) => text?.replace(/^\ufeff/, "").replace(/\r\n?/g, "\n");

@@ -172,7 +172,8 @@ class Changes {
     }
     const before = file.version;
     file.version = version;
-    if (version === before) return;
+    // A version is reported again after a lost link, which may have cut its reload short.
+    if (version === before) return this.#tellIfBehind(uri, file);
     if (version === "absent") return this.#emitter.fire([{ type: Deleted, uri }]);
     if (before === "absent") return this.#emitter.fire([{ type: Created, uri }]);
     if (before === undefined) return this.#tellIfBehind(uri, file);

@@ -51,6 +51,7 @@ async function activate(context) {
     ...[changes, saving, bases, status, hosts],
     status.onDidRecover(() => files.catchUp().catch(complain)),
     hosts.onDidReach(({ host }) => status.reached(host)),
+    vscode.workspace.onWillRenameFiles((event) => event.files.forEach(files.willRename, files)),
     vscode.workspace.registerFileSystemProvider(SCHEME, files, { isCaseSensitive: true }),
     ...Object.entries(commands).map(([name, run]) =>
       vscode.commands.registerCommand(`farhand.${name}`, async (clicked) => {

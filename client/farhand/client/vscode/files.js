@@ -3,8 +3,8 @@
 const vscode = require("vscode");
 const { openTabs } = require("./bases.js");
 const { isLostContact, requireFits } = require("./hosts.js");
-const { plain, warn } = require("./messages.js");
-const { hostOf, keyOf, nameOf } = require("./uris.js");
+const { offer, plain, warn } = require("./messages.js");
+const { hostOf, isOurs, keyOf, nameOf } = require("./uris.js");
 
 const { FileSystemError, FileType } = vscode;
 const TYPES = { file: FileType.File, directory: FileType.Directory };
@@ -15,8 +15,10 @@ const ERRORS = {
   denied: FileSystemError.NoPermissions,
   unreachable: FileSystemError.Unavailable,
 };
-// VS Code follows a write with a stat, and precedes the creation of a file with one.
-const ADJOINING_MILLISECONDS = 1000;
+const STAT_AFTER_WRITE_MILLISECONDS = 1000;
+const DELETE_BEFORE_MOVE_MILLISECONDS = 5000;
+// Removing the source after a copy would lose whatever was written to it meanwhile.
+const NO_MOVE_BETWEEN_HOSTS = "A file cannot be moved to another host; copy it";
 
 const typeOf = ({ type, target_type }) =>
   type === "symlink"
@@ -40,7 +42,9 @@ class Files {
   #changes;
   #times = new Map(); // for each file, the `mtime` last given to VS Code and whether it is `outdated`
   #justWritten = new Map(); // their sizes
-  #justMissing = new Set();
+  // VS Code takes any failure of a stat to mean that nothing is there, and may then create the file.
+  #seemedMissing = new Set();
+  #targetsOfRefusedMoves = new Set();
   #explorerMissedSomething = false;
   #unlistable = new Set(); // directories that the user has been told of
 
@@ -66,6 +70,14 @@ class Files {
     await vscode.commands.executeCommand("workbench.files.action.refreshFilesExplorer");
   }
 
+  /** VS Code deletes what a move would replace before it asks for the move. */
+  willRename({ oldUri, newUri }) {
+    if (!isOurs(oldUri) || !isOurs(newUri) || oldUri.authority === newUri.authority) return;
+    const key = keyOf(newUri);
+    this.#targetsOfRefusedMoves.add(key);
+    setTimeout(() => this.#targetsOfRefusedMoves.delete(key), DELETE_BEFORE_MOVE_MILLISECONDS);
+  }
+
   watch(uri) {
     return this.#changes.request(uri);
   }
@@ -84,10 +96,9 @@ class Files {
         if (isLostContact(error) && isWorkspaceFolder(uri))
           return { type: "directory", mtime: 0, size: 0 };
         if (error.code === "wrong_type") error.code = "not_found"; // the path leads through a file
-        if (error.code === "not_found") briefly(this.#justMissing.add(key), key);
+        this.#seemedMissing.add(key);
         throw this.#offerRoot(uri, error);
       });
-      this.#justMissing.delete(key);
       if (!found.target_type) return this.#statOf(uri, found);
       const { size, mtime, version } = await this.#hosts.callOn(uri, "stat", {
         path: found.real_path,
@@ -115,6 +126,7 @@ class Files {
       const content = await this.#hosts.read(uri).catch((error) => {
         throw this.#offerRoot(uri, error);
       });
+      this.#seemedMissing.delete(keyOf(uri));
       this.#bases.read(uri, content);
       return content.bytes;
     });
@@ -125,11 +137,12 @@ class Files {
     return translated(async () => {
       const key = keyOf(uri);
       const isSave = this.#saving.isAnnounced(uri);
-      const unknownBase = this.#justMissing.delete(key) ? "absent" : undefined;
-      const { size, version } = await this.#saving.write(uri, bytes, unknownBase);
+      const seemedMissing = this.#seemedMissing.delete(key);
+      const { size, version } = await this.#saving.write(uri, bytes, seemedMissing);
       this.#outdate(uri);
       if (isSave) this.#changes.saved(uri, version);
-      briefly(this.#justWritten.set(key, size), key);
+      this.#justWritten.set(key, size);
+      setTimeout(() => this.#justWritten.delete(key), STAT_AFTER_WRITE_MILLISECONDS);
     });
   }
 
@@ -139,6 +152,7 @@ class Files {
 
   delete(uri, { recursive }) {
     return translated(async () => {
+      if (this.#targetsOfRefusedMoves.delete(keyOf(uri))) throw new Error(NO_MOVE_BETWEEN_HOSTS);
       await this.#hosts.callOn(uri, "remove", { recursive });
       this.#changes.removed(uri);
     });
@@ -146,10 +160,9 @@ class Files {
 
   rename(from, to, { overwrite }) {
     return translated(async () => {
-      // Removing the source after a copy would lose whatever was written to it meanwhile.
-      if (hostOf(from) !== hostOf(to))
-        throw new Error("A file cannot be moved to another host; copy it");
+      if (hostOf(from) !== hostOf(to)) throw new Error(NO_MOVE_BETWEEN_HOSTS);
       await this.#hosts.callOn(from, "rename", { to: to.path, overwrite });
+      this.#seemedMissing.delete(keyOf(to));
       this.#bases.carry(from, to);
       this.#changes.removed(from);
     });
@@ -160,6 +173,7 @@ class Files {
     return translated(async () => {
       const params = { to: to.path, to_host: hostOf(to), recursive: true };
       const { failed, hidden } = await this.#hosts.callOn(from, "copy", params);
+      this.#seemedMissing.delete(keyOf(to));
       this.#bases.carry(from, to);
       const problems = failed.map(({ path, reason }) => `${path}: ${reason}`);
       if (hidden) problems.push(`the policy hides ${hidden} paths`);
@@ -205,7 +219,7 @@ class Files {
   #offerRoot(uri, error) {
     const hasTab = openTabs().some((tab) => keyOf(tab.uri) === keyOf(uri));
     if (error.code === "permission_denied" && hasTab && !this.#hosts.isOpenedAsRoot(uri)) {
-      warn(`You may not read ${nameOf(uri)} on ${hostOf(uri)}.`, {
+      offer(`You may not read ${nameOf(uri)} on ${hostOf(uri)}.`, {
         "Open as Root": () => {
           this.#hosts.openAsRoot(uri);
           return vscode.commands.executeCommand("vscode.open", uri);
@@ -218,8 +232,5 @@ class Files {
 
 const isWorkspaceFolder = (uri) =>
   vscode.workspace.workspaceFolders?.some((folder) => keyOf(folder.uri) === keyOf(uri));
-
-const briefly = (collection, key) =>
-  setTimeout(() => collection.delete(key), ADJOINING_MILLISECONDS);
 
 module.exports = { Files };

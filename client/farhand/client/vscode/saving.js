@@ -4,7 +4,7 @@ const vscode = require("vscode");
 const { documentAt, openTabs } = require("./bases.js");
 const { Conflicts } = require("./conflicts.js");
 const { requireFits } = require("./hosts.js");
-const { complain, warn } = require("./messages.js");
+const { complain, offer } = require("./messages.js");
 const { hostOf, isOurs, keyOf, nameOf } = require("./uris.js");
 
 class Saving {
@@ -44,14 +44,18 @@ class Saving {
     return this.#announced.has(keyOf(uri));
   }
 
-  /** `unknownBase` is what the file must be if it has no base. Returns the daemon's result. */
-  async write(uri, bytes, unknownBase) {
-    this.#announced.delete(keyOf(uri));
+  /** `seemedMissing` says that VS Code may take the file for a new one. Returns the daemon's result. */
+  async write(uri, bytes, seemedMissing) {
+    const isSave = this.#announced.delete(keyOf(uri));
     requireFits(bytes.length);
+    if (isSave && documentAt(uri)) await requireEncodable(documentAt(uri));
+    // Editors of other kinds do not announce their saves, but a new file starts empty.
+    const isCreation = seemedMissing && !isSave && !(bytes.length && isShown(uri));
+    const base = isCreation ? "absent" : await this.#bases.of(uri);
     const sudo = this.#asRoot.has(keyOf(uri)) || this.#hosts.isOpenedAsRoot(uri);
     const send = (version) => this.#send(uri, { content: bytes, if_version: version, sudo });
     try {
-      return await send((await this.#bases.of(uri)) ?? unknownBase);
+      return await send(base);
     } catch (error) {
       if (error.code !== "stale") throw error;
       if (error.details.version === "absent") return send("absent"); // there is nothing to lose
@@ -59,6 +63,8 @@ class Saving {
     const theirs = await this.#hosts.read(uri);
     const ours = [bytes, ...(this.#unconfirmed.get(keyOf(uri)) ?? [])];
     if (ours.some((each) => theirs.bytes.equals(each))) return send(theirs.version);
+    if (this.#bases.isContentOf(base, theirs.bytes)) return send(theirs.version);
+    if (isCreation) throw new Error(`It exists on ${hostOf(uri)}, and was not overwritten.`);
     // A file that is not shown is being written by another extension, which only gets the error.
     if (isShown(uri)) this.#showConflict({ ...theirs, uri, sudo }).catch(complain);
     throw new Error(
@@ -96,13 +102,13 @@ class Saving {
     try {
       const result = await this.#hosts.callOn(uri, "write", params);
       this.#unconfirmed.delete(key);
-      this.#bases.wrote(uri, result.version);
+      this.#bases.wrote(uri, { bytes: params.content, version: result.version });
       return result;
     } catch (error) {
       if (error.code === "outcome_unknown") {
         this.#unconfirmed.set(key, [...(this.#unconfirmed.get(key) ?? []), params.content]);
       } else if (error.code === "permission_denied" && !params.sudo && isShown(uri)) {
-        warn(`You may not change ${nameOf(uri)} on ${hostOf(uri)}.`, {
+        offer(`You may not change ${nameOf(uri)} on ${hostOf(uri)}.`, {
           "Save as Root": () => this.saveAsRoot(uri),
         });
       }
@@ -113,7 +119,7 @@ class Saving {
   async #showConflict(conflict) {
     const { uri } = conflict;
     const advice = "Take what you want from there, and then overwrite it.";
-    warn(`${nameOf(uri)} has changed on ${hostOf(uri)}. ${advice}`, {
+    offer(`${nameOf(uri)} has changed on ${hostOf(uri)}. ${advice}`, {
       Overwrite: () => this.overwrite(uri, conflict),
     });
     await this.#conflicts.show(conflict);
@@ -124,6 +130,18 @@ class Saving {
     this.#announced.delete(keyOf(uri));
     this.#conflicts.end(uri);
   }
+}
+
+/** VS Code writes `?` for a character that the encoding lacks, and goes on showing the character. */
+async function requireEncodable(document) {
+  const { encoding } = document;
+  if (encoding.startsWith("utf")) return;
+  const characters = [...new Set(document.getText().match(/\P{ASCII}/gu))];
+  // On lines of their own, so that no two of them combine, or pass for a byte order mark.
+  const bytes = await vscode.workspace.encode(characters.join("\n"), { encoding });
+  const kept = new Set(await vscode.workspace.decode(bytes, { encoding }));
+  const lost = characters.find((character) => !kept.has(character));
+  if (lost) throw new Error(`${encoding} cannot hold “${lost}”. Use Change File Encoding.`);
 }
 
 const isShown = (uri) =>
