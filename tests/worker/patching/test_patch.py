@@ -7,13 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.patches import Executable, Link, plant, tree_of
+from farhand.worker.contract.diff_syntax import blob_id
+from tests.support.patches import Executable, Link, git_diff, plant, tree_of
 from tests.support.policy import records, rule, set_policy
 from tests.support.wire import WireError, fails
 
 LOCAL = pytest.mark.parametrize("remote", ["local"], indirect=True)
 BLOCK = b"a\nb\nc\n"
 IN_BLOCK = " a\n-b\n+B\n c\n"
+TWINS = b"top\n" + BLOCK * 2
+OF_TWINS = f"index {blob_id(TWINS)[:7]}..89abcde\n"
 
 
 def change(name, old="old", new="new"):
@@ -121,9 +124,11 @@ def test_hundreds_of_failures_are_all_named(remote):
     ("content", "index", "line", "outcome"),
     [
         (b"top\n" * 5 + BLOCK, "", 2, b"top\n" * 5 + b"a\nB\nc\n"),
-        (b"top\n" + BLOCK * 2, "", 5, b"top\n" + BLOCK + b"a\nB\nc\n"),
-        (b"top\n" + BLOCK * 2, "", 3, "could fit at line 2 or 5"),
-        (b"top\n" + BLOCK * 2, "index 1234567..89abcde\n", 5, "could fit at line 2 or 5"),
+        (TWINS, OF_TWINS, 5, b"top\n" + BLOCK + b"a\nB\nc\n"),
+        (b"top\n" + BLOCK + b"a\nB\nc\n", OF_TWINS, 5, "its new lines are at line 5 already"),
+        (TWINS, "", 5, "could fit at line 2 or 5"),
+        (TWINS, OF_TWINS, 3, "could fit at line 2 or 5"),
+        (TWINS, "index 1234567..89abcde\n", 5, "could fit at line 2 or 5"),
         (b"top\na\nb\nc \n", "", 2, "line 4 is 'c \\n', where the diff has 'c\\n'"),
         (b"top\nxa\nb\nc\n", "", 2, "line 2 is 'xa\\n'"),
         (b"top\r\na\r\nb\r\nc\r\n", "", 2, "line endings differ from the file's, which are CRLF"),
@@ -141,6 +146,33 @@ def test_a_hunk_moves_but_never_fuzzes_or_guesses(remote, content, index, line, 
     else:
         assert outcome in refusal(remote.wire, diff=diff)[1]
     assert tree_of(remote.dir) == {"f": content}
+
+
+@LOCAL
+def test_a_hunk_without_context_does_not_go_to_a_twin_at_the_end(remote):
+    plant(remote.dir, {"f": b"top\nold\nmiddle\nold\n"})
+    message = refusal(remote.wire, diff=change("f").replace("-1 +1", "-2 +2"))[1]
+    assert "could fit at line 2 or 4" in message
+
+
+@LOCAL
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        lambda diff: b"\xef\xbb\xbf" + diff,
+        lambda diff: diff.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"),
+        lambda diff: diff.replace(b"\n \n", b"\n\n").rstrip(),
+    ],
+    ids=["byte order mark", "CRLF", "trimmed"],
+)
+def test_a_pasted_diff_has_the_same_effect(remote, pasted):
+    old = {"a": b"", "dos": b"old\r\n", "z": b"old\n\nend\n"}
+    new = {"a": Executable(b""), "dos": b"new\r\n", "l": Link("a"), "made": b"1\n2"}
+    new["z"] = b"new\n\nend\n"
+    diff = git_diff(remote.dir, old, new)
+    plant(remote.dir, old)
+    remote.wire.call("patch", diff=pasted(diff))
+    assert tree_of(remote.dir) == new
 
 
 def test_a_name_never_leaves_the_directory(remote):

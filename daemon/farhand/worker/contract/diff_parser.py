@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from base64 import b85decode
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from io import BytesIO
 from typing import NamedTuple
@@ -21,6 +22,9 @@ from .limits import MAX_DIFF_FILES, MAX_FULL_DIFF_BYTES
 _HUNK = re.compile(rb"@@ -(\d{1,12})(?:,(\d{1,12}))? \+\d{1,12}(?:,(\d{1,12}))? @@")
 _COMMIT = re.compile(rb"(?:From|commit) [0-9a-f]{40}")
 _BINARY_NOTICE = re.compile(rb"(?:Binary files|Files) .*differ\r?$")
+_OTHER_NOTICE = re.compile(
+    rb"Submodule .* [0-9a-f]{7,64}\.\.|Symbolic links .* differ\r?$|File .* while file "
+)
 _BINARY_PART = re.compile(rb"(literal|delta) (\d{1,12})\r?$")
 _INDEX = re.compile(rb"([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: ([0-7]{6}))?$")
 _GIT_HEADER = re.compile(
@@ -52,6 +56,7 @@ class FileDiff:
         self.new = new
         self.is_copy = False
         self.may_create = False  # a plain diff does not tell an empty file from a missing one
+        self.is_crlf = False  # whether its header's lines end so, as after pasting on Windows
         self.old_mode: int | None = None
         self.new_mode: int | None = None
         self.old_id = self.new_id = ""  # the start of git's id of each content
@@ -79,7 +84,7 @@ def parse_diff(diff: bytes, strip: int | None) -> list[FileDiff]:
         raise FarhandError(
             "invalid_request",
             "no unified diff was found. Each file needs the lines `--- a/NAME` and `+++ b/NAME`, "
-            "and each hunk a line such as `@@ -12,7 +12,8 @@`",
+            "and each hunk a line such as `@@ -12,7 +12,8 @@`, without colours and not in UTF-16",
         )
     return found
 
@@ -100,6 +105,9 @@ class _Parser:
         self._strip = strip
         self.number = 1
         self._line = self._lines.readline()  # empty at the end
+        if self._line.startswith(BOM_UTF8):
+            self._line = self._line[len(BOM_UTF8) :]
+        self._is_crlf = False  # of the file that is being read
 
     def _advance(self) -> bytes:
         line, self._line = self._line, self._lines.readline()
@@ -118,14 +126,17 @@ class _Parser:
         commit = 0
         while line := self._line:
             if line.startswith(b"diff --git ") or self._at_plain_header():
+                self._is_crlf = line.endswith(b"\r\n")
                 diff = self._git_file() if line.startswith(b"diff") else self._plain_file()
-                diff.commit = commit
+                diff.commit, diff.is_crlf = commit, self._is_crlf
                 yield diff
                 continue
             if line.startswith((b"diff --cc ", b"diff --combined ")):
                 raise ValueError("the combined diff of a merge cannot be applied")
             if line.startswith(b"@@ -"):
                 raise ValueError("this hunk follows neither a file's header nor another hunk")
+            if _OTHER_NOTICE.match(line):
+                raise ValueError("this tells of a change that the diff does not hold")
             self._refuse_binary_notice()
             commit += bool(_COMMIT.match(line))
             self._advance()
@@ -193,12 +204,16 @@ class _Parser:
                 raise ValueError("the hunk does not have as many lines as its header counts")
             if (in_old and old_ended) or (in_new and new_ended):
                 raise ValueError("this follows the line that was marked as the file's last")
+            ending = b"\r\n" if self._is_crlf else b"\n"
             if not line.endswith(b"\n"):
-                raise ValueError("the diff ends in the middle of a line, so it may be cut short")
+                if not in_old:  # An old line is compared with the file, which shows if it is whole.
+                    raise ValueError("the diff may be cut short, as its last line has no newline")
+                line += ending
             self._advance()
             if self._line.startswith(b"\\"):
                 self._advance()
-                line, old_ended, new_ended = line[:-1], old_ended or in_old, new_ended or in_new
+                line = line[: -len(ending) if line.endswith(ending) else -1]
+                old_ended, new_ended = old_ended or in_old, new_ended or in_new
             if in_old:
                 old += line[1:]
             if in_new:
@@ -211,10 +226,12 @@ class _Parser:
 
     def _refuse_more_lines(self) -> None:
         """git would take the lines beyond a miscounted hunk for a comment, and drop them."""
-        while self._line.startswith((b" ", b"\n", b"\r\n")):
+        while self._line.isspace():
             self._advance()
+        if self._line.startswith(b"@@"):
+            raise ValueError("a blank line that no header counts is between two hunks")
         is_signature = self._line.rstrip(b"\r\n") in (b"-- ", b"--")
-        if self._line.startswith((b"+", b"-")) and not (is_signature or self._at_plain_header()):
+        if self._line[:1] in (b" ", b"+", b"-") and not (is_signature or self._at_plain_header()):
             raise ValueError("the hunk has more lines than its header counts")
 
     def _binary(self) -> Binary:

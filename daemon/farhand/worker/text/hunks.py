@@ -29,32 +29,38 @@ def apply_diff(
     """The new content, and a note for each hunk that had moved. Raises FarhandError."""
     if diff.binary is not None:
         return _apply_binary(old, diff, diff.binary, label), []
-    text = _Text(old, check)
-    stated = [text.stated_place(hunk) for hunk in diff.hunks]
-    # Line numbers settle a doubt only while nothing shows that the file differs from the diff's.
+    text, hunks = _Text(old, check), diff.hunks
+    if diff.is_crlf and b"\r\n" not in old:
+        hunks = [hunk._replace(old=_lf(hunk.old), new=_lf(hunk.new)) for hunk in hunks]
+    stated = [text.stated_place(hunk) for hunk in hunks]
+    # Line numbers settle a doubt only in the very file that the diff was made of.
     if None not in stated and _has_id(old, diff.old_id):
         places = [place for place in stated if place is not None]
     else:
-        places = _only_places(text, diff.hunks, label)
+        places = _only_places(text, hunks, label)
     pieces, reached, previous = [], 0, 0
     for place, index in sorted((place, index) for index, place in enumerate(places)):
         if place < reached:
             raise FarhandError(
                 "invalid_request", f"hunks {previous + 1} and {index + 1} of {label} overlap"
             )
-        pieces += [old[reached:place], diff.hunks[index].new]
-        reached, previous = place + len(diff.hunks[index].old), index
+        pieces += [old[reached:place], hunks[index].new]
+        reached, previous = place + len(hunks[index].old), index
     notes = [
         f"{label}: hunk {index + 1} was at line {text.number_at(place)}, not {hunk.line}"
-        for index, (hunk, place) in enumerate(zip(diff.hunks, places))
+        for index, (hunk, place) in enumerate(zip(hunks, places))
         if place != stated[index]
     ]
     return b"".join([*pieces, old[reached:]]), notes
 
 
+def _lf(lines: bytes) -> bytes:
+    return lines.replace(b"\r\n", b"\n")
+
+
 def _has_id(content: bytes, start_of_id: str) -> bool:
-    if not start_of_id.strip("0"):
-        return True
+    if not start_of_id.strip("0"):  # There is no id, or it is that of a missing file.
+        return not content
     return any(blob_id(content, kind).startswith(start_of_id) for kind in ("sha1", "sha256"))
 
 
@@ -70,6 +76,13 @@ def _only_places(text: _Text, hunks: list[Hunk], label: str) -> list[int]:
             raise FarhandError(
                 "ambiguous_match",
                 f"{name} could fit at line {first} or {second}; give it more lines of context",
+            )
+        if (applied := text.applied_nearer(hunk, found[0])) is not None:
+            raise FarhandError(
+                "ambiguous_match",
+                f"{name} fits at line {text.number_at(found[0])}, but its new lines are at line "
+                f"{text.number_at(applied)} already. If it was not applied before, give it more "
+                "lines of context",
             )
         places += found
     return places
@@ -101,13 +114,23 @@ class _Text:
         )
 
     def places(self, hunk: Hunk) -> Iterator[int]:
-        if not hunk.old:  # With nothing to go by, it cannot move.
-            candidates = [place for place in [self.stated_place(hunk)] if place is not None]
-        elif not hunk.context_after:
-            candidates = [max(len(self._content) - len(hunk.old), 0)]
-        else:
-            return (at for at in self._occurrences(hunk.old) if self._fits(hunk, at))
-        return (at for at in candidates if self._fits(hunk, at))
+        stated = self.stated_place(hunk)
+        if stated is not None and not (hunk.old and hunk.context_after):
+            yield stated  # Both its line number and the end of the file vouch for it.
+        elif hunk.old and hunk.context_after:
+            yield from (at for at in self._occurrences(hunk.old) if self._fits(hunk, at))
+        elif hunk.old and self._fits(hunk, max(len(self._content) - len(hunk.old), 0)):
+            # It may lack context only because its writer gave none, so every occurrence counts.
+            yield from self._occurrences(hunk.old)
+
+    def applied_nearer(self, hunk: Hunk, place: int) -> int | None:
+        """Where its new lines are, if nearer to its stated line: `place` may be a mere twin."""
+        distance = abs(self.number_at(place) - hunk.line)
+        for at in self._occurrences(hunk.new) if distance and hunk.old and hunk.new else ():
+            is_apart = at + len(hunk.new) <= place or place + len(hunk.old) <= at
+            if is_apart and abs(self.number_at(at) - hunk.line) < distance:
+                return at
+        return None
 
     def _occurrences(self, lines: bytes) -> Iterator[int]:
         """Where these lines are. The text is searched for the rarest of them, by an index."""
@@ -171,7 +194,7 @@ def _shown(line: bytes, start: int) -> str:
 def _apply_binary(old: bytes, diff: FileDiff, binary: Binary, label: str) -> bytes:
     if len(diff.old_id) < 40:
         raise FarhandError("invalid_request", f"the binary patch of {label} lacks a full `index`")
-    if not _has_id(old, diff.old_id) or (old and not diff.old_id.strip("0")):
+    if not _has_id(old, diff.old_id):
         raise FarhandError("no_match", f"{label} is not the file that its binary patch was made of")
     try:
         _require_size(binary.size, label)
