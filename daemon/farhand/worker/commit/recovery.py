@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from threading import Lock
@@ -48,6 +49,25 @@ def conclude_unfinished(machine: Machine) -> None:
         for name in names:
             if not IntentLog(machine, name).existing():
                 unfinished.remove(machine, name)
+
+
+def conclude_unfinished_with(call: Call, path: str) -> None:
+    """The caller has just locked `path`, perhaps because a worker died in a transaction of it.
+
+    A change that built on part of that would leave it able to go neither back nor on.
+    """
+    machine, plan = call.machine, call.context.mutation
+
+    def lock(log_file: File) -> bool:
+        if json.dumps(path).encode() not in log_file.read(0, log_file.opened.size):
+            return False
+        wait_for_lock([log_file], call.check)  # Another worker may be concluding it.
+        return True
+
+    for name in unfinished.names(machine):
+        with IntentLog(machine, name) as log:
+            if (plan is None or name != plan.name) and log.take(lock):
+                conclude(machine, log, intact=True)
 
 
 def repair(call: Call, marker: str, file: File) -> None:

@@ -13,7 +13,7 @@ from farhand.worker.system.primitives import File, identity_of, kind_of
 from farhand.worker.system.versions import snapshot
 
 from .intent_log import inode_marker, wait_for_lock
-from .recovery import repair
+from .recovery import conclude_unfinished_with, repair
 
 
 class Changed(Exception):
@@ -88,6 +88,7 @@ def lock_current(call: Call, file: File) -> bool:
     """Lock the file. False if it must be opened again, as when the last holder replaced it."""
     call.check()
     wait_for_lock([file], call.check)
+    conclude_unfinished_with(call, file.path)
     found, opened = call.system.stat_or_none(file.path, follow=False), file.opened
     if found is None or (identity_of(found), found.links) != (identity_of(opened), opened.links):
         return False
