@@ -153,7 +153,7 @@ class _Server:
 
     def _run(self, call_id: int, call: Call, start: messages.Start) -> None:
         try:
-            if unfinished.names(self._machine):
+            if unfinished.names_unless_hung(self._machine):
                 from farhand.worker.commit.recovery import conclude_unfinished
 
                 conclude_unfinished(self._machine)
