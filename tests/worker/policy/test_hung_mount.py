@@ -26,6 +26,17 @@ def hung(namespace, point):
     namespace.run("umount", "-nicl", point)
 
 
+def test_a_hung_home_stops_no_read_elsewhere(sandbox):
+    namespace = sandbox.add_namespace()
+    home = sandbox.add_host("box", namespace=namespace).home
+    namespace.bind(sandbox.new_directory(), home)  # as a volume is, so that it counts as shared
+    wire = sandbox.connect()
+    wire.defaults = {"host": "box", "cwd": "/", "timeout": 20}
+    text = wire.call("read", path="/etc/passwd")["text"]
+    with hung(namespace, home):
+        assert [wire.call("read", path="/etc/passwd")["text"] for _ in range(3)] == [text] * 3
+
+
 @pytest.mark.parametrize("python", [None, "none"], ids=["python", "sh"])
 def test_only_calls_on_that_path_are_stopped(sandbox, python):
     namespace = sandbox.add_namespace()
