@@ -1,26 +1,32 @@
 """Appended to the worker's source by `faulty_daemon`, to stop a mutation at a chosen step.
 
 A step is the moment before any primitive that changes something, the middle of any write, and the
-moment before the reply. `TRAP` and `VARIANTS` are defined ahead of this text.
+moment before the reply. Steps are numbered. The steps "patch" and "undo" come when that method has
+changed some of its files but not all. `TRAP` and `VARIANTS` are defined ahead of this text.
 """
 
 import errno
 import os
 import socket
+import sys
 import threading
 
 from farhand.worker.commit import mutation, steps, target
 from farhand.worker.system import native
 
 _current = threading.local()
+_server = sys.modules["farhand.worker.runtime.server"]  # which is importing this
 
 
 def _step(name):
-    if getattr(_current, "count", None) is None:
-        return
-    _current.count += 1
+    if getattr(_current, "count", None) is not None:
+        _current.count += 1
+        _stop_if_armed(_current.count, name)
+
+
+def _stop_if_armed(step, name):
     try:
-        os.unlink(f"{TRAP}/step-{_current.count}")  # noqa: F821
+        os.unlink(f"{TRAP}/step-{step}")  # noqa: F821
     except FileNotFoundError:
         return
     with socket.socket(socket.AF_UNIX) as test:
@@ -47,6 +53,17 @@ def _write(self, offset, data, plain=native.NativeFile.write):
     plain(self, offset + len(data) // 2, data[len(data) // 2 :])
 
 
+def _run_tool(call, start, plain=_server._run_tool):
+    _current.operation = start.operation
+    return plain(call, start)
+
+
+def _replace(self, run, plain=steps.Replace.make):
+    if self is not run.steps[0] and getattr(_current, "count", None) is not None:
+        _stop_if_armed(_current.operation, f"mid-{_current.operation}")
+    plain(self, run)
+
+
 def _enter(self):
     _current.count = 0
     return self
@@ -70,6 +87,7 @@ for _name in ("create", "rename", "unlink", "symlink", "link", "mkdir", "rmdir")
 for _name in ("sync", "truncate", "extend", "shorten", "imitate"):
     _before(native.NativeFile, _name)
 native.NativeFile.write = _write
+_server._run_tool, steps.Replace.make = _run_tool, _replace
 mutation.Mutation.__enter__, mutation.Mutation.__exit__ = _enter, _exit
 
 if "unlocked" in VARIANTS:  # noqa: F821

@@ -31,6 +31,7 @@ RENAMED, LINKED = ("a", "b", "c"), ("x",)
 OWN = [(f"own{client}", f"own{client}b") for client in range(CLIENTS)]
 FILES = (*RENAMED, *LINKED, *itertools.chain(*OWN))
 STEPS = [*range(1, 33), *range(33, 49, 2)]  # Only a patch has the later ones.
+MIDWAY = ("patch", "undo")  # Every third fault strikes between two files of one of these.
 PATCH_SHARE, UNDO_SHARE = 0.1, 0.04
 FAULTS = ("kill worker", "cut", "kill worker", "silence", "kill worker", "cut", "kill daemon")
 UNTOLD = ("outcome_unknown", "daemon killed")
@@ -69,7 +70,8 @@ class History:
         faults = Counter(fault for fault, _ in self.faults.elements())
         patches = sum(len(names) > 1 for names, _ in self.outcomes.values())
         edits = f"edits {dict(outcomes)}, {patches} of them patches"
-        return f"{edits}, faults {dict(faults)}, {self.reads} reads"
+        midway = {key: n for key, n in self.faults.items() if key[1][len("mid-") :] in MIDWAY}
+        return f"{edits}, faults {dict(faults)}, between two files {midway}, {self.reads} reads"
 
 
 def _outcome_of(wire, method, **params):
@@ -138,19 +140,15 @@ class Run:
                 each.result()
         return self._conclude(faults=faults)
 
-    def kill_at_each_rename(self):
-        """One client's patches, with the worker killed before each rename in turn."""
+    def kill_one_patch_midway(self):
         with self._connect() as wire, ThreadPoolExecutor(1) as pool:
-            for step in itertools.count(1):
-                token, params = f"t{step}", {"files": [_adding(n, f"t{step}") for n in RENAMED]}
-                self._faults.arm(step)
-                outcome = pool.submit(_outcome_of, wire, "patch", host="one", **params)
-                with self._faults.stopped() as worker:
-                    if worker.step == "rename":
-                        worker.kill()
-                self.history.outcomes[token] = RENAMED, outcome.result()[0]
-                if worker.step == "reply":
-                    return self._conclude(faults=True)
+            self._faults.arm("patch")
+            files = [_adding(name, "t1") for name in RENAMED]
+            outcome = pool.submit(_outcome_of, wire, "patch", host="one", files=files)
+            with self._faults.stopped() as worker:
+                worker.kill()
+            self.history.outcomes["t1"] = RENAMED, outcome.result()[0]
+        return self._conclude(faults=True)
 
     def _conclude(self, *, faults):
         with self._connect() as wire:
@@ -200,7 +198,8 @@ class Run:
 
     def _break(self):
         chance = random.Random(self._seed)
-        steps = itertools.cycle(chance.sample(STEPS, len(STEPS)))
+        numbers = itertools.cycle(chance.sample(STEPS, len(STEPS)))
+        steps = itertools.chain.from_iterable(zip(numbers, numbers, itertools.cycle(MIDWAY)))
         for fault, step in zip(itertools.cycle(FAULTS), steps):
             seen = len(self.history.outcomes)  # Paced by the edits, so a slow machine gets as many.
             while len(self.history.outcomes) < seen + 100:

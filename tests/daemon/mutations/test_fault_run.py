@@ -12,6 +12,7 @@ def test_ten_thousand_edits_under_faults(sandbox):
     assert sum(outcome == "undone" for _, outcome in history.outcomes.values()) > 200
     assert {fault for fault, _ in history.faults} == set(FAULTS)
     assert {"mid-write data", "rename", "reply"} <= {step for _, step in history.faults}
+    assert {("kill worker", "mid-patch"), ("kill worker", "mid-undo")} <= set(history.faults)
 
 
 def test_the_checker_fails_without_locks(sandbox):
@@ -21,5 +22,5 @@ def test_the_checker_fails_without_locks(sandbox):
 
 @pytest.mark.parametrize("variants", [(), ("no-rollback",)], ids=["sound", "broken"])
 def test_the_checker_fails_on_a_half_applied_patch(sandbox, variants):
-    violations = Run(sandbox, 0, 1, *variants).kill_at_each_rename().violations()
+    violations = Run(sandbox, 0, 1, *variants).kill_one_patch_midway().violations()
     assert any("half applied" in each for each in violations) if variants else violations == []

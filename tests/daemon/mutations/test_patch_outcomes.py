@@ -3,11 +3,15 @@
 import itertools
 import os
 import shutil
+import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from tests.support.connecting import answer
 from tests.support.faults import Faults
+from tests.support.namespace import Account
 from tests.support.patches import Executable, Link, git_diff, plant, tree_of
 from tests.support.waiting import wait_until
 from tests.support.wire import WireError, fails
@@ -33,47 +37,54 @@ NEW = {
     "to-directory/file": b"inside\n",
     "to-file": b"flat\n",
 }
+NO_NEW_STATE = ("sync", "imitate", "write note", "write undo", "write data")
 FEW_OLD, FEW_NEW = dict.fromkeys("abc", b"old\n"), dict.fromkeys("abc", b"new\n")
 
 
 class Scene:
-    def __init__(self, sandbox, old, new, *variants):
+    def __init__(self, sandbox, old, new, *variants, account=None):
         self.sandbox, self.old = sandbox, old
         (sandbox.config_dir / "config.toml").write_text("history = false\n")  # for fewer steps
-        self.host = sandbox.add_host("box", delay=0)
+        self.host = sandbox.add_host("box", delay=0, account=account)
         self.faults = Faults(sandbox, *variants)
         self.diff = git_diff(sandbox.new_directory(), old, new, "-M")
         self.dir = sandbox.new_directory() / "tree"
-        self.connect().call("stat", path="/")
+        # An account's first patch has a step more than the later ones, to make a directory.
+        files = [{"path": f"{self.host.home}/first", "content": ""}]
+        self.connect().call("patch", files=files)
 
     def connect(self):
-        self.wire = self.sandbox.connect()
+        self.wire = self.sandbox.connect(prompts=True)
         self.wire.defaults = {"host": "box"}
         return self.wire
 
-    def stop_at(self, step):
+    def stop_at(self, step, **params):
         shutil.rmtree(self.dir, ignore_errors=True)
         plant(self.dir, self.old)
         if "shared" in self.old:
             (self.dir.parent / "twin").unlink(missing_ok=True)
             os.link(self.dir / "shared", self.dir.parent / "twin")
         self.faults.arm(step)
-        self.call = self.wire.send("patch", path=str(self.dir), diff=self.diff)
+        self.call = self.wire.send("patch", path=str(self.dir), diff=self.diff, **params)
         wait_until(lambda: self.faults.sprung(step))
         return self.faults.stopped()
 
     def visible(self):
         return {name: each for name, each in tree_of(self.dir).items() if ".farhand" not in name}
 
+    def walk(self):
+        """Take one patch to its end, yielding the number and name of each step while it waits."""
+        for step in itertools.count(1):
+            with self.stop_at(step) if step == 1 else self.faults.stopped() as worker:
+                yield step, worker.step
+                if worker.step == "reply":
+                    break
+                self.faults.arm(step + 1)
+        self.wire.wait(self.call)
+
     def stops(self):
         """The number and name of each step, and what is to be seen there."""
-        found = []
-        for step in itertools.count(1):
-            with self.stop_at(step) as worker:
-                found.append((step, worker.step, self.visible()))
-            self.wire.wait(self.call)
-            if worker.step == "reply":
-                return found
+        return [(step, name, self.visible()) for step, name in self.walk()]
 
     def step_where(self, files):
         """The step before the rename that follows this state."""
@@ -96,36 +107,48 @@ class Scene:
 
 
 def test_the_caller_gets_the_true_answer_after_a_kill_or_a_cut(sandbox):
-    """Of the steps of one kind that follow each other with nothing to be seen, one is tried."""
-    scene, seen = Scene(sandbox, OLD, NEW), set()
-    for step, name, visible in scene.stops():
-        if (name, repr(visible)) in seen or name in ("sync", "write note", "imitate"):
-            continue
-        seen.add((name, repr(visible)))
+    """The last step of each kind is tried. The next test recovers from all the others."""
+    scene = Scene(sandbox, OLD, NEW)
+    last = {name: step for step, name, _ in scene.stops() if name not in NO_NEW_STATE}
+    assert {"link", "mkdir", "rmdir", "rename", "mid-write data", "reply"} <= set(last)
+    for name, step in last.items():
         with scene.stop_at(step) as worker:
-            scene.host.relay.cut() if len(seen) % 5 == 0 else worker.kill()
-        assert len(scene.wire.wait(scene.call)["files"]) == 10, (step, name)
+            scene.host.relay.cut() if name in ("symlink", "mid-write note") else worker.kill()
+        assert len(scene.wire.wait(scene.call)["files"]) == 10, name
         wait_until(lambda: tree_of(scene.dir) == NEW)
         assert (scene.dir.parent / "twin").read_bytes() == NEW["shared"]
         assert scene.wire.call("fences")["fences"] == []
-    assert {"link", "mkdir", "rmdir", "rename", "mid-write data"} <= {name for name, _ in seen}
     assert list(scene.host.home.glob(".local/state/farhand/worker-*/un*/*")) == []
 
 
 @pytest.mark.parametrize("variants", [(), ("no-chmod",)], ids=["links", "copies"])
 def test_a_plain_read_finds_all_old_or_all_new(sandbox, variants):
-    """Each state that the files pass through is tried, and the last step before the reply."""
+    """The disk is copied at each step of one patch, since that is what a kill there would leave."""
     new = NEW | ({"mode": OLD["mode"]} if variants else {})
-    scene, outcomes = Scene(sandbox, OLD, new, *variants), []
-    stops = scene.stops()
-    firsts = [next(group)[0] for _, group in itertools.groupby(stops, lambda stop: stop[2])]
-    for step in [*firsts[:: 3 if variants else 1], stops[-1][0] - 2]:
-        scene.lose_everything_at(step)
-        scene.restart_and_read()
+    scene, outcomes, copies = Scene(sandbox, OLD, new, *variants), [], {}
+    (private,) = scene.host.home.glob(".local/state/farhand/worker-*")
+    for _, step in scene.walk():
+        state = tree_of(scene.dir), [log.stat().st_size for log in private.glob("notes/[!.]*")]
+        is_listed = any(private.glob("unfinished/*"))
+        # A worker takes long to start, so few of the states that need a new one are kept.
+        key = repr(state) if is_listed else repr(scene.visible())
+        if key not in copies and (is_listed or step == "sync"):
+            copies[key] = copy = sandbox.new_directory()
+            shutil.copytree(private, copy / "private", symlinks=True)
+            subprocess.run(["cp", "-a", scene.dir.parent, copy / "files"], check=True)
+    scene.faults.kill_daemon()  # It would have the patch's log removed.
+    scene.restart_and_read()
+    for copy in copies.values():
+        for name, place in ("private", private), ("files", scene.dir.parent):
+            shutil.rmtree(place)
+            (copy / name).rename(place)
+        if not any(private.glob("unfinished/*")):
+            scene.wire.call("disconnect")
+        scene.wire.call("read", path="/etc/passwd")
         outcomes.append(tree_of(scene.dir))
-        assert outcomes[-1] in (OLD, new), step
+        assert outcomes[-1] in (OLD, new), copy
         assert (scene.dir.parent / "twin").read_bytes() == outcomes[-1]["shared"]
-    assert len(firsts) > 10
+    assert len(outcomes) > 25
     assert (outcomes[0], outcomes[-1]) == (OLD, new)
 
 
@@ -134,14 +157,51 @@ def scene(sandbox):
     return Scene(sandbox, FEW_OLD, FEW_NEW)
 
 
-def test_a_worker_that_was_running_already_sees_to_it_too(scene, sandbox):
-    step = scene.step_where(FEW_OLD | {"a": b"new\n"})
+def holders_of_files_in(sandbox, directory):
+    found = set()
+    for pid in sandbox.processes():
+        with suppress(OSError):
+            if any(fd.readlink().parent == directory for fd in Path(f"/proc/{pid}/fd").iterdir()):
+                found.add(pid)
+    return found
+
+
+def test_another_daemons_patch_that_was_waiting_does_not_build_on_half_of_it(scene, sandbox):
     env = {"FARHAND_SOCKET": sandbox.new_directory() / "other.sock"}
     env["XDG_STATE_HOME"] = sandbox.new_directory()
     sandbox.run("ls", "box:/", env=env, check=True)
-    scene.lose_everything_at(step)
-    assert sandbox.run("read", f"box:{scene.dir}/a", env=env, check=True).stdout == b"old\n"
+    diff = sandbox.new_directory() / "diff"
+    mode_change = "diff --git a/{0} b/{0}\nold mode 100644\nnew mode 100755\n"
+    diff.write_text("".join(map(mode_change.format, "abc")))
+    with scene.stop_at("patch") as worker, diff.open() as stdin:
+        other = sandbox.popen("patch", f"box:{scene.dir}", env=env, stdin=stdin)
+        wait_until(lambda: len(holders_of_files_in(sandbox, scene.dir)) == 2, 25)
+        scene.faults.kill_daemon()
+        worker.kill()
+    assert other.wait(60) == 0
+    assert tree_of(scene.dir) == dict.fromkeys("abc", Executable(b"old\n"))
+
+
+@pytest.mark.root
+def test_under_sudo_it_is_fenced_for_all_until_the_password_is_given_again(sandbox):
+    scene = Scene(sandbox, FEW_OLD, FEW_NEW, account=Account(password="secret", sudo="password"))
+
+    def log_in():
+        call = scene.wire.send("login", sudo=True)
+        answer(scene.wire, "secret")
+        scene.wire.wait(call)
+
+    log_in()
+    with scene.stop_at("patch", sudo=True) as worker:
+        worker.kill()
+    with fails("outcome_unknown") as error:
+        scene.wire.wait(scene.call)
+    assert "--sudo" in error.message
+    with fails("fenced"):
+        scene.wire.call("write", path=str(scene.dir / "c"), content="")
+    log_in()
     assert tree_of(scene.dir) == FEW_OLD
+    wait_until(lambda: not scene.wire.call("fences")["fences"])
 
 
 def test_a_power_cut_may_keep_a_later_rename_and_lose_an_earlier_one(scene):
