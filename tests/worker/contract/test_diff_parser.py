@@ -63,6 +63,7 @@ def test_names(header, strip, names):
         (f"{HEADER}{HUNK}Binary files a/g and b/g differ\n", "--binary"),
         (f"diff --git a/f b/f\nindex 1234..5678 160000\n{HEADER}{HUNK}", "submodule"),
         (f"diff --git a/g b/g\n{HEADER}{HUNK}", "names both"),
+        ("diff --git a/f b/g\n", "line 1 of the diff: the two names"),
         ("diff --cc f\n", "merge"),
         ('--- "a/\\000"\n+++ "b/\\000"\n' + HUNK, "cannot be a file's name"),
         ('--- "a/\\056\\056/f"\n+++ "b/\\056\\056/f"\n' + HUNK, "leads out"),

@@ -156,7 +156,7 @@ class _Parser:
         return diff
 
     def _git_file(self) -> FileDiff:
-        title, start = self._advance()[len(b"diff --git ") :].rstrip(b"\r\n"), self.number - 1
+        start, title = self.number, self._advance()[len(b"diff --git ") :].rstrip(b"\r\n")
         fields: dict[bytes, bytes] = {}
         while b"+++" not in fields and (match := _GIT_HEADER.match(self._line)):
             fields[_SYNONYMS.get(match[1], match[1])] = match[2]
