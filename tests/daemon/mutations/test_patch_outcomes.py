@@ -49,9 +49,7 @@ class Scene:
         self.faults = Faults(sandbox, *variants)
         self.diff = git_diff(sandbox.new_directory(), old, new, "-M")
         self.dir = sandbox.new_directory() / "tree"
-        # An account's first patch has a step more than the later ones, to make a directory.
-        files = [{"path": f"{self.host.home}/first", "content": ""}]
-        self.connect().call("patch", files=files)
+        self.connect().call("stat", path="/")
 
     def connect(self):
         self.wire = self.sandbox.connect(prompts=True)
@@ -74,6 +72,9 @@ class Scene:
 
     def walk(self):
         """Take one patch to its end, yielding the number and name of each step while it waits."""
+        with self.stop_at(1):
+            pass  # The first patch has more steps than later ones, to make private directories.
+        self.wire.wait(self.call)
         for step in itertools.count(1):
             with self.stop_at(step) if step == 1 else self.faults.stopped() as worker:
                 yield step, worker.step
