@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from farhand.client.setup import commented_json
 from tests.support.mcp import McpLines
 from tests.support.sandbox import FARHAND
 
@@ -91,6 +92,34 @@ def test_gemini_keeps_the_users_variables(setup):
     assert env.items() >= (own | {"XDG_RUNTIME_DIR": "${XDG_RUNTIME_DIR:-}"}).items()
 
 
+@pytest.mark.parametrize(
+    ("agent", "file", "section"),
+    [
+        ("gemini", ".gemini/settings.json", "mcpServers"),
+        ("opencode", "opencode/opencode.jsonc", "mcp"),
+    ],
+)
+def test_json_keeps_its_comments_and_layout(setup, agent, file, section):
+    text = f"""\ufeff// mine\r
+{{\r
+\t"url": "http://a/*b", /* why */\r
+\t"{section}": {{ // servers\r
+\t\t"other": {{"args": [1.50, "\\u00e9",]}},\r
+\t}},\r
+}}""".encode()
+    (config := setup.home / file).parent.mkdir()
+    config.write_bytes(text)
+    env = {"XDG_CONFIG_HOME": setup.home}
+    setup("mcp", agent, env=env)
+    config.write_bytes(config.read_bytes().replace(b'"command"', b'/* kept */ "command"'))
+    setup("mcp", agent, "-H", "web1", env=env)
+    changed = config.read_bytes().decode()
+    assert "web1" in str(commented_json.loads(changed)[section]["farhand"])
+    assert "/* kept */" in changed and changed.count("\n") == changed.count("\r\n")
+    setup("mcp", agent, "--undo", env=env)
+    assert config.read_bytes() == text
+
+
 @pytest.mark.parametrize("layout", CODEX_CONFIGS)
 def test_toml_keeps_everything_else(setup, layout):
     text, config = CODEX_CONFIGS[layout], setup.home / ".codex/config.toml"
@@ -111,7 +140,7 @@ def test_toml_keeps_everything_else(setup, layout):
     ("agent", "content"),
     [
         *(("claude", c) for c in (b"{", b"[]", b"// x\n{}", b'{"a":1,"a":2}', b'{"a":"\xff"}')),
-        *(("claude", c) for c in (b'{"mcpServers": []}', b'{"a": 1e999}')),
+        *(("claude", c) for c in (b'{"mcpServers": []}', b'{"a": 1,}')),
         *(("codex", c) for c in (b"[a", b"mcp_servers = 1", b"[a]\nb=1\nb=2")),
     ],
 )

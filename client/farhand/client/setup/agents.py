@@ -8,7 +8,7 @@ from typing import Any
 
 from farhand.client.blocking import Client
 from farhand.client.connection import Fields
-from farhand.client.setup import installation
+from farhand.client.setup import commented_json, installation
 from farhand.protocol.errors import FarhandError
 
 _NAME = "farhand"
@@ -42,19 +42,21 @@ def _set_entry(document: Any, section: str, entry: Fields | None) -> None:
         own.update({key: value for key, value in entry.items() if own.get(key) != value})
 
 
-def _unique(pairs: list[tuple[str, object]]) -> Fields:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError("an object has the same key twice")
-    return fields
-
-
 def _change_json(text: str, section: str, entry: Fields | None) -> str:
-    before, after = (json.loads(text.strip() or "{}", object_pairs_hook=_unique) for _ in range(2))
+    before, after = (commented_json.loads(text, unique_keys=True) for _ in range(2))
     _set_entry(after, section, entry)
     if after == before:
         return text
-    indent = match[1] if (match := re.match(r"\s*\{\r?\n([ \t]+)", text)) else "  "
-    return json.dumps(after, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+    ours = after[section].get(_NAME)
+    if entry and _NAME in before.get(section, ()):  # comments within the entry stay too
+        for key in entry:
+            if ours[key] != before[section][_NAME].get(key):
+                text = commented_json.with_member(text, [section, _NAME, key], ours[key])
+    else:
+        text = commented_json.with_member(text, [section, _NAME], ours)
+    if commented_json.loads(text) != after:
+        raise ValueError("its layout cannot be kept")
+    return text
 
 
 def _change_toml(text: str, section: str, entry: Fields | None) -> str:
@@ -84,10 +86,14 @@ class _Agent:
     options: Fields  # what its entry has besides the command
     section: str = "mcpServers"
     splits_command: bool = True  # into `command` and `args`
+    overriding_file: str = ""  # one that the agent prefers, if it exists
+    plain_json: bool = False  # the agent takes no comments
 
     def config_path(self) -> str:
         directory = os.path.expanduser(os.environ.get(self.variable) or self.directory)
-        return os.path.abspath(os.path.join(directory, self.file))
+        overridden = os.path.isfile(os.path.join(directory, self.overriding_file))
+        file = self.overriding_file if overridden else self.file
+        return os.path.abspath(os.path.join(directory, file))
 
     def entry(self, command: list[str]) -> Fields:
         if self.splits_command:
@@ -99,6 +105,8 @@ class _Agent:
         return {self.section: {_NAME: self.entry(command)}}
 
     def change(self, text: str, command: list[str] | None) -> str:
+        if self.plain_json:
+            json.loads(text.removeprefix("\ufeff").strip() or "{}")
         change = _change_toml if self.file.endswith(".toml") else _change_json
         return change(text, self.section, self.entry(command) if command else None)
 
@@ -106,7 +114,7 @@ class _Agent:
 # Each entry makes the agent wait for the server, and describe its tools from the first request on.
 AGENTS = {
     "claude": _Agent(
-        "~", "CLAUDE_CONFIG_DIR", ".claude.json", {"type": "stdio", "alwaysLoad": True}
+        "~", "CLAUDE_CONFIG_DIR", ".claude.json", {"type": "stdio", "alwaysLoad": True}, plain_json=True
     ),
     "codex": _Agent(
         "~/.codex",
@@ -129,6 +137,7 @@ AGENTS = {
         {"type": "local", "enabled": True},
         section="mcp",
         splits_command=False,
+        overriding_file="opencode/opencode.jsonc",
     ),
 }
 
