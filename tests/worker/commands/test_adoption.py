@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.agents import pid_in
+from tests.support.namespace import Account
 from tests.support.processes import is_alive
 from tests.support.waiting import wait_until
 from tests.support.wire import fails
@@ -58,6 +59,12 @@ def test_it_runs_once_and_no_output_is_lost(remote):
     assert whole_log(remote.wire, job).split() == [str(n) for n in range(1, 6001)]
     assert (remote.dir / "runs").read_text() == "ran\n"
     remote.wire.call("job_remove", job=job)
+
+
+def test_a_warning_from_the_shell_does_not_keep_it_from_becoming_a_job(sandbox):
+    wire, env = sandbox.connect(), {"LD_PRELOAD": "/missing/library.so"}
+    job = impatient(wire, "exec sleep 600", env=env, timeout=20)["job"]
+    assert wire.call("job_kill", job=job)["state"] == "exited"
 
 
 def test_output_that_flows_during_the_change_stays_in_order(remote):
@@ -125,3 +132,33 @@ def test_over_sh_the_job_keeps_its_link_from_being_idle(sandbox):
     wait_until((home / "survived").exists)
     wait_until(lambda: not wire.call("status")["connections"])
     assert wire.call("job_wait", host="box", job=started["job"])["exit_code"] == 0
+
+
+@pytest.mark.root
+def test_under_sudo_it_outlives_its_client_and_can_be_killed(sandbox):
+    home = sandbox.add_host("box", account=Account(sudo="nopasswd")).home
+    place, first = {"host": "box", "sudo": True}, sandbox.connect()
+    started = impatient(first, "id -u; echo $$ >pid; exec sleep 600", render=True, **place)
+    assert "host=box sudo=true" in started["display"]
+    pid, wire = pid_in(home / "pid"), sandbox.connect()
+    first.close()
+    assert wire.call("job_wait", job=started["job"], pattern="^0$", **place)["state"] == "running"
+    wire.call("job_kill", job=started["job"], **place)
+    wait_until(lambda: not is_alive(pid))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("busybox", [False, True])
+def test_with_no_room_for_a_job_it_runs_once_to_its_end(sandbox, busybox):
+    small, namespace = "size=1m,nr_inodes=200,mode=1777", sandbox.add_namespace()
+    namespace.replace_tmp(small, keep=sandbox.root)
+    home = sandbox.add_host("box", namespace=namespace, busybox=busybox).home
+    for point in (disks := (home / ".local", "/var/tmp")):
+        namespace.mount_tmpfs(point, small)
+    (wire := sandbox.connect()).call("ls", host="box")
+    for point in *disks, "/tmp":
+        namespace.fill(point, inodes=True)
+    command = "echo ran >>runs; echo before; sleep 1; wc -c; exit 3"
+    ended = impatient(wire, command, 0.1, host="box", stdin="x" * 200_000)
+    assert (ended["exit_code"], ended["stdout"].split()) == (3, ["before", "200000"])
+    assert (home / "runs").read_text() == "ran\n"

@@ -28,6 +28,11 @@ def with_reporter(argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str
     return ["/bin/sh", "-c", script], {**env, **carried}
 
 
+def has_ended(report: bytes) -> bool:
+    """The shell may also warn as it starts, of a missing locale or library."""
+    return bool(re.search(rb"(?m)^\d+$", report))
+
+
 def reported_status(status: int, report: bytes) -> int:
     """`$?` is 128 + N for signal N, and for that exit code too. Only signals draw a remark."""
     remarked = re.search(rb"[A-Za-z]", report)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from farhand.protocol.errors import FarhandError
 from farhand.worker.calls.call import Call, implements
 from farhand.worker.commands.output import Capture
-from farhand.worker.commands.reporter import reported_status, with_reporter
+from farhand.worker.commands.reporter import has_ended, reported_status, with_reporter
 from farhand.worker.commands.setup import CommandSetup
 from farhand.worker.contract.terminal import pack
 from farhand.worker.system.primitives import Process
@@ -167,7 +167,7 @@ class _Printer:
         self._output = output
         self._reported_at, self._reported_size = 0.0, 0
         self.last_errors = b""
-        self.report = b""  # what the command's reporter has said, which it does at the end
+        self.report = b""  # what the command's reporter has said
 
     def add(self, stdout: bytes, stderr: bytes) -> None:
         call, request, output = self._call, self._request, self._output
@@ -200,7 +200,7 @@ def _drive(
     while (status := process.status()) is None:
         call.check()
         feeder.feed()
-        left = math.inf if printer.report else end - time.monotonic()
+        left = math.inf if has_ended(printer.report) else end - time.monotonic()
         if left <= 0:
             break
         pause = min(left, _PROGRESS_SECONDS if request.progress else 60)
