@@ -120,6 +120,12 @@ def test_json_keeps_its_comments_and_layout(setup, agent, file, section):
     assert config.read_bytes() == text
 
 
+def test_an_entry_that_was_turned_off_loads_again(setup):
+    (config := setup.home / "config.toml").write_text("[mcp_servers.farhand]\nenabled = false\n")
+    setup("mcp", "codex", env={"CODEX_HOME": setup.home})
+    assert tomllib.loads(config.read_text())["mcp_servers"]["farhand"]["enabled"]
+
+
 @pytest.mark.parametrize("layout", CODEX_CONFIGS)
 def test_toml_keeps_everything_else(setup, layout):
     text, config = CODEX_CONFIGS[layout], setup.home / ".codex/config.toml"

@@ -114,13 +114,22 @@ class _Agent:
 # Each entry makes the agent wait for the server, and describe its tools from the first request on.
 AGENTS = {
     "claude": _Agent(
-        "~", "CLAUDE_CONFIG_DIR", ".claude.json", {"type": "stdio", "alwaysLoad": True}, plain_json=True
+        "~",
+        "CLAUDE_CONFIG_DIR",
+        ".claude.json",
+        {"type": "stdio", "alwaysLoad": True},
+        plain_json=True,
     ),
     "codex": _Agent(
         "~/.codex",
         "CODEX_HOME",
         "config.toml",
-        {"required": True, "omit_tools_from": ["deferred"], "env_vars": list(_VARIABLES)},
+        {
+            "enabled": True,
+            "required": True,
+            "omit_tools_from": ["deferred"],
+            "env_vars": list(_VARIABLES),
+        },
         section="mcp_servers",
     ),
     "cursor": _Agent("~/.cursor", "", "mcp.json", {"type": "stdio"}),
