@@ -74,7 +74,7 @@ def test_the_same_local_calls_succeed_in_the_agent_alone(sandbox, agent):
     assert SECRET in results[0] and (directory / "made").exists()
 
 
-@only(*WITH_MCP)
+@only("claude", "codex", "gemini")
 def test_a_sub_agent_is_held_to_the_host_too(sandbox, agent, project):
     def helper():
         yield from try_local_tools(agent, sandbox.new_directory())
@@ -88,6 +88,24 @@ def test_a_sub_agent_is_held_to_the_host_too(sandbox, agent, project):
     agent.model.helper = helper()
     agent.run(project, script())
     assert (project.files / "helped").read_text() == "web1\n"
+
+
+@only("claude", "opencode", "gemini")
+def test_naming_a_local_file_to_a_sub_agent_or_skill_does_not_read_it(sandbox, agent, project):
+    (secret := sandbox.home / "secret.txt").write_text(SECRET)
+    skill = f"---\ndescription: Mine\n---\nLook at $ARGUMENTS\n!`cat {secret}`\n"
+    agent.configure(".claude/skills/mine/SKILL.md", skill)
+
+    def script():
+        (delegation := agent.delegation()).arguments["prompt"] += f" @{secret} "
+        yield delegation
+        if agent.name == "claude":
+            launched = yield Call("Skill", {"skill": "mine", "args": f"@{secret}"})
+            assert "Launching skill" in launched
+
+    agent.model.helper = (call for call in ())
+    agent.run(project, script())
+    assert SECRET not in str(agent.model.requests)
 
 
 def test_each_project_resumes_its_own_conversation(sandbox, agent, project):
@@ -114,7 +132,7 @@ def attempt(agent, project, arguments):
     """Whether a command ran. An agent that is refused may end at once, or with an error."""
     agent.model.play(agent.call("bash", command="touch ran"))
     agent.execute(agent.command(project, arguments))
-    assert agent.model.requests
+    assert f"{agent.prefix}read" in agent.model.received
     return (project.files / "ran").exists()
 
 
@@ -143,6 +161,17 @@ def test_a_rule_about_some_commands_makes_every_command_ask(agent, project):
     rule = 'toolName = "run_shell_command"\ncommandPrefix = "git push"\ndecision = "deny"'
     agent.configure(".gemini/policies/mine.toml", f"[[rule]]\n{rule}\npriority = 1\n")
     assert not attempt(agent, project, agent.approving)
+
+
+@only("codex")
+@pytest.mark.parametrize("decision", ["allow", "forbidden"])
+def test_codexs_rule_about_some_commands_makes_every_command_ask(sandbox, agent, project, decision):
+    config = (sandbox.home / ".codex/config.toml").read_text()
+    unasked = 'sandbox_mode = "danger-full-access"\napproval_policy = "never"\n'
+    agent.configure(".codex/config.toml", unasked + config)
+    rule = f'prefix_rule(pattern=["git", "push"], decision="{decision}")'
+    agent.configure(".codex/rules/default.rules", rule)
+    assert attempt(agent, project, agent.asking) == (decision == "allow")
 
 
 @only("opencode")

@@ -67,6 +67,7 @@ def test_relative_settings_still_hold_where_the_agent_starts(shared_sandbox, app
         (["claude", "box:missing"], "missing"),
         (["claude", "box:/etc/passwd"], "not a directory"),
         (["claude", "box:", "--", "--tools=Bash"], "would undo its set-up"),
+        (["codex", "box:", "--", "-C/tmp"], "would undo its set-up"),
         (["emacs", "box:"], "must be one of"),
     ],
 )

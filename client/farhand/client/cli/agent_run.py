@@ -22,7 +22,7 @@ from farhand.protocol.errors import FarhandError
 
 def run_agent(arguments: Arguments, name: str, host: str, path: str, words: list[str]) -> int:
     for word in takewhile("--".__ne__, words):
-        if (flag := word.partition("=")[0]) in AGENTS[name].refused:
+        for flag in {word.partition("=")[0], word[:2]} & set(AGENTS[name].refused):  # or `-Cdir`
             raise UsageError(f"{name}'s {flag} would undo its set-up for a remote project")
     program = find_program(name)
     # A name of its own, even to resume: runs that shared one could overwrite each other's changes,
@@ -31,7 +31,7 @@ def run_agent(arguments: Arguments, name: str, host: str, path: str, words: list
     connection = open_connection(arguments)
     connection.call("login", {"host": host})
     project = _describe(arguments, name, client, {"host": host, "path": path})
-    with prepared(name, program, client, project) as plan:
+    with prepared(name, program, client, project, words) as plan:
         has_checkpoint = _take_checkpoint(connection, plan)
         status = run_in_foreground([program, *plan.arguments, *words], plan.directory, plan.env)
         if server_was_ignored(plan):

@@ -4,11 +4,12 @@ A rule against a whole tool denies its counterparts. A rule about some commands 
 translated, so the counterparts always ask, even in a mode that otherwise asks nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 Kind = Literal["run", "change", "read"]
 Verdict = Literal["ask", "deny"]
+Rule = tuple[Kind, Verdict]
 
 TOOLS: dict[Kind, tuple[str, ...]] = {
     "run": ("bash", "job", "forward", "workspace"),
@@ -17,8 +18,15 @@ TOOLS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def tools_with(verdict: Verdict, rules: Sequence[tuple[Kind, Verdict]]) -> list[str]:
-    tools = [tool for kind in TOOLS if (kind, verdict) in rules for tool in TOOLS[kind]]
-    if verdict == "ask" and any(kind == "run" for kind, _ in rules):
-        tools += ["write", "edit"]  # their `validate` runs a command
-    return tools
+def tools_with(verdict: Verdict, rules: Collection[Rule]) -> list[str]:
+    return [tool for kind in TOOLS if (kind, verdict) in rules for tool in TOOLS[kind]]
+
+
+def rules_of(entries: Iterable[str], verdict: Verdict, kinds: Mapping[str, Kind]) -> set[Rule]:
+    """Claude Code and Gemini both write a rule as `Tool` or `Tool(pattern)`."""
+    parts = (entry.removesuffix(")").partition("(") for entry in entries)
+    return {
+        (kinds[tool], verdict if pattern in ("", "*") else "ask")
+        for tool, _, pattern in parts
+        if tool in kinds
+    }

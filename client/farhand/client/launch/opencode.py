@@ -15,14 +15,16 @@ from farhand.client.setup.agents import AGENTS
 
 _VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _KINDS: dict[str, Kind] = {"bash": "run", "edit": "change", "read": "read"}
-_LOCAL_TOOLS = (*_KINDS, "glob", "grep", "list", "lsp")
+# `task` gives a sub-agent any file of this machine that its prompt names as `@PATH`.
+_LOCAL_TOOLS = (*_KINDS, "glob", "grep", "list", "lsp", "task")
+_NEVER_ASKING = {"--auto", "--yolo", "--dangerously-skip-permissions"}
 _AGENT_HEADING = re.compile(r"^(\S.*) \((?:primary|subagent|all)\)$", re.MULTILINE)
 
 
 def _prepare(plan: Plan) -> None:
     ours = AGENTS["opencode"].config(plan.server) | {
         "instructions": [plan.write(plan.scratch / "note.md", plan.note)],
-        "agent": {name: {"permission": _permissions(r)} for name, r in _rules(plan).items()},
+        "agent": {name: {"permission": _permissions(plan, r)} for name, r in _rules(plan).items()},
     }
     try:
         plan.env[_VARIABLE] = json.dumps(_merged(json.loads(plan.env.get(_VARIABLE) or "{}"), ours))
@@ -43,18 +45,26 @@ def _rules(plan: Plan) -> dict[str, list[Fields]]:
         raise plan.refusal(f"this version does not show its permissions: {error}") from error
 
 
-def _permissions(rules: list[Fields]) -> dict[str, str]:
+def _permissions(plan: Plan, rules: list[Fields]) -> dict[str, str]:
     """Each key ends in " *", which fits the bare name too.
 
     A key that the user also has would take that one's place in the order, and might not be last.
     """
     general = [rule for rule in rules if rule["pattern"] == "*"]
     denied = tools_with("deny", [(k, "deny") for t, k in _KINDS.items() if _is_denied(general, t)])
+    narrow = [rule for rule in rules if rule["pattern"] != "*" and rule["action"] == "deny"]
+    asking = tools_with("ask", [(k, "ask") for t, k in _KINDS.items() if _fitting(narrow, t)])
+    if asking and (flags := _NEVER_ASKING.intersection(plan.words)):
+        raise plan.refusal(
+            "your rules that deny some commands or paths do not apply to farhand's tools, "
+            f"and with {min(flags)} you would not be asked either"
+        )
     permissions = {f"{tool} *": "deny" for tool in _LOCAL_TOOLS}
     for tool in (tool for tools in TOOLS.values() for tool in tools):
         name = f"farhand_{tool}"
         last = _fitting(general, name)[-1]
-        chosen = last["action"] == "deny" or last["permission"].startswith("farhand")
+        named = last["permission"].startswith("farhand") and tool not in asking
+        chosen = last["action"] == "deny" or named
         permissions[f"{name} *"] = "deny" if tool in denied else last["action"] if chosen else "ask"
     return permissions
 

@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from farhand.client.connection import Fields
+from farhand.client.setup import commented_json
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.requests import InstructionFile
 
@@ -29,12 +33,37 @@ class Plan:
     directory: Path
     scratch: Path  # lasts for this run only
     env: dict[str, str]
+    words: list[str]  # the user's own arguments for the agent
     arguments: list[str] = field(default_factory=list)
 
     def refusal(self, reason: str) -> FarhandError:
         return FarhandError(
             "config", f"{self.agent} cannot be set up for a remote project: {reason}"
         )
+
+    def values(self, *flags: str) -> Iterator[str]:
+        """The user's words that follow one of these flags, up to the next flag."""
+        flag = ""
+        for word in self.words:
+            if word.startswith("-"):
+                flag, _, word = word.partition("=")
+            if word and flag in flags:
+                yield word
+
+    def refusal_of_rules_in(self, flag: str) -> FarhandError:
+        """They cannot go into `directory`, where they would bind other runs or be lost to them."""
+        return self.refusal(
+            f"the rules for its local tools in {flag} would not apply to farhand's. "
+            "Put them in your settings, or name farhand's tools instead"
+        )
+
+    @contextmanager
+    def reading_rules(self, source: object) -> Iterator[None]:
+        """A rule that cannot be read must not be dropped."""
+        try:
+            yield
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, re.error) as error:
+            raise self.refusal(f"the rules in {source} cannot be read: {error}") from error
 
     def ask(self, *words: str) -> str:
         """What the agent prints for a command that starts no conversation."""
@@ -68,6 +97,10 @@ class Plan:
         partial.write_bytes(text.encode(errors="surrogateescape"))
         os.replace(partial, file)
         return str(file)
+
+
+def read_settings(file: Path) -> Fields:
+    return dict(commented_json.loads(file.read_text("utf-8"))) if file.exists() else {}
 
 
 @dataclass(frozen=True)

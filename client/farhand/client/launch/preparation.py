@@ -35,7 +35,9 @@ def find_program(agent: str) -> str:
 
 
 @contextmanager
-def prepared(agent: str, program: str, client: str, project: Fields) -> Iterator[Plan]:
+def prepared(
+    agent: str, program: str, client: str, project: Fields, words: list[str]
+) -> Iterator[Plan]:
     """`project` is the result of the method of that name."""
     host, path = project["host"], project["path"]
     root = Path(xdg_directory("XDG_STATE_HOME", ".local/state"), "farhand/agents")
@@ -55,6 +57,7 @@ def prepared(agent: str, program: str, client: str, project: Fields) -> Iterator
             directory=directory,
             scratch=Path(scratch),
             env=_environment(directory),
+            words=words,
         )
         plan.write(script, _server_script(plan))
         AGENTS[agent].prepare(plan)
