@@ -109,6 +109,7 @@ def test_a_busy_daemon_is_used_until_it_is_idle(sandbox, old_daemon):
     sandbox.run("grep", "-H", "local,local", "text", check=True)
     refusal = json.loads(sandbox.run("grep", "--all", "--json", "text").stdout)["error"]
     assert refusal["code"] == "version_mismatch"
+    assert "needs a newer daemon" in refusal["message"]
     assert "farhand status" in refusal["message"]
     assert "'cat'" not in refusal["message"]
     assert failures(parse(sandbox.run("doctor", "--json"))) == ["daemon"]

@@ -97,4 +97,5 @@ class Dialer:
         unknown = "unknown field" in error.message or "unknown method" in error.message
         if self._obstacle is None or error.code != "invalid_request" or not unknown:
             return error
-        return FarhandError("version_mismatch", f"{error}, because {self._obstacle.reason}")
+        message = f"this call needs a newer daemon, and was not made: {self._obstacle.reason}"
+        return FarhandError("version_mismatch", f"{message} ({error})")
