@@ -349,3 +349,18 @@ def test_a_failed_write_is_not_taken_for_a_harmless_failure_of_the_next_step(wor
     with pytest.raises(OSError, match=f"(?i){reason.decode()}"):
         worker.call("write", "f", path="f", content=OLD.upper().encode())
     assert (worker.tree()["f"], worker.leftovers()) == (OLD, [])
+
+
+@pytest.mark.parametrize("worker", ["busybox"], indirect=True)
+def test_locks_are_released_before_the_last_answer_is_waited_for(worker):
+    """If the link went silent just after a success, the host's shell would keep them."""
+    released_after = []
+
+    def alter(text):
+        if b"fh_unlock" in text:
+            released_after.append(worker.trips)
+        return text
+
+    worker.alter = alter
+    worker.call("edit", "f", **GROW)
+    assert released_after and max(released_after) < worker.trips

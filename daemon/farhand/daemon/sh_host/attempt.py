@@ -64,7 +64,7 @@ class Attempt:
             self.send()
 
     def afterwards(self, action: Callable[[], None], *, final: bool) -> None:
-        """Run `action` once the steps so far have all succeeded, or have been taken back."""
+        """Run `action` once the steps so far have left, and none remains to be taken back."""
 
         def run() -> None:
             if final:
@@ -87,13 +87,19 @@ class Attempt:
                 self._channel.send(*chained(queued), *requests)
             else:
                 self._channel.send(*chained(queued, requests))
+            if self._done is None:
+                # A release that left after the last answer could be lost with nobody to notice.
+                self._run_afterwards()
             for step in steps:
                 self._confirm(step, last=step is steps[-1])
         finally:
-            while self._afterwards:
-                self._afterwards.pop(0)()
+            self._run_afterwards()
         if final:
             self.assuming, self._done = False, None
+
+    def _run_afterwards(self) -> None:
+        while self._afterwards:
+            self._afterwards.pop(0)()
 
     def _confirm(self, step: Step, *, last: bool) -> None:
         reply = step.request.reply()
