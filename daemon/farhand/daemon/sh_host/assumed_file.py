@@ -18,7 +18,7 @@ class AssumedFile(ShellFile):
         super().__init__(system, path, None, created=True)
         attempt = self._attempt = self._shell.assuming
         assert attempt is not None
-        attempt.made.add(path)
+        attempt.made[path] = True
         self._size: int | None = 0
         self._shared = False
         variable = Variable(f"fh_inode_{attempt.next_number()}")

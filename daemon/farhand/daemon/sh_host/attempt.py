@@ -44,7 +44,7 @@ class Attempt:
     def __init__(self, channel: Channel) -> None:
         self.assuming = True  # until a final change is asked for
         self.begun = False  # whether anything has been locked or made
-        self.made: set[str] = set()  # the paths that steps have created
+        self.made: dict[str, bool] = {}  # the paths that it has created, and whether each remains
         self.next_number = count().__next__  # for the names of the shell's variables
         self._channel = channel
         self._queue: list[Step] = []

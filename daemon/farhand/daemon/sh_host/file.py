@@ -92,6 +92,10 @@ class ShellFile(File):
     def stat(self) -> Stat:
         return self._stat_with()
 
+    def size(self) -> int:
+        is_fresh = self._head is not None and time.monotonic() < self._head_expires
+        return self.opened.size if is_fresh else super().size()
+
     def _look(self, *requests: Request) -> Stat:
         """Send the requests, and in the same round trip see what is at the path after them."""
         look = stat_request(self.location)

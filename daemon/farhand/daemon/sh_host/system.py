@@ -170,8 +170,8 @@ class ShellSystem(System):
         return [found[path] for path in paths]
 
     def own_files_exist(self, paths: Sequence[str]) -> list[bool]:
-        made = self.shell.attempt.made if self.shell.attempt else set()
-        usual = bytes(b"01"[path in made] for path in paths)
+        made = self.shell.attempt.made if self.shell.attempt else {}
+        usual = bytes(b"01"[made.get(path, False)] for path in paths)
         words = ("fh_exist_each", *map(absolute, paths))
         output = self.shell.look_expecting(usual, *words, limit=len(paths))
         return parse_presence(output, len(paths))
@@ -292,28 +292,26 @@ class ShellSystem(System):
     def symlink(self, target: str, path: str) -> None:
         self._make_name(path, Request("fh_symlink", target, absolute(path), path=path))
 
-    def _make_name(self, path: str, request: Request) -> None:
-        if attempt := self.shell.assuming:
-            attempt.made.add(path)
-            attempt.add(Step(request, undo=lambda: Request("fh_discard", path)))
+    def _make_name(self, path: str, request: Request, *, may_assume: bool = True) -> None:
+        if may_assume and self.shell.assuming:
+            self.shell.defer(Step(request, undo=lambda: Request("fh_discard", path)))
         else:
             self.shell.send(request)
             request.output()
+        if self.shell.attempt:
+            self.shell.attempt.made[path] = True
 
     def link(self, source: str, path: str) -> None:
         request = Request("ln", absolute(source), absolute(path), path=path)
         look = self.shell.looks and answered(self.shell.looks.stats.pop(source, None))
         # Taking a link back leaves a new change time, which is part of a large file's version.
-        if look and not look.reply().status and self.stat_from(look).size <= HEAD_BYTES:
-            self._make_name(path, request)
-        else:
-            self.shell.send(request)
-            request.output()
+        small = look and not look.reply().status and self.stat_from(look).size <= HEAD_BYTES
+        self._make_name(path, request, may_assume=bool(small))
 
     def rename(self, source: str, destination: str) -> None:
         self.shell.ask("fh_rename", absolute(source), absolute(destination), path=source)
         if self.shell.attempt:
-            self.shell.attempt.made.discard(source)
+            self.shell.attempt.made.pop(source, None)
         with self._files_lock:
             for file in self._files:
                 if f"{file.location}/".startswith(f"{source}/"):
@@ -322,7 +320,7 @@ class ShellSystem(System):
     def unlink(self, path: str) -> None:
         attempt = self.shell.attempt
         if attempt and path in attempt.made:
-            attempt.made.remove(path)
+            attempt.made[path] = False
             self.shell.defer(Step(Request("fh_discard", path), final=True))
         else:
             self.shell.ask("rm", absolute(path), path=path)
