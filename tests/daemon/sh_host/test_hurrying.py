@@ -176,7 +176,7 @@ def test_a_patch_takes_a_bounded_number_for_each_file(worker):
         (worker.dir / name).write_text(OLD)
     worker.call("patch", *names, files=[{**GROW, "path": name} for name in names])
     assert {worker.tree()[name] for name in names} == {OLD + "more"}
-    assert worker.trips <= 15 + len(names) * (17 if worker.host.kind == "busybox" else 4)
+    assert worker.trips <= 15 + len(names) * (11 if worker.host.kind == "busybox" else 4)
     assert worker.leftovers() == []
 
 

@@ -230,6 +230,8 @@ class Overwrite(Step):
     Its marker is there from before the first byte, and has any other worker recover the file.
     """
 
+    _marker: str | None = None  # known to the worker that made the step, which need not look for it
+
     def is_made(self, run: Run) -> bool:
         return bool(markers_of(run.machine, run.log.name, self.after))
 
@@ -242,14 +244,17 @@ class Overwrite(Step):
         self.make(run)
 
     def unmark(self, run: Run) -> None:
-        discard(run.machine, *markers_of(run.machine, run.log.name, self.after))
+        known, self._marker = self._marker, None
+        markers = [known] if known else markers_of(run.machine, run.log.name, self.after)
+        discard(run.machine, *markers)
 
     def make(self, run: Run) -> None:
         system = run.system
         self._require(run, self.before)
         marker = run.machine.private.with_room(INTENT_LOGS, lambda logs: self._mark(run, logs))
         try:
-            sync_directories(system, [marker])
+            with system.open_directory(os.path.dirname(marker)) as directory:
+                directory.sync()
             self._require(run, self.before)
             file = system.open(self.path, write=True)
         except (OSError, Obstructed):
@@ -265,6 +270,7 @@ class Overwrite(Step):
                     rewriter.put(old)
                 system.unlink(marker)
                 raise
+        self._marker = marker
 
     def _mark(self, run: Run, logs: str) -> str:
         marker = f"{os.path.dirname(logs)}/{inode_marker(self.after)}"
