@@ -59,7 +59,7 @@ def _foresight(call: Call, operation: str, request: Any) -> Foresight:
     examined = []
     if plan is not None or operation == "bash":
         examined += [guard.paths_due, call.machine.login.watched_paths]
-    if operation in ("write", "patch"):
+    if operation == "write":
         examined.append([os.path.dirname(path) for path in paths])
     if operation in _SEARCHES and paths:
         examined.append(paths_looked_for(paths[0].rstrip("/") + "/"))
