@@ -176,7 +176,7 @@ def test_a_patch_takes_a_bounded_number_for_each_file(worker):
         (worker.dir / name).write_text(OLD)
     worker.call("patch", *names, files=[{**GROW, "path": name} for name in names])
     assert {worker.tree()[name] for name in names} == {OLD + "more"}
-    assert worker.trips <= 15 + len(names) * (17 if worker.host.kind == "busybox" else 4)
+    assert worker.trips <= 15 + len(names) * (11 if worker.host.kind == "busybox" else 4)
     assert worker.leftovers() == []
 
 
@@ -349,3 +349,18 @@ def test_a_failed_write_is_not_taken_for_a_harmless_failure_of_the_next_step(wor
     with pytest.raises(OSError, match=f"(?i){reason.decode()}"):
         worker.call("write", "f", path="f", content=OLD.upper().encode())
     assert (worker.tree()["f"], worker.leftovers()) == (OLD, [])
+
+
+@pytest.mark.parametrize("worker", ["busybox"], indirect=True)
+def test_locks_are_released_before_the_last_answer_is_waited_for(worker):
+    """If the link went silent just after a success, the host's shell would keep them."""
+    released_after = []
+
+    def alter(text):
+        if b"fh_unlock" in text:
+            released_after.append(worker.trips)
+        return text
+
+    worker.alter = alter
+    worker.call("edit", "f", **GROW)
+    assert released_after and max(released_after) < worker.trips
