@@ -154,3 +154,10 @@ def test_a_terminal_editor_saves_with_the_sudo_password_given_before_it(sandbox)
     wait_until(lambda: file.read_text() == "Xoriginal\n")
     terminal.send(":q\r")
     assert terminal.wait() == 0
+
+
+@on_one_host
+def test_says_when_the_history_lacks_a_save(remote):
+    (file := remote.dir / "large").write_bytes(bytes(33 << 20))
+    done = remote.run("open", file, env={"VISUAL": "truncate -s 1"}, check=True)
+    assert b"undo cannot take back" in done.stderr

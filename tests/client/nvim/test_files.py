@@ -226,3 +226,13 @@ def test_a_name_can_have_a_port(nvim, remote):
     nvim.command("normal! IX")
     nvim.save()
     assert file.read_text() == "Xone\n"
+
+
+@pytest.mark.parametrize("remote", ["asyncssh", "busybox"], indirect=True)
+def test_says_when_the_history_lacks_a_save_but_not_when_it_lacks_all(nvim, remote):
+    opened(nvim, remote)
+    (remote.dir / "large").write_bytes(bytes(33 << 20))
+    nvim.command("set columns=200")
+    nvim.command(f"write! {url(remote.name, remote.dir / 'large')}")
+    nvim.wait_for_message("written")
+    assert ("cannot take this back" in nvim.messages) == (remote.kind != "busybox")

@@ -13,6 +13,7 @@ from farhand.client.cli.writes import content_params
 from farhand.client.connection import Connection, Fields
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.rendezvous import make_private_directory, xdg_directory
+from farhand.protocol.rows import not_kept_notice
 
 Stamp = tuple[int, int, int, int]
 
@@ -24,6 +25,7 @@ class LocalCopy:
         self._params = params
         self.sudo: bool = params["sudo"]
         self.uploads = 0
+        self.not_kept: str | None = None  # a notice, if the history lacks one of the uploads
         # Text that was not uploaded must outlast a reboot, so this is no temporary directory.
         copies = f"{xdg_directory('XDG_STATE_HOME', '.local/state')}/farhand/open"
         make_private_directory(os.path.dirname(copies))
@@ -119,6 +121,7 @@ class LocalCopy:
         self._version, self._digest = result["version"], digest
         self._unconfirmed.clear()
         self.uploads += 1
+        self.not_kept = self.not_kept or not_kept_notice(result)
 
     def discard(self) -> bool:
         """Remove the copy and its backup. False if more is there, which may be the user's work."""

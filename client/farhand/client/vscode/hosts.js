@@ -7,12 +7,15 @@ const { hostOf, keyOf } = require("./uris.js");
 
 // A file is held whole in memory, and is saved in one message, which may have 96 MiB.
 const MAX_FILE_BYTES = 95 << 20;
+// These reasons why the history lacks a change hold for every change.
+const ALWAYS_SO = ["the settings turn history off", "history needs Python on the host"];
 
 class Hosts {
   #asking;
   #quiet; // never prompts, for what the user did not ask for
   #declined = new Set(); // hosts whose prompt was dismissed; VS Code's next look would ask again
   #openedAsRoot = new Set();
+  #said = new Set();
   #lastPrompt = Promise.resolve("");
   #reached = new vscode.EventEmitter();
   /** Gives the `{ host, sudo }` of each call that succeeds. */
@@ -41,7 +44,15 @@ class Hosts {
     const quiet = options.quiet || this.#declined.has(params.host);
     const result = await (quiet ? this.#quiet : this.#asking).call(method, params, options);
     this.#reached.fire({ host: params.host, sudo: params.sudo });
+    if (result?.not_kept) this.#sayNotKept(params, result.not_kept);
     return result;
+  }
+
+  /** Once for each file, since a file may be saved automatically every second. */
+  #sayNotKept({ host, path }, reason) {
+    const text = `farhand undo cannot take back the change to ${host}:${path}: ${reason}`;
+    if (!ALWAYS_SO.includes(reason) && !this.#said.has(text)) warn(text);
+    this.#said.add(text);
   }
 
   /** A call whose host and path are those of `uri`. */

@@ -90,6 +90,8 @@ def _edit(copy: LocalCopy, connection: Connection, background: Connection) -> in
         output.complain("nothing changed. An editor with its own window must wait: code --wait")
     if copy.uploads:
         output.line(f"saved {output.name(copy.target)}")
+    if copy.not_kept:
+        output.complain(copy.not_kept)
     return 1 if status else 0
 
 

@@ -22,6 +22,8 @@ local function change(place, method, path, params)
   end, WAIT_MS)
   if problem and problem.code == "gave_up" then
     problem.message = ("gave up waiting for %s; the change may have been made"):format(place.host)
+  elseif ui.not_kept(result) then
+    ui.say(ui.not_kept(result), "WarningMsg")
   end
   return problem, result
 end

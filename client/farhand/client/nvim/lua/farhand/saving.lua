@@ -90,7 +90,9 @@ local function send_and_wait(document, save, on_saved)
         -- window of its own, whose ruler would be drawn over the message.
         vim.fn.win_execute(vim.fn.win_getid(1), "redraw", "")
       end
-      ui.say(('"%s" %dB written'):format(document.name, #save.bytes))
+      local written = ('"%s" %dB written'):format(document.name, #save.bytes)
+      local lack = ui.not_kept(result)
+      ui.say(lack and written .. "; " .. lack or written, lack and "WarningMsg")
     end
     documents.release(document)
     if result then

@@ -4,6 +4,10 @@ local uv = vim.uv or vim.loop
 local M = {}
 
 local GRACE_MS = 1000
+local ALWAYS_SO = {
+  ["the settings turn history off"] = true,
+  ["history needs Python on the host"] = true,
+}
 local answered_at = 0
 
 local function now()
@@ -26,6 +30,14 @@ function M.say(text, highlight)
   text = M.sanitized(text)
   local excess = vim.fn.strchars(text) - math.max(vim.v.echospace, 20)
   echo(excess > 0 and "<" .. vim.fn.strcharpart(text, excess + 1) or text, highlight or "None")
+end
+
+--- What to tell the user if the history lacks this change, but not every change.
+function M.not_kept(result)
+  local reason = result and result.not_kept
+  if reason and not ALWAYS_SO[reason] then
+    return "`farhand undo` cannot take this back: " .. reason
+  end
 end
 
 function M.fail(text)
