@@ -10,6 +10,7 @@ been logged. A step is neither made nor taken back over what somebody else has p
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -62,8 +63,11 @@ def mark_at(system: System, path: str) -> str:
 def _look(system: System, path: str) -> Stat | None:
     try:
         return system.stat(path, follow=False)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        # Another step may have put a file, or a link that loops, in the place of a directory above.
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
 
 
 def _look_directly(system: System, path: str) -> Stat | None:
