@@ -216,7 +216,7 @@ def test_a_change_that_has_partly_expired_is_said_to_have(sandbox):
     first, *rest = sorted(store_in(sandbox.home).glob("1/changes/*"))
     assert rest
     first.rename(store_in(sandbox.home) / "1/expired")  # which keeps its time, as a trim would
-    assert "expired" in reasons(wire.call("undo", path=sandbox.home / "copied"))["copied"]
+    assert "expired" in str(wire.call("undo", path=sandbox.home / "copied")["uncovered"])
 
 
 def test_a_worker_killed_at_any_step_of_an_undo_leaves_it_whole_and_undoable(sandbox):

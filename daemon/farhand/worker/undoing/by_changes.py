@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -44,9 +45,8 @@ class Scope:
         self.hidden = [e for e in hidden if self.fits(e.author) and self.holds(e.step.path)]
         if request.change is not None and not (self.hidden or self.chosen()):
             whose, where = " of yours" * bool(request.owner), f" at {self.path}" * bool(self.trees)
-            raise FarhandError(
-                "not_found", f"the history has no change {request.change}{whose}{where}"
-            )
+            message = f"the history has no change {request.change}{whose}{where}"
+            raise FarhandError("not_found", message + timeline.expiry_note)
 
     def holds(self, path: str) -> bool:
         return path in self._paths or any(is_within(path, tree) for tree in self.trees)
@@ -77,7 +77,8 @@ def select_changes(
     if chosen and (only_last or request.change is not None):
         hidden = [event for event in hidden if event.author.change == chosen[0].author.change]
         if store.expired_until() > (start := chosen[0].author.time):
-            selection.uncovered[scope.real] = "part of the change may have expired"
+            top = os.path.commonpath([event.step.path for event in chosen])
+            selection.uncovered[top] = "part of the change may have expired"
     selection.hidden = len({event.step.path for event in hidden})
     _add_items(selection, chosen, scope.visible)
     if store.expired_until() > start:

@@ -45,6 +45,10 @@ class Timeline:
         self._records: dict[str, Record | None] = {}
         self._applies = applies_here(call, store)
 
+    @property
+    def expiry_note(self) -> str:
+        return "; older ones have expired" if self._store.expired_until() else ""
+
     def paths_of(self, change: str) -> set[str]:
         self._load([name for name in self._names if records.change_in(name) == change], [b""])
         return {step.path for step, _ in self._events(lambda _: True)}
