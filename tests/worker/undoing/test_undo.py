@@ -1,5 +1,6 @@
 """diff and undo, through a daemon."""
 
+import errno
 import os
 import random
 import shutil
@@ -357,6 +358,14 @@ def _random_tree(rng, root):
     return root
 
 
+def _loops(link):
+    try:
+        link.stat()
+    except OSError as error:
+        return error.errno == errno.ELOOP
+    return False
+
+
 def _random_name(rng):
     return "/".join(rng.choices(["a", "b", "c d", "é"], k=rng.randint(1, 3)))
 
@@ -405,6 +414,8 @@ def test_any_run_of_changes_is_undone_redone_and_shown_as_git_would_apply_it(her
 
     shown = here.wire.call("diff", since=start)
     assert shown["uncovered"] == []
+    if any(map(_loops, copy.rglob("*"))):
+        return  # git cannot put a directory in the place of a link that loops
     for directory in sorted(copy.rglob("*"), reverse=True):
         with suppress(OSError):  # git knows nothing of empty directories
             directory.rmdir()
