@@ -73,7 +73,7 @@ def window(shared_sandbox, project):
 
 
 @pytest.fixture
-def editor(window, request):
+def editor(window, project, request):
     yield window
     window.screenshot(request.node.name)
     window.press("Escape")
@@ -86,6 +86,8 @@ def editor(window, request):
         await run("workbench.action.closeAllEditors");
         await run("notifications.clearAll");"""
     )
+    for leftover in project.glob("file*"):  # the explorer draws only the rows that fit
+        leftover.unlink()
 
 
 @pytest.fixture
