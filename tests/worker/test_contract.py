@@ -8,9 +8,10 @@ import msgspec
 from farhand.daemon.server.dispatch import _HANDLERS
 from farhand.protocol import methods, requests
 from farhand.worker import tools
-from farhand.worker.contract import messages, operations
+from farhand.worker.contract import copy_operations, messages, operations, sync_operations
 
-TABLES = {"methods": methods, "operations": operations}
+OWN = operations, copy_operations, sync_operations
+TABLES = {module.__name__.rpartition(".")[2]: module for module in (methods, *OWN)}
 
 
 def implemented():
@@ -29,7 +30,7 @@ def test_each_tool_is_where_the_worker_looks_for_its_operation():
 
 
 def test_no_operation_lacks_a_tool():
-    own = [row for row in vars(operations).values() if isinstance(row, methods.Operation)]
+    own = [row for each in OWN for row in vars(each).values() if isinstance(row, methods.Operation)]
     forwarded = [
         method
         for method in methods.METHODS.values()
@@ -42,7 +43,7 @@ def test_no_operation_lacks_a_tool():
 def test_no_field_is_hidden_by_a_method_of_the_map_that_carries_it():
     shapes = [
         shape
-        for module in (messages, operations, requests)
+        for module in (messages, requests, *OWN)
         for shape in vars(module).values()
         if isinstance(shape, type) and issubclass(shape, msgspec.Struct)
     ]

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from farhand.protocol import methods, requests
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 from farhand.worker.contract.messages import Context
 from tests.support.simulation import NOISE, client, hangs, streams, sudo, takes
 
@@ -29,7 +29,7 @@ async def connect(simulation, kind, *, as_root=False):
 
 def put(link, data=BATCH):
     return link.start(
-        operations.UPLOAD_PUT, operations.Put(operations.Upload("/f", "", 0), data, 0)
+        copy_operations.UPLOAD_PUT, copy_operations.Put(operations.Upload("/f", "", 0), data, 0)
     )
 
 
@@ -39,8 +39,8 @@ async def batches_up(link):
 
 
 async def batches_down(link):
-    request = operations.Fetch(["/f"], MIB)
-    for call in [link.start(operations.SOURCE_FETCH, request) for _ in range(8)]:
+    request = copy_operations.Fetch(["/f"], MIB)
+    for call in [link.start(copy_operations.SOURCE_FETCH, request) for _ in range(8)]:
         await call.finished()
 
 
@@ -50,7 +50,7 @@ async def small_frames_up(link):
 
 
 async def stream_down(link):
-    call = link.start(operations.SOURCE_STREAM, operations.Stream("/f", 0))
+    call = link.start(copy_operations.SOURCE_STREAM, copy_operations.Stream("/f", 0))
     for _ in range(256):
         await call.next_part()
     call.abandon()

@@ -26,7 +26,13 @@ _AT_LOGIN = (
     _SYSTEM,
 )
 # A worker needs these only for type checks, and they import msgspec, which a host lacks.
-_NOT_SENT = ("contract.messages", "contract.operations")
+_NOT_SENT = (
+    "contract.messages",
+    "contract.operations",
+    "contract.copy_operations",
+    "contract.sync_operations",
+    "contract.parts",
+)
 
 
 @functools.cache

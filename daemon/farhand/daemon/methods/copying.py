@@ -18,7 +18,7 @@ from farhand.daemon.settings import LOCAL
 from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Access
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 from farhand.worker.contract.files import fits_pattern, folded
 
 _MATCHES_AT_ONCE = 8
@@ -26,7 +26,7 @@ _MAX_DIRECTORIES = 2_000_000
 NO_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # what no file name decodes to
 
 
-def item_of(entry: operations.Entry) -> Item:
+def item_of(entry: copy_operations.Entry) -> Item:
     name, kind = entry.get("name", ""), entry.get("type", "file")
     mtime_ns = entry.get("mtime_ns", 0)
     if kind == "symlink":
@@ -36,19 +36,19 @@ def item_of(entry: operations.Entry) -> Item:
     return Item(name, kind, entry.get("size", 0), mode, mtime_ns, None)
 
 
-def _resembles(there: operations.Entry, item: Item, *, preserve: bool) -> bool:
+def _resembles(there: copy_operations.Entry, item: Item, *, preserve: bool) -> bool:
     """Some hosts and filesystems keep only whole seconds."""
     same_time = abs(there.get("mtime_ns", 0) - (item.mtime_ns or 0)) < 10**9
     right_mode = not preserve or there.get("mode") == item.mode
     return same_time and right_mode and there.get("size") == item.size
 
 
-def _may_be_read_only_twin(there: operations.Entry, item: Item) -> bool:
+def _may_be_read_only_twin(there: copy_operations.Entry, item: Item) -> bool:
     """Such a file cannot be replaced, and need not be: git only renews the times of its objects."""
     return there.get("size") == item.size and not there.get("mode", 0) & 0o222
 
 
-def _directory_to_stamp(there: operations.Entry, item: Item, *, preserve: bool) -> Item:
+def _directory_to_stamp(there: copy_operations.Entry, item: Item, *, preserve: bool) -> Item:
     if preserve or "mode" not in there:
         return item
     if there["mode"] & stat.S_IWUSR:
@@ -118,7 +118,7 @@ async def _copy_path(transfer: Transfer, request: requests.Copy) -> None:
 
 async def _matches(source: Route, pattern: str) -> list[str]:
     """A host could answer with any name, such as .bashrc, so each must fit the pattern here too."""
-    paths = (await source.call(operations.SOURCE_MATCH, operations.OnPath(pattern)))["paths"]
+    paths = (await source.call(copy_operations.SOURCE_MATCH, operations.OnPath(pattern)))["paths"]
     for path in paths:
         name = posixpath.basename(path)
         if not (is_plain(name) and fits_pattern(name, posixpath.basename(pattern.rstrip("/")))):
@@ -175,14 +175,14 @@ class _Tree:
         self._siblings: tuple[str, dict[str, str]] = "", {}  # a directory, and its names by fold
         self._begun = False
 
-    async def scan(self) -> operations.Scanned:
-        request = operations.Scan(self._request.path, self._request.recursive)
+    async def scan(self) -> copy_operations.Scanned:
+        request = copy_operations.Scan(self._request.path, self._request.recursive)
         return await self._transfer.source.call(
-            operations.SOURCE_SCAN, request, self._take, may_retry=lambda: not self._begun
+            copy_operations.SOURCE_SCAN, request, self._take, may_retry=lambda: not self._begun
         )
 
     async def _take(self, fields: Fields) -> None:
-        part, transfer = checked(fields, operations.ScanPart), self._transfer
+        part, transfer = checked(fields, copy_operations.ScanPart), self._transfer
         listed: list[Item] = []
         for entry in part["entries"]:
             if "problem" in entry:
@@ -248,9 +248,11 @@ class _Tree:
             self._refused.add(item.name)
         return False
 
-    async def _survey(self, part: operations.ScanPart, items: list[Item]) -> list[operations.Entry]:
+    async def _survey(
+        self, part: copy_operations.ScanPart, items: list[Item]
+    ) -> list[copy_operations.Entry]:
         transfer = self._transfer
-        request = operations.Survey(
+        request = copy_operations.Survey(
             self._request.to,
             root=transfer.root or None,
             source_name=typed_name(self._request.path),
@@ -259,7 +261,7 @@ class _Tree:
             entries=[(item.name, item.kind, item.mode) for item in items],
             twins=[(item.name, twin) for item in items if (twin := self._twin(item)) != item.name],
         )
-        survey = await transfer.destination.call(operations.DESTINATION_SURVEY, request)
+        survey = await transfer.destination.call(copy_operations.DESTINATION_SURVEY, request)
         transfer.root = survey["root"]
         return one_each(survey["found"], items)
 

@@ -11,7 +11,7 @@ from farhand.daemon.methods.transfer import Item, Transfer, join
 from farhand.daemon.nurseries import open_nursery_with_one_error
 from farhand.daemon.requests.delta import Answer, next_part, open_matcher
 from farhand.daemon.requests.upload import Upload
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 from farhand.worker.contract.chunks import RANGE, mismatch, unit_for
 from farhand.worker.contract.files import changed_during_copy
 
@@ -28,7 +28,7 @@ async def send_differences(transfer: Transfer, item: Item, upload: Upload) -> bo
         offered_to = start
         with offered:
             while (part := await describer.next_part()) is not None:
-                offered_to += matcher.offer(checked(part, operations.Signature)["signature"])
+                offered_to += matcher.offer(checked(part, copy_operations.Signature)["signature"])
                 if offered_to > 2 * item.size:  # a host could go on for ever
                     raise changed_during_copy(path)
                 await offered.send(None)
@@ -47,7 +47,7 @@ async def send_differences(transfer: Transfer, item: Item, upload: Upload) -> bo
 
     async def pass_on(answer: Answer) -> None:
         for offset, size in answer.missing:
-            piece = await next_part(source, server, operations.Piece)
+            piece = await next_part(source, server, copy_operations.Piece)
             if len(piece.get("data", b"")) != size:
                 raise mismatch(path)
             skipped, upload.size = offset - upload.size, offset
@@ -58,9 +58,9 @@ async def send_differences(transfer: Transfer, item: Item, upload: Upload) -> bo
 
     link, start, unit = await source.link(), upload.size, unit_for(upload.staged["old_size"])
     describer = source.start(
-        link, operations.DELTA_DESCRIBE, operations.Describe(path, start, unit)
+        link, copy_operations.DELTA_DESCRIBE, copy_operations.Describe(path, start, unit)
     )
-    server = source.start(link, operations.DELTA_SERVE, operations.OnPath(path))
+    server = source.start(link, copy_operations.DELTA_SERVE, operations.OnPath(path))
     target = join(transfer.root, item.name)
     try:
         async with (

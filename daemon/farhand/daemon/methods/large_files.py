@@ -13,7 +13,7 @@ from farhand.daemon.requests.mutation import Change
 from farhand.daemon.requests.upload import Upload, open_upload
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 from farhand.worker.contract.chunks import is_mismatch
 from farhand.worker.contract.files import changed_during_copy
 from farhand.worker.contract.limits import BLOCK_BYTES, DIGEST_BYTES
@@ -87,7 +87,7 @@ async def _stream_rest(transfer: Transfer, item: Item, upload: Upload, version: 
     changed = changed_during_copy(path)
 
     async def on_part(part: Fields) -> None:
-        piece = checked(part, operations.Piece)
+        piece = checked(part, copy_operations.Piece)
         data = piece.get("data", b"")
         if upload.size + len(data) > 2 * item.size:  # a host could go on for ever
             raise changed
@@ -95,7 +95,10 @@ async def _stream_rest(transfer: Transfer, item: Item, upload: Upload, version: 
         await transfer.advance(len(data))
 
     sent = await transfer.source.call(
-        operations.SOURCE_STREAM, operations.Stream(path, start), on_part, may_retry=lambda: False
+        copy_operations.SOURCE_STREAM,
+        copy_operations.Stream(path, start),
+        on_part,
+        may_retry=lambda: False,
     )
     if sent["size"] != upload.size:
         raise changed

@@ -8,7 +8,7 @@ from farhand.daemon.hosts.pacing import FAR_SECONDS
 from farhand.daemon.methods.transfer import Item, Transfer, join
 from farhand.daemon.requests.upload import PIECE_BYTES, Upload
 from farhand.daemon.transports.ssh.by_openssh import OpenSshTransport
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations
 
 _STRIPES_FROM_BYTES = 8 << 20
 
@@ -53,8 +53,8 @@ class _Stripes:
         calls = [
             route.start(
                 link,
-                operations.SOURCE_STRIPE,
-                operations.Stripe(self._path, start, self._size, PIECE_BYTES, step),
+                copy_operations.SOURCE_STRIPE,
+                copy_operations.Stripe(self._path, start, self._size, PIECE_BYTES, step),
             )
             for link, start in zip(links, range(upload.size, self._size, PIECE_BYTES), strict=False)
         ]
@@ -67,7 +67,7 @@ class _Stripes:
                         if call.ending is None:
                             raise call.link.lost()
                         return False  # a plain stream will meet the same error, and report it
-                    if not await self._add(checked(part, operations.StripePiece)):
+                    if not await self._add(checked(part, copy_operations.StripePiece)):
                         return False
                 if self._lanes_have_opened(len(links) - 1):
                     return True
@@ -79,7 +79,7 @@ class _Stripes:
             for call in calls:
                 call.abandon()
 
-    async def _add(self, piece: operations.StripePiece) -> bool:
+    async def _add(self, piece: copy_operations.StripePiece) -> bool:
         data = piece["data"]
         if len(data) != min(PIECE_BYTES, self._size - self._upload.size):
             return False

@@ -14,10 +14,10 @@ from farhand.daemon.requests.route import Route
 from farhand.protocol import results
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 
 T = TypeVar("T")
-Answer = TypeVar("Answer", bound=operations.Problem)
+Answer = TypeVar("Answer", bound=copy_operations.Problem)
 _GROWTH_BYTES = 1 << 20  # beyond its listed size, which is zero for a file under /proc
 _PROGRESS_SECONDS = 0.1
 MAX_FAILURES = 1000
@@ -57,7 +57,7 @@ def join(root: str, name: str) -> str:
 
 
 class Transfer:
-    write_batch = operations.DESTINATION_WRITE
+    write_batch = copy_operations.DESTINATION_WRITE
 
     def __init__(
         self, source: Route, destination: Route, *, preserve: bool, progress: bool
@@ -104,13 +104,15 @@ class Transfer:
 
     async def digests(
         self, pairs: list[tuple[str, str]], size: int | None
-    ) -> list[list[operations.Digest]]:
+    ) -> list[list[copy_operations.Digest]]:
         """For the source and the destination, which work at the same time."""
-        both: list[list[operations.Digest]] = [[], []]
+        both: list[list[copy_operations.Digest]] = [[], []]
 
         async def ask(side: int, route: Route) -> None:
-            request = operations.Hash([pair[side] for pair in pairs], size)
-            both[side] = one_each((await route.call(operations.DIGESTS, request))["files"], pairs)
+            request = copy_operations.Hash([pair[side] for pair in pairs], size)
+            both[side] = one_each(
+                (await route.call(copy_operations.DIGESTS, request))["files"], pairs
+            )
 
         async with open_nursery_with_one_error() as nursery:
             nursery.start_soon(ask, 0, self.source)
@@ -137,8 +139,8 @@ class Transfer:
             await self._commit_small([(item, self._copied(item)) for item in items])
             return []
         paths = [join(self.source_root, item.name) for item in items]
-        request = operations.Fetch(paths, max(item.size for item in items) + _GROWTH_BYTES)
-        result = await self.source.call(operations.SOURCE_FETCH, request)
+        request = copy_operations.Fetch(paths, max(item.size for item in items) + _GROWTH_BYTES)
+        result = await self.source.call(copy_operations.SOURCE_FETCH, request)
         batch, grown = [], []
         for item, piece in self.drop_failures(items, result["files"]):
             if "grown_to" in piece:
@@ -151,11 +153,11 @@ class Transfer:
             await self._commit_small(batch)
         return grown
 
-    async def _commit_small(self, batch: list[tuple[Item, operations.Copied]]) -> None:
+    async def _commit_small(self, batch: list[tuple[Item, copy_operations.Copied]]) -> None:
         items, files = [item for item, _ in batch], [file for _, file in batch]
         change = Change(
             self.write_batch,
-            operations.Batch(files, self.root),
+            copy_operations.Batch(files, self.root),
             [file.path for file in files],
             Effect.NAME if items[0].kind == "symlink" else Effect.CONTENT,
         )
@@ -181,9 +183,9 @@ class Transfer:
         self.result["files"] += len(files)
         self.result["bytes"] += sum(size for _, size in files)
 
-    def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> operations.Copied:
+    def _copied(self, item: Item, data: bytes = b"", crc: int = 0) -> copy_operations.Copied:
         path, mode = join(self.root, item.name), self.mode(item)
-        return operations.Copied(
+        return copy_operations.Copied(
             path, mode, item.mtime_ns, data, crc, item.target, item.replaces, item.is_new
         )
 
@@ -202,6 +204,6 @@ class Transfer:
         directories = directories[::-1]
         for start in range(0, len(directories), _STAMPS_PER_CALL):
             items = directories[start : start + _STAMPS_PER_CALL]
-            request = operations.Batch([self._copied(item) for item in items], self.root)
-            result = await self.destination.call(operations.DESTINATION_STAMP, request)
+            request = copy_operations.Batch([self._copied(item) for item in items], self.root)
+            result = await self.destination.call(copy_operations.DESTINATION_STAMP, request)
             self.drop_failures(items, result["files"])

@@ -14,7 +14,7 @@ from farhand.daemon.requests.route import Route
 from farhand.daemon.requests.upload import PIECE_BYTES, Upload
 from farhand.daemon.settings import LOCAL
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 from farhand.worker.contract.chunks import ENTRY, Cutter, signature_of, unit_for
 
 T = TypeVar("T")
@@ -78,7 +78,7 @@ class Matcher:
         return sum(sizes)
 
     async def answer(self) -> Answer:
-        found = (await next_part(self._route, self._call, operations.Matched))["found"]
+        found = (await next_part(self._route, self._call, copy_operations.Matched))["found"]
         sizes = self.unanswered.popleft()
         if len(found) != len(sizes):
             raise FarhandError("io_error", "the host answered for the wrong number of chunks")
@@ -114,8 +114,8 @@ async def open_matcher(
 ) -> AsyncIterator[Matcher]:
     """The host adds to `upload` from its present size on, and has ceased to when this is left."""
     unit = unit_for(upload.staged["old_size"])
-    request = operations.Match(path, upload.reference(), unit, within)
-    call = route.start(await route.link(), operations.DELTA_MATCH, request)
+    request = copy_operations.Match(path, upload.reference(), unit, within)
+    call = route.start(await route.link(), copy_operations.DELTA_MATCH, request)
     matcher = Matcher(route, call, upload, unit)
     try:
         yield matcher

@@ -13,14 +13,14 @@ from farhand.daemon.hosts.link import Link, RemoteCall, checked
 from farhand.daemon.hosts.pacing import FAR_SECONDS
 from farhand.daemon.requests.route import Route
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract import operations
+from farhand.worker.contract import copy_operations, operations
 
 PIECE_BYTES = 1 << 18
 _LANES_FROM_BYTES = 4 << 20
 
 
 class Upload:
-    def __init__(self, route: Route, link: Link, staged: operations.Staged) -> None:
+    def __init__(self, route: Route, link: Link, staged: copy_operations.Staged) -> None:
         self.staged = staged
         self.size = 0  # where the next piece goes
         self.worth_keeping = True  # if it is resumable, and is cut short
@@ -62,8 +62,10 @@ class Upload:
         self.expect(self._sent_bytes)
         lanes = [] if self._route.sudo else self._route.host.lanes.usable()
         link = lanes[self._pieces % len(lanes)] if lanes else self._link
-        put = operations.Put(self.reference(), data, crc)
-        self._in_flight.append((self._route.start(link, operations.UPLOAD_PUT, put), len(data)))
+        put = copy_operations.Put(self.reference(), data, crc)
+        self._in_flight.append(
+            (self._route.start(link, copy_operations.UPLOAD_PUT, put), len(data))
+        )
         self._pieces += 1
         self._in_flight_bytes += len(data)
         self._sent_bytes += len(data)
@@ -100,14 +102,14 @@ async def open_upload(
 ) -> AsyncIterator[Upload]:
     """What is uploaded and not committed is removed at the end, unless it is `resumable`."""
     link = await route.link()
-    stage = operations.Stage(path, os.urandom(8).hex(), mode, resumable, within)
-    holder = route.start(link, operations.UPLOAD_STAGE, stage)
+    stage = copy_operations.Stage(path, os.urandom(8).hex(), mode, resumable, within)
+    holder = route.start(link, copy_operations.UPLOAD_STAGE, stage)
     upload = None
     try:
         if (part := await holder.next_part()) is None:
             route.outcome(holder)
             raise FarhandError("io_error", "the host ended an upload that had not begun")
-        upload = Upload(route, link, checked(part, operations.Staged))
+        upload = Upload(route, link, checked(part, copy_operations.Staged))
         yield upload
         upload.worth_keeping = False
     finally:

@@ -15,7 +15,7 @@ from farhand.worker.system.machine import Machine
 if TYPE_CHECKING:
     from farhand.protocol.methods import Operation, RequestT, ResultT
     from farhand.worker.contract import messages
-    from farhand.worker.contract.operations import AnyPart
+    from farhand.worker.contract.parts import AnyPart
 
     Tool = Callable[["Call", RequestT], ResultT]
 

@@ -10,13 +10,13 @@ from farhand.worker.system.primitives import Stat, kind_of
 from .call import Call
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations
 
 
-def describe(call: Call, name: str, real: str, found: Stat | None) -> operations.Entry:
+def describe(call: Call, name: str, real: str, found: Stat | None) -> copy_operations.Entry:
     if found is None or kind_of(found.mode) == "other":
         return {"name": name, "problem": f"{real} is not a readable file, directory or link"}
-    entry: operations.Entry = {
+    entry: copy_operations.Entry = {
         "name": name,
         "type": kind_of(found.mode),
         "size": found.size,

@@ -24,7 +24,7 @@ from .tables import state_directory
 
 if TYPE_CHECKING:
     from farhand.protocol.results import Kind
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import sync_operations
 
 _EXTRAS_PER_PART = 1000
 _MAX_UNFINISHED = 4
@@ -70,7 +70,7 @@ def large_version(call: Call, real: str, found: Stat) -> str:
 class Comparison:
     """One part of a listing. Unless it is a dry run, this also makes the directories in it."""
 
-    def __init__(self, call: Call, request: operations.Compare, root: str) -> None:
+    def __init__(self, call: Call, request: sync_operations.Compare, root: str) -> None:
         self._call = call
         self._request = request
         self._root = root
@@ -89,8 +89,8 @@ class Comparison:
             self._directories[real] = _Directory(self._call, real)
         return self._directories[real]
 
-    def run(self) -> list[operations.Difference]:
-        differences: list[operations.Difference] = []
+    def run(self) -> list[sync_operations.Difference]:
+        differences: list[sync_operations.Difference] = []
         try:
             for index, (name, kind, mode, digest) in enumerate(self._request.entries):
                 self._call.check()
@@ -113,7 +113,7 @@ class Comparison:
                 _unfinished[self._request.sync_id] = directory
         return differences
 
-    def _compare(self, real: str, kind: Kind, mode: int, digest: str) -> operations.Difference:
+    def _compare(self, real: str, kind: Kind, mode: int, digest: str) -> sync_operations.Difference:
         call = self._call
         parent, name = os.path.split(real)
         directory = self._directory(parent)
@@ -181,7 +181,7 @@ class Comparison:
 
     def _create(
         self, directory: _Directory, real: str, kind: Kind, mode: int
-    ) -> operations.Difference:
+    ) -> sync_operations.Difference:
         self._call.guard.check(real, real, write=True)
         if not self._request.dry_run:
             if not directory.exists:
@@ -195,13 +195,13 @@ class Comparison:
 
     def _keep_directory(
         self, real: str, found: Stat, mode: int, row: list[Any] | None
-    ) -> operations.Difference:
+    ) -> sync_operations.Difference:
         """The top keeps its mode in any case: it may be a home, or /etc."""
         there = wanted = stat.S_IMODE(found.mode)
         if real != self._root:
             follows = mode_in(row) not in (None, mode) or there == mode | stat.S_IRWXU
             wanted = mode if follows or self._request.force else there
-        answer: operations.Difference = {} if wanted == there else {"action": "updated"}
+        answer: sync_operations.Difference = {} if wanted == there else {"action": "updated"}
         is_closed = found.uid == self._call.system.uid and not there & stat.S_IWUSR
         if answer or is_closed:
             self._call.guard.check(real, real, write=True)
@@ -210,7 +210,7 @@ class Comparison:
         self._remember(real, row, row_for("directory", mode, ""))
         return answer
 
-    def _set_directory_mode(self, real: str, there: int, mode: int) -> operations.Difference:
+    def _set_directory_mode(self, real: str, there: int, mode: int) -> sync_operations.Difference:
         """A read-only directory is open until it has been filled."""
         if there != mode | stat.S_IRWXU:
             call = self._call
@@ -220,7 +220,7 @@ class Comparison:
 
     def _send_extras(self) -> None:
         listed = {name for name, *_ in self._request.entries}
-        extras: list[operations.Extra] = []
+        extras: list[sync_operations.Extra] = []
         for parent, after, last in self._request.spans:
             directory = self._directory(self._real(parent))
             names = self._names(directory)
@@ -244,13 +244,13 @@ class Comparison:
             directory.names = self._call.guard.visible(real, real)[0] if directory.exists else []
         return directory.names
 
-    def _extra(self, directory: _Directory, path: str) -> operations.Extra | None:
+    def _extra(self, directory: _Directory, path: str) -> sync_operations.Extra | None:
         call, real, name = self._call, self._real(path), os.path.basename(path)
         found = call.system.stat_or_none(real, follow=False)
         if found is None:
             return None
         kind, row = kind_of(found.mode), directory.record.get(name)
-        extra: operations.Extra = {"name": path, "type": kind}
+        extra: sync_operations.Extra = {"name": path, "type": kind}
 
         def judge() -> str | None:
             if row is None:  # spares hashing what was never synced, such as a database

@@ -26,7 +26,7 @@ from .record import digest_in, record_of
 from .tables import Rows, state_directory
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import sync_operations
 
 _ENTRIES_PER_PART = 1000
 _BYTES_PER_PART = 64 << 20  # so that sending begins while the rest is being hashed
@@ -56,7 +56,7 @@ class _StrictReader(TreeReader):
 class SourceTree:
     """Directories are named relative to the top."""
 
-    def __init__(self, call: Call, selection: operations.Selection) -> None:
+    def __init__(self, call: Call, selection: sync_operations.Selection) -> None:
         self._call = call
         self.top = locate(call, selection.path)
         self._all = selection.all
@@ -111,7 +111,7 @@ class SourceTree:
         kept = rules.keep(self._slashed(directory), [last], are_directories=is_directory)
         return last == ".git" or not kept
 
-    def lacks(self, entries: list[operations.NameAndKind]) -> list[bool]:
+    def lacks(self, entries: list[sync_operations.NameAndKind]) -> list[bool]:
         """For each, whether the source has no such name, and would sync it if it had."""
         rules = {"": self.top_rules()}
 
@@ -168,16 +168,16 @@ class SourceTree:
 class Listing:
     """Sends a tree in parts: depth first, and each directory's names together and in order."""
 
-    def __init__(self, call: Call, request: operations.List) -> None:
+    def __init__(self, call: Call, request: sync_operations.List) -> None:
         self._call = call
         self._tree = tree = SourceTree(call, request)
         self._now_ns = host_time_ns(call)
         self._top = call.system.stat(tree.top.real)
         self._was_synced_to = bool(record_of(call, tree.top.real).load().rows)
-        self._entries: list[operations.Listed] = []
-        self._spans: list[operations.Span] = []
+        self._entries: list[sync_operations.Listed] = []
+        self._spans: list[sync_operations.Span] = []
         self._bytes = 0
-        self._summary: operations.ListSummary = {
+        self._summary: sync_operations.ListSummary = {
             "hidden": 0,
             "ignored": 0,
             "ignored_examples": [],
@@ -193,7 +193,7 @@ class Listing:
         is_rule = os.path.basename(name) in self._tree.ignore_files.file_names
         return os.path.dirname(name) if is_rule else name
 
-    def send(self) -> operations.ListSummary:
+    def send(self) -> sync_operations.ListSummary:
         call, real = self._call, self._tree.top.real
         if kind_of(self._top.mode) == "other":
             raise FarhandError("wrong_type", f"{real} is not a file or a directory")
@@ -285,9 +285,9 @@ class Listing:
     def _add(self, name: str, found: Stat | None, digests: Digests, record: Rows) -> None:
         call, real = self._call, self._tree.real(name)
 
-        def listed() -> operations.Listed:
+        def listed() -> sync_operations.Listed:
             now = found or call.system.stat(real, follow=False)  # for the reason why it failed
-            entry = cast("operations.Listed", describe(call, name, real, now))
+            entry = cast("sync_operations.Listed", describe(call, name, real, now))
             entry["type"] = kind_of(now.mode)  # of a special file too, which is not unreadable
             if entry["type"] in ("file", "symlink"):
                 entry["digest"] = digests.of(call, os.path.basename(real), now, self._now_ns)

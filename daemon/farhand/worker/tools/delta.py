@@ -22,7 +22,7 @@ from farhand.worker.contract.chunks import ENTRY, MOST_CHUNKS, RANGE, Cutter, en
 from farhand.worker.system.primitives import CHUNK_BYTES, File
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations, operations
 
 # How far beyond a chunk's own place the old file is indexed before the chunk counts as new. The
 # rest is indexed while the link is busy, so a large file does not hold up the start.
@@ -31,8 +31,8 @@ _LOOK_AHEAD_BYTES = 32 << 20
 _MOST_REUSE = 4
 
 
-@implements(lambda: operations.DELTA_DESCRIBE)
-def delta_describe(call: Call, request: operations.Describe) -> operations.Described:
+@implements(lambda: copy_operations.DELTA_DESCRIBE)
+def delta_describe(call: Call, request: copy_operations.Describe) -> copy_operations.Described:
     """Send the signature of the file from `start` on. The result's hash is of all of it."""
     cutter, whole, crc = Cutter(request.unit), sha256(), 0
     with open_content(call, locate(call, request.path)) as content:
@@ -49,7 +49,7 @@ def delta_describe(call: Call, request: operations.Describe) -> operations.Descr
     return {"size": content.size, "sha256": whole.digest()}
 
 
-@implements(lambda: operations.DELTA_SERVE)
+@implements(lambda: copy_operations.DELTA_SERVE)
 def delta_serve(call: Call, request: operations.OnPath) -> operations.NoResult:
     """Send one piece for each range in the input."""
     with open_content(call, locate(call, request.path)) as content:
@@ -60,8 +60,8 @@ def delta_serve(call: Call, request: operations.OnPath) -> operations.NoResult:
     return {}
 
 
-@implements(lambda: operations.DELTA_MATCH)
-def delta_match(call: Call, request: operations.Match) -> operations.NoResult:
+@implements(lambda: copy_operations.DELTA_MATCH)
+def delta_match(call: Call, request: copy_operations.Match) -> operations.NoResult:
     """For each signature in the input, copy the chunks that the file has, and say which."""
     confined(locate(call, request.path, write=True), request.within)
     real = confined(locate(call, request.path), request.within).real

@@ -35,11 +35,11 @@ from .upload import intact
 
 if TYPE_CHECKING:
     from farhand.protocol import results
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations
 
 
-@implements(lambda: operations.DESTINATION_SURVEY)
-def destination_survey(call: Call, request: operations.Survey) -> operations.Surveyed:
+@implements(lambda: copy_operations.DESTINATION_SURVEY)
+def destination_survey(call: Call, request: copy_operations.Survey) -> copy_operations.Surveyed:
     """Make the directories among the entries, and say what is already there for each of the rest.
 
     The first call has no `root`, and finds it as cp would: the path, or the source's name in it.
@@ -50,11 +50,11 @@ def destination_survey(call: Call, request: operations.Survey) -> operations.Sur
         root = destination_of(call, request.path, request.source_name, is_tree)
         if is_within(root, source) and is_source(call, source, request.source_identity):
             raise FarhandError("invalid_request", f"cannot copy {source} into itself")
-    answers: list[operations.Entry] = []
+    answers: list[copy_operations.Entry] = []
     refused, twins = set(), dict(request.twins)
     for name, kind, mode in request.entries:
         call.check()
-        answer: operations.Entry | str = "its directory was not copied"
+        answer: copy_operations.Entry | str = "its directory was not copied"
         if os.path.dirname(name) not in refused:
             answer = attempt(partial(_prepare, call, root, name, kind, mode, twins.get(name)))
         if isinstance(answer, str):
@@ -89,7 +89,7 @@ def destination_of(call: Call, path: str, name: str, is_tree: bool) -> str:
 
 def _prepare(
     call: Call, root: str, name: str, wanted: results.Kind, new_mode: int, twin: str | None
-) -> operations.Entry:
+) -> copy_operations.Entry:
     """No link beneath `root` is followed, and no link can replace a directory.
 
     So whatever links the source sends, what it sends next cannot be led through them.
@@ -134,17 +134,19 @@ def open_directory_of_own(call: Call, real: str, found: Stat) -> None:
             _stamp_directory(call, real, stat.S_IMODE(found.mode) | stat.S_IRWXU, None)
 
 
-@implements(lambda: operations.DESTINATION_WRITE)
-def destination_write(call: Call, request: operations.Batch) -> operations.Outcomes:
+@implements(lambda: copy_operations.DESTINATION_WRITE)
+def destination_write(call: Call, request: copy_operations.Batch) -> copy_operations.Outcomes:
     return write_batch(call, request, lambda *_: None)
 
 
 def write_batch(
-    call: Call, request: operations.Batch, landed: Callable[[str, operations.Copied], None]
-) -> operations.Outcomes:
+    call: Call,
+    request: copy_operations.Batch,
+    landed: Callable[[str, copy_operations.Copied], None],
+) -> copy_operations.Outcomes:
     """Commit small files and links under one intent log and one sync per directory."""
 
-    def find(file: operations.Copied) -> Location:
+    def find(file: copy_operations.Copied) -> Location:
         location = locate(call, file.path, write=True, follow=file.target is None)
         if file.target is not None:  # a link decides what is beneath its name
             call.guard.check_tree(location.real)
@@ -152,7 +154,7 @@ def write_batch(
             raise FarhandError("stale", CHANGED_SINCE_SYNC)  # a link has been put on the way
         return confined(location, request.within)
 
-    def write(real: str, file: operations.Copied) -> None:
+    def write(real: str, file: copy_operations.Copied) -> None:
         if real not in created:
             _write(mutation, real, file)
             landed(real, file)
@@ -177,17 +179,17 @@ def write_batch(
     return outcomes
 
 
-def _is_new(file: operations.Copied) -> bool:
+def _is_new(file: copy_operations.Copied) -> bool:
     return file.target is None and file.is_new and crc32(file.data) == file.crc
 
 
-def _draft(call: Call, file: operations.Copied) -> Draft:
+def _draft(call: Call, file: copy_operations.Copied) -> Draft:
     # A sync has judged only this name. Another hard link may belong to a snapshot or a release.
     mode, is_sync = mode_of_copy(call, file.mode), file.replaces is not None
     return Draft(file.data, unshares=is_sync, mode=mode, mtime_ns=file.mtime_ns)
 
 
-def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
+def _write(mutation: Mutation, real: str, file: copy_operations.Copied) -> None:
     if file.target is None:
         intact(file.data, file.crc)
 
@@ -207,7 +209,7 @@ def _write(mutation: Mutation, real: str, file: operations.Copied) -> None:
         mutation.changed_directory(real)
 
 
-def _require_expected(file: operations.Copied, version: str, content: bytes) -> None:
+def _require_expected(file: copy_operations.Copied, version: str, content: bytes) -> None:
     """The new content may be there already, from a batch whose answer was lost."""
     if file.replaces not in (None, version) and version != version_of_bytes(content):
         raise FarhandError("stale", CHANGED_SINCE_SYNC)
@@ -220,12 +222,12 @@ def _link_version(call: Call, real: str) -> str:
     return version_of_bytes(os.fsencode(call.system.readlink(real)))
 
 
-@implements(lambda: operations.DESTINATION_STAMP)
-def destination_stamp(call: Call, request: operations.Batch) -> operations.Outcomes:
+@implements(lambda: copy_operations.DESTINATION_STAMP)
+def destination_stamp(call: Call, request: copy_operations.Batch) -> copy_operations.Outcomes:
     """Give directories, and files that need no new content, their modes and times."""
     home = call.system.resolve(call.machine.home)
 
-    def finish(directory: operations.Copied) -> None:
+    def finish(directory: copy_operations.Copied) -> None:
         real = confined(locate(call, directory.path, write=True), request.within).real
         # sshd refuses the keys of a user whose home others can write to.
         mode = None if directory.mode is None or real == home else directory.mode.bits
@@ -246,5 +248,5 @@ def _stamp_directory(call: Call, real: str, mode: int | None, mtime_ns: int | No
         stamp(directory, mode, mtime_ns)
 
 
-def outcomes_of(problems: list[str | None]) -> operations.Outcomes:
+def outcomes_of(problems: list[str | None]) -> copy_operations.Outcomes:
     return {"files": [{} if problem is None else {"problem": problem} for problem in problems]}

@@ -14,16 +14,16 @@ from farhand.worker.calls.paths import locate
 from farhand.worker.contract.limits import BLOCK_BYTES, DIGEST_BYTES
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations
 
 _HASH_BLOCK = f'{{ dd if="$0" bs={BLOCK_BYTES} skip="$1" count=1 || kill $$; }} | sha256sum'
 
 
-@implements(lambda: operations.DIGESTS)
-def digests(call: Call, request: operations.Hash) -> operations.Digests:
+@implements(lambda: copy_operations.DIGESTS)
+def digests(call: Call, request: copy_operations.Hash) -> copy_operations.Digests:
     """For each file, the hashes of the blocks within its first `size` bytes, end to end."""
 
-    def digest(path: str) -> operations.Digest:
+    def digest(path: str) -> copy_operations.Digest:
         with open_content(call, locate(call, path)) as content:
             end = content.size if request.size is None else request.size
             blocks = [_hash_block(call, content, at) for at in range(0, end, BLOCK_BYTES)]

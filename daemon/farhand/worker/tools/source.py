@@ -19,15 +19,15 @@ from farhand.worker.contract.files import fits_pattern
 from farhand.worker.system.primitives import identity_of, kind_of
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations, operations
 
 _PIECE_BYTES = 1 << 18
 _ENTRIES_PER_PART = 2000
 _MAX_MATCHES = 10_000
 
 
-@implements(lambda: operations.SOURCE_SCAN)
-def source_scan(call: Call, request: operations.Scan) -> operations.Scanned:
+@implements(lambda: copy_operations.SOURCE_SCAN)
+def source_scan(call: Call, request: copy_operations.Scan) -> copy_operations.Scanned:
     """Send every entry at and beneath the path, each directory before what it holds."""
     location = locate(call, request.path)
     top = call.system.stat(location.real)
@@ -36,7 +36,7 @@ def source_scan(call: Call, request: operations.Scan) -> operations.Scanned:
             "wrong_type", f"{location.path} is a directory; copy it with -r (`recursive`)"
         )
 
-    def send(some: list[operations.Entry]) -> None:
+    def send(some: list[copy_operations.Entry]) -> None:
         call.emit({"real": location.real, "identity": identity_of(top), "entries": some})
 
     entries = [describe(call, "", location.real, top)]
@@ -58,7 +58,7 @@ def source_scan(call: Call, request: operations.Scan) -> operations.Scanned:
     return {"hidden": hidden}
 
 
-def _list(call: Call, top: Location, directory: str) -> tuple[list[operations.Entry], int]:
+def _list(call: Call, top: Location, directory: str) -> tuple[list[copy_operations.Entry], int]:
     below = directory and f"/{directory}"
     names, hidden = call.guard.visible(top.path + below, top.real + below)
     shown = [os.path.join(directory, name) for name in names]
@@ -67,8 +67,8 @@ def _list(call: Call, top: Location, directory: str) -> tuple[list[operations.En
     return [describe(call, *item) for item in zip(shown, reals, found)], hidden
 
 
-@implements(lambda: operations.SOURCE_MATCH)
-def source_match(call: Call, request: operations.OnPath) -> operations.Matches:
+@implements(lambda: copy_operations.SOURCE_MATCH)
+def source_match(call: Call, request: operations.OnPath) -> copy_operations.Matches:
     """The paths that a shell would make of a pattern, without those that the policy hides."""
     # Only what was typed is a pattern: the working directory may have a bracket in its name.
     start = re.sub(r"[^/]*[*?[].*", "", request.path, flags=re.DOTALL)
@@ -93,11 +93,11 @@ def _visible(call: Call, directory: str) -> list[str]:
     return call.guard.visible(*locate(call, directory))[0]
 
 
-@implements(lambda: operations.SOURCE_FETCH)
-def source_fetch(call: Call, request: operations.Fetch) -> operations.Pieces:
+@implements(lambda: copy_operations.SOURCE_FETCH)
+def source_fetch(call: Call, request: copy_operations.Fetch) -> copy_operations.Pieces:
     """Whole small files, each of at most `limit` bytes."""
 
-    def fetch(path: str) -> operations.Fetched:
+    def fetch(path: str) -> copy_operations.Fetched:
         call.check()
         with open_content(call, locate(call, path)) as content:
             if content.file.opened.size > request.limit:
@@ -115,8 +115,8 @@ def source_fetch(call: Call, request: operations.Fetch) -> operations.Pieces:
     return {"files": [{"problem": each} if isinstance(each, str) else each for each in pieces]}
 
 
-@implements(lambda: operations.SOURCE_STREAM)
-def source_stream(call: Call, request: operations.Stream) -> operations.Streamed:
+@implements(lambda: copy_operations.SOURCE_STREAM)
+def source_stream(call: Call, request: copy_operations.Stream) -> copy_operations.Streamed:
     with open_content(call, locate(call, request.path)) as content:
         crc = 0
         for offset in range(request.start, content.size, _PIECE_BYTES):
@@ -127,8 +127,8 @@ def source_stream(call: Call, request: operations.Stream) -> operations.Streamed
     return {"size": content.size, "version": content.version}
 
 
-@implements(lambda: operations.SOURCE_STRIPE)
-def source_stripe(call: Call, request: operations.Stripe) -> operations.Striped:
+@implements(lambda: copy_operations.SOURCE_STRIPE)
+def source_stripe(call: Call, request: copy_operations.Stripe) -> copy_operations.Striped:
     with open_content(call, locate(call, request.path)) as content:
         for offset in range(request.start, request.end, request.step):
             data = content.read(offset, min(request.length, request.end - offset))

@@ -25,32 +25,32 @@ from .destination import destination_of, is_source, open_directory_of_own, outco
 
 if TYPE_CHECKING:
     from farhand.protocol.results import Kind
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations, operations, sync_operations
 
 
-@implements(lambda: operations.SYNC_LIST)
-def sync_list(call: Call, request: operations.List) -> operations.ListSummary:
+@implements(lambda: sync_operations.SYNC_LIST)
+def sync_list(call: Call, request: sync_operations.List) -> sync_operations.ListSummary:
     from farhand.worker.syncing.source_tree import Listing
 
     return Listing(call, request).send()
 
 
-@implements(lambda: operations.SYNC_LACKS)
-def sync_lacks(call: Call, request: operations.Lacks) -> operations.Lacking:
+@implements(lambda: sync_operations.SYNC_LACKS)
+def sync_lacks(call: Call, request: sync_operations.Lacks) -> sync_operations.Lacking:
     from farhand.worker.syncing.source_tree import SourceTree
 
     return {"lacks": SourceTree(call, request).lacks(request.entries)}
 
 
-@implements(lambda: operations.SYNC_COMPARE)
-def sync_compare(call: Call, request: operations.Compare) -> operations.Compared:
+@implements(lambda: sync_operations.SYNC_COMPARE)
+def sync_compare(call: Call, request: sync_operations.Compare) -> sync_operations.Compared:
     root = request.root or ""
     if request.place is not None:
         root = _root(call, request.place, is_tree=request.entries[0][1] == "directory")
     return {"root": root, "differences": Comparison(call, request, root).run()}
 
 
-def _root(call: Call, place: operations.Place, *, is_tree: bool) -> str:
+def _root(call: Call, place: sync_operations.Place, *, is_tree: bool) -> str:
     """A tree takes the destination's own name. A file goes where cp would put it."""
     source = place.source_real
     root = destination_of(call, place.path, "" if is_tree else place.source_name, is_tree)
@@ -66,13 +66,13 @@ def _root(call: Call, place: operations.Place, *, is_tree: bool) -> str:
     return root
 
 
-@implements(lambda: operations.SYNC_WRITE)
-def sync_write(call: Call, request: operations.Batch) -> operations.Outcomes:
+@implements(lambda: sync_operations.SYNC_WRITE)
+def sync_write(call: Call, request: copy_operations.Batch) -> copy_operations.Outcomes:
     rows: dict[str, list[Any] | None] = {}
     # The record wants the source's modes, which are taken before the commit applies a umask.
     modes = {file.path: file.mode.bits if file.mode else 0 for file in request.files}
 
-    def landed(real: str, file: operations.Copied) -> None:
+    def landed(real: str, file: copy_operations.Copied) -> None:
         if file.target is None:
             rows[real] = row_for("file", modes[file.path], version_of_bytes(file.data))
         else:
@@ -84,16 +84,16 @@ def sync_write(call: Call, request: operations.Batch) -> operations.Outcomes:
         enter(call, rows)
 
 
-@implements(lambda: operations.SYNC_NOTE)
-def sync_note(call: Call, request: operations.Note) -> operations.NoResult:
+@implements(lambda: sync_operations.SYNC_NOTE)
+def sync_note(call: Call, request: sync_operations.Note) -> operations.NoResult:
     """Enter a file in the record that was committed by itself."""
     real = locate(call, request.path, write=True).real
     enter(call, {real: row_for("file", request.mode, *request.versions)})
     return {}
 
 
-@implements(lambda: operations.SYNC_REMOVE)
-def sync_remove(call: Call, request: operations.Removal) -> operations.Outcomes:
+@implements(lambda: sync_operations.SYNC_REMOVE)
+def sync_remove(call: Call, request: sync_operations.Removal) -> copy_operations.Outcomes:
     """Remove files, links and empty directories. A name that is gone already counts as removed."""
     removed: dict[str, list[Any] | None] = {}
 

@@ -23,11 +23,11 @@ from farhand.worker.system.primitives import File, identity_of
 from farhand.worker.system.private import NoRoom
 
 if TYPE_CHECKING:
-    from farhand.worker.contract import operations
+    from farhand.worker.contract import copy_operations, operations
 
 
-@implements(lambda: operations.UPLOAD_STAGE)
-def upload_stage(call: Call, request: operations.Stage) -> operations.NoResult:
+@implements(lambda: copy_operations.UPLOAD_STAGE)
+def upload_stage(call: Call, request: copy_operations.Stage) -> operations.NoResult:
     """Hold a file beside the path for `upload_put` to fill and `write` to commit, until input ends.
 
     It is removed when this call ends, unless it is `resumable` and the call is cut short.
@@ -111,8 +111,8 @@ def _open_partial(call: Call, location: Location, stack: ExitStack) -> File | No
     return file
 
 
-@implements(lambda: operations.UPLOAD_PUT)
-def upload_put(call: Call, request: operations.Put) -> operations.NoResult:
+@implements(lambda: copy_operations.UPLOAD_PUT)
+def upload_put(call: Call, request: copy_operations.Put) -> operations.NoResult:
     upload = request.upload
     with open_staged(call, upload) as file:
         try:

@@ -17,10 +17,10 @@ from farhand.daemon.methods.transfer import MAX_FAILURES, Item
 from farhand.daemon.requests.exchange import Fields
 from farhand.protocol import results
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract import operations
+from farhand.worker.contract import sync_operations
 from farhand.worker.contract.files import ABSENT, CHANGED_SINCE_SYNC, ancestors
 
-Differences = list[tuple[Item, operations.Difference]]
+Differences = list[tuple[Item, sync_operations.Difference]]
 _REFUSALS = {"conflict", "problem", "respelled"}
 _MAX_CLOSED_DIRECTORIES = 2_000_000
 
@@ -68,15 +68,15 @@ class _Pass:
         self._left: set[str] = set()  # directories that the destination does not have, or get
         self._top: Item | None = None
 
-    async def list_and_send(self, changed: list[str] | None) -> operations.ListSummary:
+    async def list_and_send(self, changed: list[str] | None) -> sync_operations.ListSummary:
         request = self._request
-        listing = operations.List(request.path, request.exclude, request.all, changed)
+        listing = sync_operations.List(request.path, request.exclude, request.all, changed)
         return await self._transfer.source.call(
-            operations.SYNC_LIST, listing, self._take, may_retry=lambda: self._top is None
+            sync_operations.SYNC_LIST, listing, self._take, may_retry=lambda: self._top is None
         )
 
     async def _take(self, fields: Fields) -> None:
-        part, transfer = checked(fields, operations.ListPart), self._transfer
+        part, transfer = checked(fields, sync_operations.ListPart), self._transfer
         transfer.source_root = transfer.source_root or part["real"]
         items = []
         for entry in part["entries"]:
@@ -104,7 +104,7 @@ class _Pass:
             items = [item for item in items if item.name not in stuck]
         await self._act(items, differences)
 
-    def _admit(self, entry: operations.Listed) -> Item:
+    def _admit(self, entry: sync_operations.Listed) -> Item:
         """The destination follows no link beneath the top, so any plain name is safe."""
         item = item_of(entry)
         item.digest, item.base = entry.get("digest", ""), entry.get("base", "")
@@ -122,17 +122,19 @@ class _Pass:
         """A directory that could not be made is one failure, however much it holds."""
         return bool(self._left) and not self._left.isdisjoint(ancestors(item.name))
 
-    async def _compare(self, items: list[Item], part: operations.ListPart | None) -> Differences:
+    async def _compare(
+        self, items: list[Item], part: sync_operations.ListPart | None
+    ) -> Differences:
         transfer, request = self._transfer, self._request
         entries = [(item.name, item.kind, item.mode, item.digest) for item in items]
-        compare = operations.Compare(
+        compare = sync_operations.Compare(
             transfer.root or None, None, entries, [], request.dry_run, request.force, transfer.id
         )
         compare.bases = {item.name: item.base for item in items if item.base}
         if part is not None:
             if not transfer.root:
                 identity = part["identity"] if self._sender.on_one_machine else None
-                compare.place = operations.Place(
+                compare.place = sync_operations.Place(
                     request.to, typed_name(request.path), part["real"], identity, request.delete
                 )
             for span in part["spans"]:
@@ -142,7 +144,7 @@ class _Pass:
                 if request.delete:
                     compare.spans.append((span["directory"], span["after"], span["last"]))
         answer = await transfer.destination.call(
-            operations.SYNC_COMPARE, compare, self._extras.take_part
+            sync_operations.SYNC_COMPARE, compare, self._extras.take_part
         )
         transfer.root = transfer.root or answer["root"]
         if any(found.get("index", len(items)) >= len(items) for found in answer["differences"]):
@@ -152,7 +154,7 @@ class _Pass:
     async def _clear_the_way(self, differences: Differences) -> set[str]:
         """Remove what has a name that the source gives to another kind. Returns what stayed."""
         remover = Remover(self._transfer)
-        obstacles: list[operations.Extra] = [
+        obstacles: list[sync_operations.Extra] = [
             {"name": item.name, "type": found["in_the_way"], "version": found.get("version", "")}
             for item, found in differences
             if "in_the_way" in found and item.name
@@ -200,7 +202,7 @@ class _Pass:
         else:
             await self._sender.send(to_send)
 
-    def _leave(self, item: Item, found: operations.Difference) -> None:
+    def _leave(self, item: Item, found: sync_operations.Difference) -> None:
         if "problem" in found:
             self._transfer.fail(item.name, found["problem"])
         elif "respelled" in found and self._defers and len(self.deferred) < MAX_FAILURES:

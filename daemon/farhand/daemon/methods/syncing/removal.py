@@ -14,9 +14,9 @@ from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.requests.mutation import Change, mutate
 from farhand.protocol.errors import FarhandError
 from farhand.protocol.methods import Effect
-from farhand.worker.contract import operations
+from farhand.worker.contract import sync_operations
 from farhand.worker.contract.files import ancestors
-from farhand.worker.contract.operations import Extra
+from farhand.worker.contract.sync_operations import Extra
 
 _BATCH_NAMES = 500
 _BYTES_IN_MEMORY = 1 << 18
@@ -43,7 +43,7 @@ class Spool(ExitStack):
             raise FarhandError("too_large", "the destination has too many names to delete")
 
     async def take_part(self, part: Fields) -> None:
-        extras = checked(part, operations.Extras)["extras"]
+        extras = checked(part, sync_operations.Extras)["extras"]
         if not all(is_plain(extra["name"]) for extra in extras):
             raise FarhandError("io_error", "the destination sent a name that is not beneath it")
         self.add(extras)
@@ -64,8 +64,8 @@ class Remover:
     async def lacking(self, extras: list[Extra]) -> list[Extra]:
         """Those that the source does not have at this moment, and does not leave out."""
         request, entries = self._request, [(each["name"], each["type"]) for each in extras]
-        lacks = operations.Lacks(request.path, request.exclude, request.all, entries)
-        answers = (await self._transfer.source.call(operations.SYNC_LACKS, lacks))["lacks"]
+        lacks = sync_operations.Lacks(request.path, request.exclude, request.all, entries)
+        answers = (await self._transfer.source.call(sync_operations.SYNC_LACKS, lacks))["lacks"]
         pairs = list(zip(extras, one_each(answers, extras), strict=True))
         self._keep(extra["name"] for extra, lacked in pairs if not lacked)
         return [extra for extra, lacked in pairs if lacked]
@@ -106,10 +106,10 @@ class Remover:
         if directories:
             transfer, request = self._transfer, self._request
             spans: list[tuple[str, str, str | None]] = [(name, "", None) for name in directories]
-            compare = operations.Compare(
+            compare = sync_operations.Compare(
                 transfer.root, None, [], spans, request.dry_run, request.force, transfer.id
             )
-            await transfer.destination.call(operations.SYNC_COMPARE, compare, into.take_part)
+            await transfer.destination.call(sync_operations.SYNC_COMPARE, compare, into.take_part)
 
     async def remove(self, extras: list[Extra]) -> set[str]:
         """Files, links and emptied directories. Returns the names that are gone."""
@@ -121,8 +121,8 @@ class Remover:
                 (path, each["type"], None if self._request.force else each.get("version", ""))
                 for path, each in zip(paths, extras, strict=True)
             ]
-            removal = operations.Removal(entries)
-            change = Change(operations.SYNC_REMOVE, removal, paths, Effect.NAME)
+            removal = sync_operations.Removal(entries)
+            change = Change(sync_operations.SYNC_REMOVE, removal, paths, Effect.NAME)
             try:
                 outcomes = (await mutate(transfer.destination, change))["files"]
                 items = [item for item, _ in transfer.drop_failures(items, outcomes)]

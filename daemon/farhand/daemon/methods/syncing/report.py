@@ -8,14 +8,14 @@ from farhand.daemon.requests.mutation import Change, mutate
 from farhand.daemon.requests.route import Route
 from farhand.protocol import requests, results
 from farhand.protocol.errors import FarhandError
-from farhand.worker.contract import operations
+from farhand.worker.contract import operations, sync_operations
 from farhand.worker.contract.files import CHANGED_SINCE_SYNC
 
 _MAX_CHANGES = 1000  # in a result; a stream has them all
 
 
 class SyncTransfer(Transfer):
-    write_batch = operations.SYNC_WRITE
+    write_batch = sync_operations.SYNC_WRITE
 
     def __init__(self, source: Route, destination: Route, request: requests.Sync) -> None:
         super().__init__(source, destination, preserve=False, progress=request.progress)
@@ -51,8 +51,8 @@ class SyncTransfer(Transfer):
             raise FarhandError("stale", CHANGED_SINCE_SYNC) from error
         # The version is for a file that has grown since it was listed, and so has another digest.
         versions = [item.digest, written["version"][:200]]
-        note = operations.Note(join(self.root, item.name), item.mode, versions)
-        await self.destination.call(operations.SYNC_NOTE, note)
+        note = sync_operations.Note(join(self.root, item.name), item.mode, versions)
+        await self.destination.call(sync_operations.SYNC_NOTE, note)
 
     async def landed(self, files: list[tuple[Item, int]]) -> None:
         await super().landed(files)
@@ -77,7 +77,7 @@ class SyncTransfer(Transfer):
             await self.source.exchange.emit({"changes": changes})
         self.has_changed |= bool(changes)
 
-    def summary(self, listed: operations.ListSummary) -> results.SyncResult:
+    def summary(self, listed: sync_operations.ListSummary) -> results.SyncResult:
         return {
             **self.result,
             "path": self.root,
