@@ -27,6 +27,10 @@ def not_kept_notice(result: Mapping[str, Any]) -> str | None:
     return f"undo cannot take back {'all of ' * ('change' in result)}this: {reason}"
 
 
+def searched_one_file(result: Mapping[str, Any]) -> bool:
+    return bool(result.get("base", result["path"]).rstrip("/") != result["path"].rstrip("/"))
+
+
 def listed_name(entry: Mapping[str, Any]) -> str:
     is_directory = entry.get("target_type", entry["type"]) == "directory"
     return f"{entry['name']}/" if is_directory else str(entry["name"])

@@ -6,6 +6,7 @@ from farhand.client.cli.calls import call
 from farhand.client.cli.command import Option
 from farhand.client.cli.printers import Printer
 from farhand.client.connection import Fields
+from farhand.protocol.rows import searched_one_file
 
 LIMIT = Option("--limit N", "print at most N results")
 NULL = Option("-0 --null", "end each name with NUL, and print it exactly")
@@ -25,7 +26,7 @@ class ListingPrinter(Printer):
         self.prefix = "" if path == "." else path.rstrip("/") + "/"
 
     def result(self, result: Fields) -> None:
-        is_file = "base" in result and result["base"].rstrip("/") != result["path"].rstrip("/")
+        is_file = searched_one_file(result)
 
         def shown(path: str) -> str:
             return output.name(self.path if is_file else self.prefix + path)

@@ -4,7 +4,7 @@ from farhand.client.cli.command import Command, Kind, Operand, Option, Usage, Us
 from farhand.client.cli.common import CWD, ON_HOST
 from farhand.client.cli.listings import LIMIT, NULL, ListingPrinter, call_listing
 from farhand.client.connection import Fields
-from farhand.protocol.rows import grep_rows
+from farhand.protocol.rows import grep_rows, searched_one_file
 
 
 class _Matches(ListingPrinter):
@@ -37,7 +37,7 @@ class _Matches(ListingPrinter):
         return output.paint(output.name(self._typed(path, part)), output.MAGENTA)
 
     def result(self, result: Fields) -> None:
-        is_file = result["base"].rstrip("/") != result["path"].rstrip("/")
+        is_file = searched_one_file(result)
         if (
             is_file
             and self.arguments.flag("count")

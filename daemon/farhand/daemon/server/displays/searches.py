@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from farhand.daemon.requests.exchange import Fields
 from farhand.daemon.server.displays.text import Rendered, fitting_rows, quoted
 from farhand.protocol import requests
-from farhand.protocol.rows import grep_rows, listed_name
+from farhand.protocol.rows import grep_rows, listed_name, searched_one_file
 from farhand.worker.contract.limits import MAX_LINES
 
 _LEFT_OUT = {
@@ -21,7 +21,7 @@ def prefix(typed: str, result: Fields) -> str:
     """What goes before a search's paths so that `read` takes them, from the same directory."""
     if typed.startswith(("file://", "@")):
         return posixpath.join(result["base"], "")
-    is_file = result["base"].rstrip("/") != result["path"].rstrip("/")
+    is_file = searched_one_file(result)
     directory = posixpath.dirname(typed) if is_file else typed
     return "" if directory in (".", "./") else posixpath.join(directory, "")
 
