@@ -63,6 +63,11 @@ class Changes {
     if (file) file.saved = version;
   }
 
+  read(uri) {
+    const file = this.#files.get(keyOf(uri));
+    if (file?.awaitsRead) this.#tellIfBehind(uri, file);
+  }
+
   /** A watched directory's entries by name, as they were last listed. */
   entriesOf(uri) {
     return this.#directories.get(keyOf(uri))?.entries;
@@ -183,8 +188,11 @@ class Changes {
   }
 
   async #tellIfBehind(uri, file) {
-    const known = [undefined, "absent", await this.#bases.of(uri), file.saved];
-    if (!known.includes(file.version)) this.#emitter.fire([{ type: Changed, uri }]);
+    const base = await this.#bases.of(uri);
+    // A watch can answer before the read that opens the file, which is then what to compare with.
+    file.awaitsRead = base === undefined;
+    const known = [undefined, "absent", base, file.saved];
+    if (!file.awaitsRead && !known.includes(file.version)) this.#emitter.fire([{ type: Changed, uri }]);
   }
 }
 

@@ -128,6 +128,7 @@ class Files {
       });
       this.#seemedMissing.delete(keyOf(uri));
       this.#bases.read(uri, content);
+      this.#changes.read(uri);
       return content.bytes;
     });
   }
