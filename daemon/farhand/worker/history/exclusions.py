@@ -20,14 +20,18 @@ _REMEMBERED_SECONDS = 1  # a device's number is used again once it is unmounted
 _filesystems: dict[int, tuple[float, bytes]] = {}
 
 
-def why_excluded(call: Call, store: Store, real: str) -> str:
-    """Empty if the history may keep what is at this path."""
+def why_excluded(call: Call, store: Store, real: str, *, above: str | None = None) -> str:
+    """Empty if the history may keep what is at this path.
+
+    `above` is the nearest directory that exists, if the caller knows it.
+    """
     if call.context.history is not None and is_named_by(call, call.context.history.skip, real):
         return HISTORY_OFF
     if is_within(real, os.path.dirname(store.root)):
         return "it is part of the history"
     if real.startswith(("/proc/", "/sys/")):
         return _MEMORY_ONLY
+    real = above or real
     while (found := call.system.stat_each([real])[0]) is None:
         real = os.path.dirname(real)
     filesystem = _filesystem(call, real, found.device)

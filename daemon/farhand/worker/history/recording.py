@@ -206,9 +206,15 @@ class _Plan:
         return steps.values()
 
     def missing_directories(self, real: str) -> Iterator[Step]:
+        missing = []
         while not os.path.lexists(real):
-            yield self._step(real, DIRECTORY)
+            missing.append(real)
             real = os.path.dirname(real)
+        for path in missing:
+            if reason := why_excluded(self._call, self._store, path, above=real):
+                yield Step(path, UNKNOWN, UNKNOWN, not_kept=reason)
+            else:
+                yield Step(path, ABSENT, DIRECTORY)
 
     def _tree(self, real: str) -> list[str] | None:
         """What to add to `real` to get each path at or beneath it. None if there are too many."""

@@ -62,11 +62,13 @@ def look_at(system: System, real: str, direct: set[str] | None = None) -> State:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
             return ABSENT
         raise
-    if direct is None or parent not in direct:
-        if os.path.realpath(parent) != parent:
+    direct, unchecked = set() if direct is None else direct, []
+    while parent not in direct and parent != os.path.dirname(parent):
+        if os.path.islink(parent):
             return ABSENT
-        if direct is not None:
-            direct.add(parent)
+        unchecked.append(parent)
+        parent = os.path.dirname(parent)
+    direct.update(unchecked)
     return state_of(system, real, found)
 
 

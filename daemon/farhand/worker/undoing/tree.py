@@ -31,6 +31,7 @@ class Tree:
         self._own_files = os.path.dirname(os.path.dirname(store.root))
         self._ignore_files = IgnoreLoader(call, TreeReader(call))
         self._names = 0
+        self._direct: set[str] = set()
 
     def list(
         self, directory: str, outer: Rules | None, always: Collection[str] = ()
@@ -80,7 +81,7 @@ class Tree:
         if not counted or real == self._own_files:
             return Entry(State("directory" if is_directory else "file"), IGNORED)
         try:
-            state = states.look_at(call.system, real)
+            state = states.look_at(call.system, real, self._direct)
         except OSError as error:
             return Entry(UNKNOWN, unreadable(error))
         if state.kind == "other":
