@@ -32,7 +32,10 @@ def test_a_missing_program_names_the_test_command():
         program("no-such-program")
 
 
-@pytest.mark.parametrize("name", [*sorted(PINNED), "rg", "fd", "nvim", "fish", "zsh", "tcsh"])
+# pyright's server has no flag that prints its version; the tests of `farhand lsp` run it.
+@pytest.mark.parametrize(
+    "name", [*sorted({*PINNED} - {"pyright-langserver"}), "rg", "fd", "nvim", "fish", "zsh", "tcsh"]
+)
 def test_programs_run_in_a_clean_environment(sandbox, name):
     done = sandbox.execute(
         program(name), "-V" if name.startswith("ssh") else "--version", check=True

@@ -36,7 +36,7 @@ def test_a_kernel_write_succeeds_although_it_cannot_be_read_back(tmp_path):
             path = f"/proc/{process.pid}/oom_score_adj"
             call = make_call(tmp_path, system=GoneOnceWritten())
             call.context.mutation = SimpleNamespace(
-                name="write", locked=[(path, None)], expected_version=None
+                name="write", locked=[(path, None)], expected_version=None, version_source="read"
             )
             done = replace_content(call, path, lambda _: Draft(b"700", report={}))
             assert (done["size"], Path(path).read_text()) == (3, "700\n")

@@ -257,7 +257,7 @@ def test_a_read_goes_on_after_a_silence_even_over_a_busy_sh(sandbox, transport):
 
 def test_a_model_is_shown_utf_16_as_text(sandbox):
     (sandbox.home / "f").write_text("hello\n", encoding="utf-16")
-    assert sandbox.connect().call("read", path="f", render=True)["display"].startswith("hello\n")
+    assert sandbox.connect().call("read", path="f", render=True)["display"].startswith("1→hello\n")
 
 
 def test_a_file_is_not_renamed_to_what_can_only_be_a_directory(remote):
