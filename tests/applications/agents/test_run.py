@@ -131,8 +131,11 @@ def test_each_project_resumes_its_own_conversation(sandbox, agent, project):
 def attempt(agent, project, arguments):
     """Whether a command ran. An agent that is refused may end at once, or with an error."""
     agent.model.play(agent.call("bash", command="touch ran"))
-    agent.execute(agent.command(project, arguments))
-    assert f"{agent.prefix}read" in agent.model.received
+    done = agent.execute(agent.command(project, arguments))
+    assert agent.model.received and b"never started farhand's tools" not in done.stderr
+    # With nobody to ask, Gemini offers no tool that needs approval.
+    if agent.name != "gemini" or "--yolo" in arguments:
+        assert f"{agent.prefix}read" in agent.model.received
     return (project.files / "ran").exists()
 
 
