@@ -105,7 +105,10 @@ def edit(editor, file, text="my "):
 
 
 def assert_conflict(editor, file, theirs):
-    editor.await_notice("was not overwritten")
+    try:
+        editor.await_notice("was not overwritten")
+    finally:
+        assert file.path.read_text() == theirs
     editor.await_text(".monaco-diff-editor .editor.original .view-lines", theirs.strip())
     assert file.path.read_text() == theirs
     assert editor.document(file.uri)[1]
@@ -391,6 +394,7 @@ def test_unsaved_text_follows_a_rename_with_its_base(editor, project, rest):
     moved.path.write_text("to be replaced\n")
     assert rename(editor, file, moved, overwrite=True)
     editor.open(moved.uri)
+    eventually(lambda: editor.document(moved.uri)[1])
     editor.press("Control+s")
     eventually(lambda: moved.path.read_text() == f"my one\n{rest}")
     assert not file.path.exists()
@@ -403,6 +407,7 @@ def test_a_rename_does_not_hide_a_conflict(editor, file):
     moved = File(file.path.with_suffix(".moved"))
     assert rename(editor, file, moved)
     editor.open(moved.uri)
+    editor.await_document(moved.uri, "my one\n", dirty=True)
     editor.press("Control+s")
     assert_conflict(editor, moved, "two\n")
 
@@ -528,7 +533,13 @@ def test_each_step_makes_one_round_trip_or_two(editor, project):
         )
         editor.await_text(".quick-input-title", "counted")
         eventually(lambda: not editor.texts(".quick-input-progress.active"))
-        return methods(lambda: (editor.fill_input(text), eventually(lambda: editor.rows() == row)))
+
+        def ask():
+            editor.fill_input(text)
+            eventually(lambda: "counted" in str(editor.api("return calls")))
+            eventually(lambda: editor.rows() == row)
+
+        return methods(ask)
 
     assert methods(expand) == ["ls"]
     # VS Code asks for the first two at once, and may look again when the file is on the screen.

@@ -46,6 +46,7 @@ class Bases {
   #offers = new Map(); // for each file, the latest reads, which a document may turn out to hold
   #written = new Map();
   #digests = new Map(); // of each version's content
+  #moving = new Map(); // by its new name, the unsaved text of a file that is being moved, and its base
   #comparing = Promise.resolve();
   #subscriptions;
 
@@ -105,6 +106,20 @@ class Bases {
     else this.#setOfOthers(uri, version);
   }
 
+  /**
+   * During a move, VS Code may load the file from the host and then put the unsaved text over that.
+   * The text keeps the base that it has now, and not the version that is loaded meanwhile.
+   */
+  willMove(from, to) {
+    const [source, target] = [keyOf(from), keyOf(to)];
+    for (const document of vscode.workspace.textDocuments) {
+      const { uri, isDirty } = document;
+      if (!isDirty || !isOurs(uri) || !isWithin(keyOf(uri), source)) continue;
+      const unsaved = { text: normalized(document.getText()), base: this.#current(uri) };
+      this.#moving.set(target + keyOf(uri).slice(source.length), unsaved);
+    }
+  }
+
   /** When a file is moved or copied, VS Code gives its unsaved text to the new name. */
   carry(from, to) {
     const [source, target] = [keyOf(from), keyOf(to)];
@@ -145,6 +160,11 @@ class Bases {
 
   #compare(document) {
     const { uri, encoding } = document;
+    const moved = isOurs(uri) && this.#moving.get(keyOf(uri));
+    if (moved && moved.text === normalized(document.getText())) {
+      this.#moving.delete(keyOf(uri));
+      this.#comparing = this.#comparing.then(() => this.#setOfDocument(uri, moved.base));
+    }
     const offers = isOurs(uri) && this.#offers.get(keyOf(uri));
     if (!offers) return;
     const text = normalized(document.getText());

@@ -72,7 +72,8 @@ class Files {
 
   /** VS Code deletes what a move would replace before it asks for the move. */
   willRename({ oldUri, newUri }) {
-    if (!isOurs(oldUri) || !isOurs(newUri) || oldUri.authority === newUri.authority) return;
+    if (!isOurs(oldUri) || !isOurs(newUri)) return;
+    if (oldUri.authority === newUri.authority) return this.#bases.willMove(oldUri, newUri);
     const key = keyOf(newUri);
     this.#targetsOfRefusedMoves.add(key);
     setTimeout(() => this.#targetsOfRefusedMoves.delete(key), DELETE_BEFORE_MOVE_MILLISECONDS);
