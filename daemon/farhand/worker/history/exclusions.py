@@ -1,4 +1,4 @@
-"""The files of which a history keeps nothing but the name."""
+"""The files that a history does not keep, or does not show."""
 
 from __future__ import annotations
 
@@ -40,6 +40,16 @@ def why_excluded(call: Call, store: Store, real: str, *, above: str | None = Non
     if filesystem in _ENCRYPTED and os.stat(store.root).st_dev != found.device:
         return "it is on an encrypted filesystem, and the history is not"
     return ""
+
+
+def is_hidden(call: Call, real: str) -> bool:
+    """No seal vouches for what a file held before."""
+    guard = call.guard
+    return guard.restricts_reading and (guard.is_sealed(real) or guard.hides(real, real))
+
+
+def unreadable(error: OSError) -> str:
+    return f"it could not be read: {error.strerror}"
 
 
 def _filesystem(call: Call, real: str, device: int) -> bytes:

@@ -21,7 +21,7 @@ from farhand.worker.system.primitives import File
 from farhand.worker.system.versions import HASHED_BYTES, snapshot
 
 from . import attributes, records, states
-from .exclusions import why_excluded
+from .exclusions import unreadable, why_excluded
 from .records import Step
 from .states import ABSENT, DIRECTORY, UNKNOWN, State
 from .store import CHANGES, DISK_IS_TIGHT, NotKept, Store, on_disk, store_of
@@ -125,7 +125,7 @@ def _at_best(call: Call) -> Iterator[None]:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, OSError):
-        return f"it could not be read: {error.strerror}"
+        return unreadable(error)
     return str(error) or "the host ran out of memory"
 
 

@@ -12,7 +12,7 @@ from farhand.worker.calls.paths import locate
 from farhand.worker.commit.mutation import begin_mutation
 from farhand.worker.contract.limits import CHECKPOINT_BYTES
 from farhand.worker.history import states
-from farhand.worker.history.exclusions import why_excluded
+from farhand.worker.history.exclusions import unreadable, why_excluded
 from farhand.worker.history.recording import keep_attributes
 from farhand.worker.history.store import CHECKPOINTS, DISK_IS_TIGHT, NotKept, Store, on_disk
 from farhand.worker.search.ignore_rules import Rules
@@ -21,7 +21,7 @@ from farhand.worker.undoing import checkpoints
 from farhand.worker.undoing.checkpoints import HIDDEN, IGNORED, Entry, Listing
 from farhand.worker.undoing.selection import Selection, open_store
 from farhand.worker.undoing.timeline import applies_here
-from farhand.worker.undoing.tree import WAY_ON, Tree, shown, unreadable
+from farhand.worker.undoing.tree import WAY_ON, Tree, shown
 
 if TYPE_CHECKING:
     from farhand.protocol import methods, requests, results

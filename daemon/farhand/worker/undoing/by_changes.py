@@ -14,6 +14,7 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.paths import locate
 from farhand.worker.contract.files import is_within
 from farhand.worker.history import states
+from farhand.worker.history.exclusions import is_hidden
 from farhand.worker.history.records import Author, Step
 from farhand.worker.history.states import UNKNOWN, State
 from farhand.worker.history.store import Store
@@ -122,16 +123,15 @@ def _split_by_policy(call: Call, events: list[Event]) -> tuple[list[Event], list
     if not call.guard.restricts_reading:
         return events, []
     names = {name for step, _ in events for name in (step.path, *other_names(step))}
-    # No seal vouches for what a file held before.
-    denied = {name for name in names if call.guard.is_sealed(name) or call.guard.hides(name, name)}
+    denied = {name for name in names if is_hidden(call, name)}
     visible: list[Event] = []
     hidden: list[Event] = []
     for event in reversed(events):
         step = event.step
         if step.went_to in denied:
             denied.add(step.path)
-        is_hidden = step.path in denied or step.came_from in denied
-        (hidden if is_hidden else visible).append(event)
+        is_denied = step.path in denied or step.came_from in denied
+        (hidden if is_denied else visible).append(event)
     return visible[::-1], hidden
 
 

@@ -10,6 +10,7 @@ from farhand.worker.calls.call import Call
 from farhand.worker.calls.paths import locate
 from farhand.worker.contract.files import is_within
 from farhand.worker.history import states
+from farhand.worker.history.exclusions import is_hidden, unreadable
 from farhand.worker.history.states import ABSENT, State
 from farhand.worker.history.store import Store
 from farhand.worker.search.ignore_rules import Rules
@@ -18,7 +19,7 @@ from . import checkpoints
 from .checkpoints import HIDDEN, IGNORED, Checkpoint, Entry, Listing
 from .selection import Item, Selection
 from .timeline import applies_here
-from .tree import Tree, is_hidden, shown, unreadable
+from .tree import Tree, shown
 
 if TYPE_CHECKING:
     from farhand.worker.contract import operations

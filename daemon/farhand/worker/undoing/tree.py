@@ -10,7 +10,7 @@ from farhand.worker.calls.call import Call
 from farhand.worker.contract.files import TEMPORARY_PREFIX
 from farhand.worker.contract.limits import CHECKPOINT_NAMES, HISTORY_FILE_BYTES
 from farhand.worker.history import states
-from farhand.worker.history.exclusions import why_excluded
+from farhand.worker.history.exclusions import is_hidden, unreadable, why_excluded
 from farhand.worker.history.states import UNKNOWN, State
 from farhand.worker.history.store import Store
 from farhand.worker.search.ignore_loader import IgnoreLoader
@@ -89,16 +89,6 @@ class Tree:
         if state.size > HISTORY_FILE_BYTES:
             return Entry(state, f"it is larger than {HISTORY_FILE_BYTES >> 20} MiB")
         return Entry(state, why_excluded(call, self._store, real))
-
-
-def is_hidden(call: Call, real: str) -> bool:
-    """No seal vouches for what a file held before."""
-    guard = call.guard
-    return guard.restricts_reading and (guard.is_sealed(real) or guard.hides(real, real))
-
-
-def unreadable(error: OSError) -> str:
-    return f"it could not be read: {error.strerror}"
 
 
 def shown(real: str, entry: Entry, top: str) -> str:
